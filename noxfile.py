@@ -104,7 +104,7 @@ def schema(session: nox.Session) -> None:
     """Write docs/matrix.schema.json again, after a change to the matrix keys."""
     session.install("-e", ".")
     with open("docs/matrix.schema.json", "w") as file:
-        session.run("python", "-m", "bisector.matrix.json_schema", stdout=file, stderr=None)
+        session.run("python", "-m", "bisector.matrix.file.json_schema", stdout=file, stderr=None)
 
 
 @nox.session

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
-from bisector.bisection.search import Answer, Status, Tally, next_step
+from bisector.bisection.search.step import Answer, Status, Tally, next_step
 
 CONFIDENCE = 0.99
 PROBE_CANDIDATES, PROBE_SECONDS = 10_000, 0.2

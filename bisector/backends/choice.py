@@ -11,8 +11,8 @@ from bisector.progress import Listener
 from bisector.text import digest
 
 if TYPE_CHECKING:
-    from bisector.backends.docker import Docker
-    from bisector.backends.engine import Engine
+    from bisector.backends.docker.backend import Docker
+    from bisector.backends.docker.engine import Engine
 
 DEFAULT_IMAGE = Image("debian:bookworm-slim")
 
@@ -50,9 +50,9 @@ class Backends:
 
     def _container(self, image: Image) -> "Docker | InfrastructureError":
         """The backend for an image, or why the engine cannot supply it."""
-        from bisector.backends import images
-        from bisector.backends.docker import Docker
-        from bisector.backends.engine import Engine, NoEngine
+        from bisector.backends.docker import images
+        from bisector.backends.docker.backend import Docker
+        from bisector.backends.docker.engine import Engine, NoEngine
 
         key = digest(image)
         with self._lock:

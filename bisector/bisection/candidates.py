@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
-from bisector.environments.index import Listings, Release
 from bisector.model import Case, Cell, Source
+from bisector.packages.index import Listings, Release
 
 if TYPE_CHECKING:
-    from bisector.bisection.bench import Record
+    from bisector.bisection.sampler import Record
 
 
 @dataclass(eq=False)

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bisector.bisection.bench import Bench, Record
 from bisector.bisection.candidates import Candidate
-from bisector.bisection.reading import Reading, Wanted, learn, read, stands
-from bisector.bisection.search import Answer, Status, Step, Tally, next_step
+from bisector.bisection.oracles.failure import Reading, Wanted, learn, read, stands
+from bisector.bisection.sampler import Bench, Record
+from bisector.bisection.search.step import Answer, Status, Step, Tally, next_step
 from bisector.model import Evidence, Outcome, Signature, Stage, Trial
 from bisector.trials.executor import Cut
 

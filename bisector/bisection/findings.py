@@ -7,7 +7,7 @@ from packaging.utils import canonicalize_name
 
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.driver import Driver, Searched
-from bisector.bisection.search import Status
+from bisector.bisection.search.step import Status
 from bisector.model import Finding, Trial
 
 MOST_NAMED = 6

@@ -7,8 +7,8 @@ from pathlib import Path
 from bisector.bisection.candidates import Subject
 from bisector.bisection.driver import Driver
 from bisector.bisection.findings import finish, noted
-from bisector.bisection.releases import search_releases
-from bisector.bisection.scan import scan_versions
+from bisector.bisection.kinds.releases import search_releases
+from bisector.bisection.kinds.scan import scan_versions
 from bisector.errors import UsageError
 from bisector.model import Finding, Source
 
@@ -75,19 +75,19 @@ def searched_package(question: Question, subject: Subject) -> str | None:
 def _search(question: Question, subject: Subject, driver: Driver) -> Finding:
     kind, package = question.kind, searched_package(question, subject)
     if kind == "dates":
-        from bisector.bisection.dates import search_dates
+        from bisector.bisection.kinds.dates import search_dates
 
         assert question.good_date
         return search_dates(
             driver, subject, question.good_date, question.bad_date or datetime.now(UTC)
         )
     if kind == "freezes":
-        from bisector.bisection.pins import search_freezes
+        from bisector.bisection.kinds.locks import search_freezes
 
         assert question.good_env and question.bad_env
         return search_freezes(driver, subject, question.good_env, question.bad_env)
     if kind in ("images", "pythons"):
-        from bisector.bisection.runtimes import search_images, search_pythons
+        from bisector.bisection.kinds.runtimes import search_images, search_pythons
 
         if kind == "images":
             return search_images(driver, subject, question.images)
@@ -107,7 +107,7 @@ def _search(question: Question, subject: Subject, driver: Driver) -> Finding:
         boundary = search_releases(driver, subject, package, question.good, question.bad)
     if not question.commits:
         return boundary.finding
-    from bisector.bisection.release_commits import to_commit
+    from bisector.bisection.kinds.release_commits import to_commit
 
     return to_commit(driver, boundary, _source(question, subject, package))
 
@@ -125,8 +125,8 @@ def _source(question: Question, subject: Subject, package: str | None) -> Source
 def _search_commits(
     question: Question, subject: Subject, driver: Driver, package: str | None
 ) -> Finding:
-    from bisector.bisection.commits import CommitSearch
-    from bisector.bisection.history import History, check_ref
+    from bisector.bisection.kinds.commits import CommitSearch
+    from bisector.bisection.kinds.history import History, check_ref
 
     assert question.repo and question.good is not None
     refs = question.good, "HEAD" if question.bad is None else question.bad

@@ -11,8 +11,8 @@ from typing import Annotated
 import typer
 
 from bisector.cli import options as shared
-from bisector.cli.session import recording, require_linux, show_run, with_image, working
 from bisector.errors import InfrastructureError, UsageError
+from bisector.workflows.session import recording, require_linux, show_run, with_image, working
 
 
 class Symptom(StrEnum):
@@ -112,15 +112,15 @@ def bisect(
 ) -> None:
     """Find the first bad release, commit, dependency, Python or image."""
     require_linux()
-    from bisector.bisection.bench import Bench, Rules
     from bisector.bisection.driver import Driver
     from bisector.bisection.findings import noted
+    from bisector.bisection.oracles.failure import Wanted
     from bisector.bisection.question import Question, answer
-    from bisector.bisection.reading import Wanted
-    from bisector.cli import subject as flags
+    from bisector.bisection.sampler import Bench, Rules
     from bisector.matrix.axes import Axes
-    from bisector.matrix.held import Held
-    from bisector.matrix.schema import parse_moment
+    from bisector.matrix.file.schema import parse_moment
+    from bisector.matrix.subject import Held
+    from bisector.workflows import subject as flags
 
     if not 0.5 <= confidence < 1:
         raise UsageError(

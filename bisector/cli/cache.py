@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bisector.cli import options as shared
-from bisector.cli.session import require_linux
 from bisector.paths import cache_dir
 from bisector.reports.inert import inert
 from bisector.text import count, one_line, size_text
+from bisector.workflows.session import require_linux
 
 if TYPE_CHECKING:
-    from bisector.backends.stock import Stock
+    from bisector.backends.docker.inventory import Stock
     from bisector.environments.uv import Uv
 
 app = typer.Typer(
@@ -26,9 +26,9 @@ app = typer.Typer(
 @contextmanager
 def _stores() -> Iterator[tuple[list["Uv"], "Stock | None"]]:
     require_linux()
-    from bisector.backends.engine import Engine, NoEngine
+    from bisector.backends.docker.engine import Engine, NoEngine
+    from bisector.backends.docker.inventory import Stock
     from bisector.backends.local import Local
-    from bisector.backends.stock import Stock
     from bisector.environments.uv import Uv
 
     stock = None
@@ -51,7 +51,7 @@ def _default(context: typer.Context, as_json: shared.Json = False) -> None:
 def list_cache(as_json: shared.Json = False) -> None:
     """Show what is kept, least recently used first."""
     from bisector.environments.budget import usage
-    from bisector.reports.json_report import SCHEMA, dumps
+    from bisector.reports.formats.json_report import SCHEMA, dumps
 
     with _stores() as (stores, stock):
         listed: list[dict[str, Any]] = [
@@ -101,7 +101,7 @@ def prune(
 ) -> None:
     """Remove what is not in use. Results are never touched."""
     from bisector.environments.budget import drop_caches, evict, usage
-    from bisector.matrix.schema import parse_duration, parse_size
+    from bisector.matrix.file.schema import parse_duration, parse_size
 
     age, size = (
         shared.parsed("--older-than", parse_duration, older_than),

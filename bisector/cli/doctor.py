@@ -12,11 +12,11 @@ from pathlib import Path
 import typer
 
 from bisector.cli import options as shared
-from bisector.cli.session import require_linux
 from bisector.errors import BisectorError
 from bisector.paths import cache_dir, results_dir
 from bisector.reports.inert import inert
 from bisector.text import redact, size_text
+from bisector.workflows.session import require_linux
 
 _TORCH_BYTES = 10 * 2**30
 _SANDBOX = (
@@ -35,7 +35,7 @@ class Check:
 def doctor(as_json: shared.Json = False) -> None:
     """Check uv, the index, the disk, Docker and the GPUs."""
     require_linux()
-    from bisector.reports.json_report import SCHEMA, dumps
+    from bisector.reports.formats.json_report import SCHEMA, dumps
 
     checks = []
     for check in (*_tools(), *_folders(), _index(), *_accelerators()):
@@ -113,9 +113,9 @@ def _folders() -> Iterator[Check]:
 
 
 def _index() -> Check:
-    from bisector.environments import web
-    from bisector.environments.index import public_index
-    from bisector.environments.settings import user_settings
+    from bisector.packages import web
+    from bisector.packages.index import public_index
+    from bisector.packages.settings import user_settings
 
     try:
         url = user_settings().indexes.index_url or public_index()
@@ -128,7 +128,7 @@ def _index() -> Check:
 
 def _accelerators() -> Iterator[Check]:
     from bisector.backends.accelerators import survey
-    from bisector.backends.engine import Engine, NoEngine
+    from bisector.backends.docker.engine import Engine, NoEngine
 
     engine = None
     try:

@@ -23,9 +23,9 @@ def export(
     from rich.console import Console
 
     from bisector.reports.export.folder import export_cell
-    from bisector.reports.select import pick
-    from bisector.reports.terminal import Page
-    from bisector.trials.runs import find_run, read_run
+    from bisector.reports.formats.terminal import Page
+    from bisector.reports.view.select import pick
+    from bisector.results.runs import find_run, read_run
 
     entry, trial = pick(read_run(find_run(run)), cell, case, settings, platform)
     folder, limits = export_cell(entry, trial, output)

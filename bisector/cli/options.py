@@ -94,7 +94,7 @@ def lab_options(
     disk_budget: str | None = None,
     dry_run: bool = False,
 ) -> Options:
-    from bisector.matrix.schema import parse_size
+    from bisector.matrix.file.schema import parse_size
 
     chosen, budget = (
         parsed("--devices", _devices, devices),

@@ -7,8 +7,8 @@ import typer
 from bisector.cli.display import Display
 from bisector.matrix.expand import by_environment
 from bisector.model import Cell
+from bisector.reports.formats.json_report import SCHEMA, dumps
 from bisector.reports.inert import inert
-from bisector.reports.json_report import SCHEMA, dumps
 from bisector.text import count, one_line, redact
 from bisector.trials.executor import Executor
 

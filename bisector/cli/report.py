@@ -11,7 +11,7 @@ import typer
 from bisector.errors import UsageError
 
 if TYPE_CHECKING:
-    from bisector.reports.view import View
+    from bisector.reports.view.view import View
 
 
 class Format(StrEnum):
@@ -55,12 +55,12 @@ def report(
     """Report on stored runs as text, HTML, Markdown, JUnit or JSON."""
     from rich.console import Console
 
-    from bisector.reports.baseline import find_baseline
-    from bisector.reports.console import print_report
-    from bisector.reports.history import earlier_runs
+    from bisector.reports.formats.console import print_report
     from bisector.reports.inert import inert
-    from bisector.reports.view import build_view
-    from bisector.trials.runs import find_run, read_run
+    from bisector.reports.view.history import earlier_runs
+    from bisector.reports.view.view import build_view
+    from bisector.results.runs import find_run, read_run
+    from bisector.workflows.baseline import find_baseline
 
     # Nearly every record lives until the end, so frequent collections only cost time.
     gc.set_threshold(200_000)
@@ -92,13 +92,13 @@ def report(
 
 def _render(view: "View", format: Format) -> bytes:
     if format is Format.HTML:
-        from bisector.reports.html import render_html as render
+        from bisector.reports.formats.html import render_html as render
     elif format is Format.MARKDOWN:
-        from bisector.reports.markdown import render_markdown as render
+        from bisector.reports.formats.markdown import render_markdown as render
     elif format is Format.JUNIT:
-        from bisector.reports.junit import render_junit as render
+        from bisector.reports.formats.junit import render_junit as render
     elif format is Format.JSON:
-        from bisector.reports.json_report import render_json as render
+        from bisector.reports.formats.json_report import render_json as render
     else:
-        from bisector.reports.console import render_text as render
+        from bisector.reports.formats.console import render_text as render
     return render(view).encode("utf-8", "replace")

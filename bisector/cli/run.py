@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bisector.cli import options as shared
-from bisector.cli.session import recording, require_linux, show_run, with_image, working
 from bisector.errors import InfrastructureError, UsageError
+from bisector.workflows.session import recording, require_linux, show_run, with_image, working
 
 if TYPE_CHECKING:
-    from bisector.trials.runs import Run
-    from bisector.trials.store import RunWriter
+    from bisector.results.runs import Run
+    from bisector.results.store import RunWriter
 
 
 class FailOn(StrEnum):
@@ -72,9 +72,9 @@ def run(
     require_linux()
     from bisector.matrix import expand
     from bisector.matrix.axes import Axes
-    from bisector.matrix.load import load_matrix
-    from bisector.matrix.run import confirm_news, run_cells
-    from bisector.matrix.schema import parse_duration
+    from bisector.matrix.file.load import load_matrix
+    from bisector.matrix.file.schema import parse_duration
+    from bisector.workflows.run import confirm_news, run_cells
 
     options = shared.lab_options(backend, pull, devices, jobs, disk_budget, dry_run)
     part = shared.parsed("--shard", _shard, shard)
@@ -97,7 +97,7 @@ def run(
             run_cells(cells, repeat, executor, writer, display)
             changes = confirm_news(before, executor, writer, display) if before else []
             if before and bisect_new:
-                from bisector.matrix.news import bisect_news
+                from bisector.workflows.new_failures import bisect_news
 
                 bisect_news(changes, before, axes, seconds, executor, writer, display)
     show_run(writer.run, before, as_json)
@@ -113,7 +113,7 @@ def run(
 
 def _baseline(name: str | None, writer: "RunWriter") -> "Run | None":
     """Without a name, the last run of the same matrix."""
-    from bisector.reports.baseline import find_baseline
+    from bisector.workflows.baseline import find_baseline
 
     if name in (None, "latest"):
         name = str(writer.path.parent)

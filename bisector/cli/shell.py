@@ -9,11 +9,11 @@ from dataclasses import replace
 import typer
 
 from bisector.cli import options as shared
-from bisector.cli.session import require_linux
 from bisector.cli.show import CaseOption, CellArgument, PlatformOption, RunOption, SetOption
 from bisector.errors import CannotRun, InfrastructureError
 from bisector.reports.inert import inert
 from bisector.text import HIDDEN
+from bisector.workflows.session import require_linux
 
 
 def shell(
@@ -26,13 +26,13 @@ def shell(
 ) -> None:
     """Open a shell in one cell's environment, beside the case's files."""
     require_linux()
-    from bisector.bisection.dates import own_lines
+    from bisector.bisection.kinds.dates import own_lines
     from bisector.cli.display import Display
-    from bisector.environments.index import Listings
-    from bisector.reports.select import pick
-    from bisector.trials.lab import Lab
+    from bisector.packages.index import Listings
+    from bisector.reports.view.select import pick
+    from bisector.results.runs import find_run, read_run
     from bisector.trials.request import make_request
-    from bisector.trials.runs import find_run, read_run
+    from bisector.trials.runner import Lab
 
     entry, trial = pick(read_run(find_run(run)), cell, case, settings, platform)
     chosen, environment = entry.cell, entry.environment

@@ -38,10 +38,10 @@ def show(
     """Show one cell's log, stacks and lock."""
     from rich.console import Console
 
-    from bisector.reports.detail import print_cell
-    from bisector.reports.json_report import SCHEMA, cell_json, dumps
-    from bisector.reports.select import pick
-    from bisector.trials.runs import find_run, read_run
+    from bisector.reports.formats.detail import print_cell
+    from bisector.reports.formats.json_report import SCHEMA, cell_json, dumps
+    from bisector.reports.view.select import pick
+    from bisector.results.runs import find_run, read_run
 
     entry, trial = pick(read_run(find_run(run)), cell, case, settings, platform)
     if as_json:

@@ -11,11 +11,9 @@ from pathlib import Path
 
 from bisector import supervisor
 from bisector.backends.base import Backend
-from bisector.environments import web
 from bisector.environments.budget import Budget
 from bisector.environments.cache import Data, Entry
 from bisector.environments.downloads import first_downloads
-from bisector.environments.index import Listings
 from bisector.environments.interpreters import Interpreter, Interpreters, distributions
 from bisector.environments.resolve import (
     Resolution,
@@ -26,11 +24,13 @@ from bisector.environments.resolve import (
     name_of,
     satisfied,
 )
-from bisector.environments.settings import user_settings
+from bisector.environments.source.wheels import Wheel, Wheels, project_parts
 from bisector.environments.uv import Uv, broken, check_infrastructure
-from bisector.environments.wheels import Wheel, Wheels, project_parts
 from bisector.errors import Broken
 from bisector.model import Environment, Recipe
+from bisector.packages import web
+from bisector.packages.index import Listings
+from bisector.packages.settings import user_settings
 from bisector.paths import content_stamp
 from bisector.progress import Listener
 from bisector.text import digest, redact

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 
 from packaging.version import Version
 
-from bisector.environments.versions import as_version
 from bisector.errors import TransientError, disk_full, retrying
+from bisector.packages.versions import as_version
 from bisector.paths import cache_dir
 from bisector.text import one_line, redact
 

@@ -11,12 +11,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from bisector.backends.base import Completed
-from bisector.environments.index import Listings, describe, find_release, timestamp
 from bisector.environments.interpreters import Interpreter
 from bisector.environments.uv import Uv, broken
-from bisector.environments.versions import as_version
 from bisector.errors import Broken
 from bisector.model import Recipe
+from bisector.packages.index import Listings, describe, find_release, timestamp
+from bisector.packages.versions import as_version
 
 # How far a release's date may give way, when nothing that old can be installed with it.
 _WIDENINGS = (timedelta(days=31), timedelta(days=366))

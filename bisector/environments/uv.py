@@ -6,12 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from bisector.backends.base import Backend, Completed, files_below
-from bisector.environments import web
 from bisector.environments.cache import Cache, Data
 from bisector.environments.downloads import forget_downloads
-from bisector.environments.settings import user_settings
 from bisector.errors import Broken, InfrastructureError, TransientError, disk_full, retrying
 from bisector.model import Indexes
+from bisector.packages import web
+from bisector.packages.settings import user_settings
 from bisector.paths import content_stamp
 from bisector.text import digest, one_line
 

@@ -1,1 +1,1 @@
-"""Matrix files: loading them, expanding them to cells, running and comparing them."""
+"""Matrix files, and the cells that they expand to."""

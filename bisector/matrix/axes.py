@@ -6,16 +6,16 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from bisector.environments.compatibility import allows, installable, rank_pythons
-from bisector.environments.index import Listings, Release, describe, find_release
 from bisector.environments.resolve import exact_version, name_of
-from bisector.environments.versions import Selector, as_version, nearest
 from bisector.errors import UsageError, did_you_mean
 from bisector.matrix.cells import CellMaker
-from bisector.matrix.load import Matrix
-from bisector.matrix.schema import check_python
-from bisector.matrix.validate import bare_name, layers, package_axis
+from bisector.matrix.file.load import Matrix
+from bisector.matrix.file.schema import check_python
+from bisector.matrix.file.validate import bare_name, layers, package_axis
 from bisector.model import Cell, Indexes, Recipe
+from bisector.packages.compatibility import allows, installable, rank_pythons
+from bisector.packages.index import Listings, Release, describe, find_release
+from bisector.packages.versions import Selector, as_version, nearest
 from bisector.trials.executor import Executor
 
 _FALLBACK_PYTHONS = 3

@@ -8,15 +8,15 @@ from itertools import product
 
 from packaging.utils import canonicalize_name
 
-from bisector.environments.index import timestamp
 from bisector.environments.resolve import exact_version, name_of
-from bisector.environments.versions import Selector, as_version
-from bisector.environments.web import local_path
 from bisector.errors import did_you_mean
-from bisector.matrix.load import Matrix
-from bisector.matrix.schema import Adjustment, Layer, parse_moment
-from bisector.matrix.validate import bare_name, package_axis
+from bisector.matrix.file.load import Matrix
+from bisector.matrix.file.schema import Adjustment, Layer, parse_moment
+from bisector.matrix.file.validate import bare_name, package_axis
 from bisector.model import Case, Cell, Indexes, Recipe
+from bisector.packages.index import timestamp
+from bisector.packages.versions import Selector, as_version
+from bisector.packages.web import local_path
 from bisector.text import note_credentials
 
 Condition = Mapping[str, Sequence[str | None]]

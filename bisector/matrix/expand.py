@@ -7,7 +7,7 @@ from itertools import product
 
 from bisector.matrix.axes import Axes
 from bisector.matrix.cells import Point
-from bisector.matrix.validate import bare_name
+from bisector.matrix.file.validate import bare_name
 from bisector.model import Cell
 from bisector.text import digest
 

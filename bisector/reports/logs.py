@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from bisector.reports.entries import Entry
 from bisector.reports.inert import excerpt
+from bisector.reports.view.entries import Entry
 
 LONGEST = 64_000
 SHORTEST = 600

@@ -1,1 +1,1 @@
-"""Running one trial, saying what happened in it, and keeping the result."""
+"""Running one trial, and saying what happened in it."""

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from bisector.trials.runs import read_run
-from bisector.trials.store import FORMAT, to_plain
+from bisector.results.runs import read_run
+from bisector.results.store import FORMAT, to_plain
 from tests.support.tool import fields, grid
 
 HERE = Path(__file__).parent

@@ -23,10 +23,10 @@ from bisector.model import (
     Stage,
     Trial,
 )
-from bisector.reports.view import View, build_view
+from bisector.reports.view.view import View, build_view
+from bisector.results.runs import Run, read_run
+from bisector.results.store import RunInfo, RunWriter
 from bisector.text import digest
-from bisector.trials.runs import Run, read_run
-from bisector.trials.store import RunInfo, RunWriter
 
 MACHINE = Machine("m1", "alpha", "Linux 6.1 x86_64", "Some CPU", 8, 16 << 30)
 CUDA = Platform("cu117", "cuda")

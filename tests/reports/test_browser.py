@@ -1,8 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from bisector.reports.html import render_html
-from bisector.reports.view import build_view
+from bisector.reports.formats.html import render_html
+from bisector.reports.view.view import build_view
 from tests.reports.browser import drive, opened
 from tests.reports.stored import FINDING, hostile_view, typical_cells, write_run
 

@@ -1,7 +1,7 @@
 import pytest
 
-from bisector.matrix.compare import compare, fisher
-from bisector.trials.runs import StoredCell
+from bisector.results.compare import compare, fisher
+from bisector.results.runs import StoredCell
 from tests.reports.stored import CUDA, cell, trial, trials
 
 

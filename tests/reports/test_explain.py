@@ -2,7 +2,7 @@ from itertools import product
 
 import pytest
 
-from bisector.matrix.explain import Explainer, Point
+from bisector.reports.view.explain import Explainer, Point
 
 LIBS = ["1.2", "1.9", "1.10", "1.11", "2.0"]
 GRID = [{"lib": lib, "WORKERS": workers} for lib, workers in product(LIBS, "01")]

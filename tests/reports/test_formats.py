@@ -12,12 +12,12 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from bisector.model import Finding
-from bisector.reports.console import print_report, render_text
-from bisector.reports.html import render_html
-from bisector.reports.json_report import render_json, to_json
-from bisector.reports.junit import render_junit
-from bisector.reports.markdown import render_markdown
-from bisector.reports.view import build_view
+from bisector.reports.formats.console import print_report, render_text
+from bisector.reports.formats.html import render_html
+from bisector.reports.formats.json_report import render_json, to_json
+from bisector.reports.formats.junit import render_junit
+from bisector.reports.formats.markdown import render_markdown
+from bisector.reports.view.view import build_view
 from tests.reports.stored import (
     FINDING,
     HOSTILE,
@@ -206,6 +206,6 @@ def test_a_finding_is_put_in_words(tmp_path, render, finding, words):
 
 
 def test_the_console_and_json_load_no_template_engine():
-    code = "import sys, bisector.reports.console, bisector.reports.json_report; print(*sys.modules)"
+    code = "import sys, bisector.reports.formats.console, bisector.reports.formats.json_report; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "jinja2" not in loaded

@@ -1,6 +1,6 @@
 import pytest
 
-from bisector.matrix.grid import percent, rate_interval, summarize
+from bisector.results.summary import percent, rate_interval, summarize
 from tests.reports.stored import trial, trials
 
 

@@ -1,5 +1,5 @@
-from bisector.trials.hangs import sign_hang
-from bisector.trials.signatures import Code
+from bisector.trials.diagnosis.hangs import sign_hang
+from bisector.trials.diagnosis.signatures import Code
 
 
 def dump(*functions):

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from bisector.matrix.json_schema import json_schema
-from bisector.matrix.load import load_matrix
-from bisector.matrix.schema import parse_duration, parse_size
+from bisector.matrix.file.json_schema import json_schema
+from bisector.matrix.file.load import load_matrix
+from bisector.matrix.file.schema import parse_duration, parse_size
 from tests.support.tool import ROOT
 
 SCHEMA = json_schema()

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bisector.bisection.search import Answer, Status, Tally, next_step
+from bisector.bisection.search.step import Answer, Status, Tally, next_step
 
 
 @dataclass(frozen=True)

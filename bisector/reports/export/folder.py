@@ -6,11 +6,11 @@ from pathlib import Path
 
 from bisector.errors import UsageError
 from bisector.model import Cell, Trial
-from bisector.reports.entries import Entry
 from bisector.reports.export.issue import issue_text
 from bisector.reports.export.plan import Plan
 from bisector.reports.export.scripts import dockerfile, run_script
 from bisector.reports.inert import inert
+from bisector.reports.view.entries import Entry
 from bisector.text import note_credentials, one_line, redact
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from packaging.utils import canonicalize_name
 
 from bisector.model import Cell, Environment, Indexes, Source, Trial
-from bisector.reports.entries import Entry
+from bisector.reports.view.entries import Entry
 from bisector.text import HIDDEN, count, redact
 
 SOURCE_DIR = re.compile(r"\$BISECTOR_SOURCE_DIR\b|\$\{BISECTOR_SOURCE_DIR\}")

@@ -11,16 +11,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from bisector.environments.settings import user_settings
 from bisector.errors import CannotRun, InfrastructureError, Skipped
 from bisector.model import Cell, Result
+from bisector.packages.settings import user_settings
 from bisector.progress import Listener
 from bisector.text import digest
-from bisector.trials.cluster import parcels, remote
+from bisector.trials.cluster import remote, transfer
 from bisector.trials.cluster.connection import Connection, WorkerLost
 from bisector.trials.cluster.placement import Placement, Worker
 from bisector.trials.executor import Cut, Options, Prepared
-from bisector.trials.lab import not_run
+from bisector.trials.runner import not_run
 
 # A worker may be starting beside us, or be restarted by its nanny.
 _FIRST_WORKER_SECONDS, _RETURN_SECONDS = 3.0, 30.0
@@ -44,7 +44,7 @@ class Cluster:
         self._kinds: dict[str | None, object] = {}
         self._told: set[str] = set()
         self._served: set[str] = set()
-        self._parcel_key = cache(parcels.parcel_key)
+        self._transfer_key = cache(transfer.transfer_key)
         end = time.monotonic() + _FIRST_WORKER_SECONDS
         while not self._connection.workers() and time.monotonic() < end:
             time.sleep(0.2)
@@ -178,17 +178,17 @@ class Cluster:
         """With this machine's indexes, and its files sent over."""
 
         def send(path: Path) -> Path:
-            key = self._parcel_key(path)
-            if not (folder := self._connection.ask(worker, parcels.find, key)):
+            key = self._transfer_key(path)
+            if not (folder := self._connection.ask(worker, transfer.find, key)):
                 draft = f"draft-{os.urandom(8).hex()}"
                 with self._listener.working(f"sending {path.name} to {worker.address}"):
-                    for chunk in parcels.chunks(path):
-                        self._connection.ask(worker, parcels.append, draft, chunk)
-                    folder = self._connection.ask(worker, parcels.unpack, draft, key)
+                    for chunk in transfer.chunks(path):
+                        self._connection.ask(worker, transfer.append, draft, chunk)
+                    folder = self._connection.ask(worker, transfer.unpack, draft, key)
             return Path(folder, path.name)
 
         recipe = replace(cell.recipe, indexes=user_settings().apply(cell.recipe.indexes))
-        return parcels.relocate(
+        return transfer.relocate(
             replace(cell, recipe=recipe), lambda path: self._once((worker, path), send, path)
         )
 

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bisector.environments.index import Listings
 from bisector.errors import BisectorError, Cancelled, CannotRun, InfrastructureError
 from bisector.model import Result
+from bisector.packages.index import Listings
 from bisector.progress import Listener
 from bisector.text import redact, redact_bytes
 from bisector.trials.executor import Options
-from bisector.trials.lab import Lab
+from bisector.trials.runner import Lab
 
 # A coordinator that was killed never says goodbye.
 _IDLE_SECONDS = 300.0

@@ -1,0 +1,1 @@
+"""The backend that uses a Docker engine."""

@@ -1,0 +1,1 @@
+"""Each kind of search turns a question into candidates."""

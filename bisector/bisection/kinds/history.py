@@ -1,0 +1,142 @@
+"""The questions that a commit search asks of a repository's history."""
+
+import re
+from collections.abc import Iterator
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from bisector.environments.source.repository import Mirror
+from bisector.errors import UsageError, did_you_mean
+from bisector.model import Commit
+from bisector.packages.versions import as_version
+from bisector.text import one_line, redact
+
+_MOST_FILES = 500
+_FORGES = {"github.com": "commit", "gitlab.com": "-/commit", "bitbucket.org": "commits"}
+
+
+def check_ref(ref: str) -> None:
+    if ref.startswith("-") or not ref.strip():
+        raise UsageError(
+            f"'{ref}' is not a ref: none starts with '-'. Give a tag, a branch or a hash."
+        )
+
+
+class History:
+    def __init__(self, location: str) -> None:
+        self.mirror = Mirror(location)
+        self.mirror.fetch()
+        self.name = redact(self.mirror.url)
+        self._git = self.mirror.git
+
+    def find(self, ref: str) -> str | None:
+        check_ref(ref)
+        # HEAD means the source's own, and a URL's branches have no "origin/".
+        for spelling in (
+            re.sub(r"^(HEAD|@)(?![\w{/-])", "refs/source/HEAD", ref),
+            ref.removeprefix("origin/"),
+        ):
+            asked = "rev-parse", "--verify", "--quiet", "--end-of-options", f"{spelling}^{{commit}}"
+            if spelling[:4] != "HEAD" and (found := self._git(*asked, check=False)):
+                return found
+        if re.fullmatch(r"[0-9a-f]{40}", ref):
+            self._git("fetch", "--quiet", "origin", f"{ref}:refs/kept/{ref}", check=False)
+        return ref if self.mirror.has(ref) and len(ref) == 40 else None
+
+    def resolve(self, ref: str) -> str:
+        if found := self.find(ref):
+            return found
+        refs = self._git("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/tags")
+        advice = self._shallow() or did_you_mean(ref, refs.splitlines())
+        raise UsageError(f"no ref '{ref}' in {self.name}. {advice}")
+
+    def _shallow(self) -> str:
+        if self._git("rev-parse", "--is-shallow-repository") != "true":
+            return ""
+        return "It is a shallow clone: run `git fetch --unshallow` in it, or give its URL."
+
+    def base(self, one: str, other: str) -> str:
+        if found := self._git("merge-base", one, other, check=False):
+            return found
+        advice = self._shallow() or "Their histories are unrelated; give two refs of one project."
+        raise UsageError(
+            f"{one[:12]} and {other[:12]} have no common ancestor in {self.name}. {advice}"
+        )
+
+    def common(self, one: str, other: str) -> str | None:
+        return self._git("merge-base", one, other, check=False) or None
+
+    def line(self, old: str, new: str) -> list[tuple[str, str]]:
+        """Hashes and dates from `old` to `new`, along first parents while they lead there."""
+        rows = self._git("log", "--ancestry-path", "--format=%H %cI %P", f"{old}..{new}")
+        known = {words[0]: words[1:] for words in map(str.split, rows.splitlines())}
+        path = []
+        while new != old:
+            date, *parents = known[new]
+            path.append((new, date))
+            new = next(parent for parent in parents if parent in known or parent == old)
+        return [(old, self.date(old)), *path[::-1]]
+
+    def date(self, commit: str) -> str:
+        return self._git("show", "--no-patch", "--format=%cI", commit)
+
+    def parents(self, commit: str) -> list[str]:
+        return self._git("show", "--no-patch", "--format=%P", commit).split()
+
+    def between(self, old: str, new: str) -> list[str]:
+        """Every commit that `new` has and `old` lacks, merged ones too, oldest first."""
+        return self._git("rev-list", "--reverse", "--topo-order", f"{old}..{new}").split()
+
+    def has_merges(self, one: str, other: str) -> bool:
+        return bool(self._git("rev-list", "--merges", "--max-count=1", f"{one}...{other}"))
+
+    def project_folder(self, commit: str, package: str) -> str:
+        """Where the project is, if the repository's top is none and one folder plainly is."""
+        files = self._git("ls-tree", "-r", "--name-only", commit).splitlines()
+        marks = (re.fullmatch(r"((?:[^/]+/){0,2})(?:pyproject\.toml|setup\.py)", f) for f in files)
+        folders = sorted({mark[1].rstrip("/") for mark in marks if mark})
+        named = [f for f in folders if canonicalize_name(f.rpartition("/")[2]) == package]
+        if "" in folders or len(named or folders) == 1:
+            return "" if "" in folders else (named or folders)[0]
+        found = (
+            f"several projects ({', '.join(folders[:6])})"
+            if folders
+            else "no pyproject.toml or setup.py"
+        )
+        raise UsageError(f"{self.name} has {found}. Give --subdirectory or --build.")
+
+    def tag(self, package: str, version: Version) -> str | None:
+        return next((self.find(f"refs/tags/{tag}") for tag in self._tags(package, version)), None)
+
+    def _tags(self, package: str, version: Version) -> Iterator[str]:
+        name = re.escape(canonicalize_name(package)).replace("\\-", "[-_.]?")
+        tags = self._git("tag", "--list").splitlines()
+        # A tag that names the package comes first, for a repository of several.
+        for prefix in (
+            rf"(?:\w+/)?{name}(?:[-_/@ ]|==)?v?",
+            r"(?:(?:releases?|rel|version|tags?)[-_/]?)?v?\.?",
+        ):
+            for tag in tags:
+                found = re.fullmatch(rf"{prefix}(\d.*)", tag, re.IGNORECASE)
+                spelled = found and as_version(re.sub(r"(?<=\d)[_-](?=\d)", ".", found[1]))
+                if spelled == Version(version.public):
+                    yield tag
+
+    def details(self, commit: str) -> Commit:
+        subject, author, date = self._git(
+            "show", "--no-patch", "--format=%s%x00%an%x00%aI", commit
+        ).split("\0")
+        before = self.parents(commit)[:1] or ["--root"]
+        files = self._git("diff-tree", "-r", "--name-only", "--no-commit-id", *before, commit)
+        changed = tuple(files.splitlines()[:_MOST_FILES])
+        return Commit(
+            commit, one_line(subject), one_line(author), date, changed, self._link(commit)
+        )
+
+    def _link(self, commit: str) -> str | None:
+        url = self.mirror.upstream()
+        found = re.fullmatch(
+            r"(?:\w+://)?(?:[^@/]+@)?([\w.-]+\.[a-z]+)(?::\d+)?[:/](.+?)(?:\.git)?/?", url
+        )
+        return found and f"https://{found[1]}/{found[2]}/{_FORGES.get(found[1], 'commit')}/{commit}"

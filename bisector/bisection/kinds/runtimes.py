@@ -1,0 +1,117 @@
+"""Searching what lies under the packages: Python versions, and images."""
+
+import platform
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import groupby
+
+from packaging.version import Version
+
+from bisector.bisection.candidates import Candidate, Subject, fixed
+from bisector.bisection.driver import Driver
+from bisector.bisection.findings import describe, joint, noted
+from bisector.environments import conda
+from bisector.environments.interpreters import downloads_allowed, uv_versions
+from bisector.errors import CannotRun, UsageError
+from bisector.model import Cell, Finding, Image
+from bisector.packages.compatibility import OLDEST
+from bisector.packages.versions import Selector, as_version, nearest
+
+
+def search_pythons(driver: Driver, subject: Subject, good: str | None, bad: str | None) -> Finding:
+    """Minor versions by their first and last patch, then the patches in between."""
+    base = subject.cell()
+
+    def on(version: Version, provider: str) -> Cell:
+        recipe = replace(base.recipe, python=(str(version),), python_provider=provider)
+        return replace(base, recipe=recipe, python=str(version))
+
+    driver.bench.executor.announce([base])
+    driver.expect(2)
+    # One provider for the whole search, since their builds differ in more than the version.
+    provider, offered = "", uv_versions() if downloads_allowed() else []
+    with suppress(UsageError, CannotRun):
+        first = on(_ends(offered, good, bad)[0], "uv")
+        provider = driver.bench.executor.prepare(first).environment.provider
+    if provider != "uv":
+        provider, offered = (
+            "conda-forge",
+            sorted({*conda.versions(), Version(platform.python_version())}),
+        )
+    passing, failing = _ends(offered, good, bad)
+    fix = passing > failing
+    low, high = sorted([passing, failing])
+    versions = [version for version in offered if low <= version <= high]
+    minors = [list(same) for _, same in groupby(versions, key=lambda version: version.minor)]
+    coarse = sorted({version for same in minors for version in (same[0], same[-1])})
+
+    def search(title: str, chosen: Sequence[Version]) -> tuple[Finding, list[Candidate]]:
+        candidates = [fixed(str(version), on(version, provider)) for version in chosen]
+        searched = driver.search(title, candidates[::-1] if fix else candidates, fix)
+        edge = [searched.last_good, searched.suspects[-1]] if searched.located else []
+        return describe(searched, "pythons", "python", fix), list(filter(None, edge))
+
+    finding, edge = search("minor versions of Python", coarse)
+    if edge:
+        low, high = sorted(Version(candidate.label) for candidate in edge)
+        if (finer := [version for version in versions if low <= version <= high])[2:]:
+            confidence = finding.confidence
+            finding, edge = search("patch releases of Python", finer)
+            finding = replace(finding, confidence=joint(confidence, finding.confidence))
+    if edge:
+        low, high = sorted(Version(candidate.label) for candidate in edge)
+        if high.micro > (low.micro + 1 if low.minor == high.minor else 0):
+            finding = noted(
+                finding,
+                f"{provider} has no Python between {low} and {high}; one of those may be first.",
+            )
+    return finding
+
+
+def _ends(offered: Sequence[Version], good: str | None, bad: str | None) -> tuple[Version, Version]:
+    usable = [version for version in offered if version.minor >= OLDEST]
+    if not usable:
+        raise UsageError("no Python can be downloaded here. Check the network.")
+
+    def named(text: str) -> Version:
+        version = as_version(text.removesuffix(".x"))
+        # A minor version stands for its last patch.
+        if version and (
+            fitting := [v for v in usable if v.release[: len(version.release)] == version.release]
+        ):
+            return fitting[-1]
+        near = nearest(Selector.parse(str(version or "latest")), usable)
+        raise UsageError(f"no Python '{text}' can be had. The nearest are {near}.")
+
+    passing, failing = named(good) if good else usable[0], named(bad) if bad else usable[-1]
+    if passing == failing:
+        raise UsageError(
+            f"both ends are Python {passing}. Give two versions, with their patch numbers."
+        )
+    return passing, failing
+
+
+def search_images(driver: Driver, subject: Subject, images: Sequence[str]) -> Finding:
+    base = subject.cell()
+    # What differs between images is often their Python's packages, so use it where there is one.
+    python = ("system", *base.recipe.python) if base.python == "auto" else base.recipe.python
+    recipe = replace(base.recipe, python=python)
+    cells = [
+        replace(
+            base,
+            recipe=recipe,
+            platform=replace(base.platform, image=Image(name)),
+            packages={**base.packages, "image": name},
+        )
+        for name in images
+    ]
+    candidates = [fixed(name, cell) for name, cell in zip(images, cells, strict=True)]
+    driver.try_once(candidates[0], candidates[-1])
+    fix = (
+        driver.failed(candidates[0])
+        and driver.passed(candidates[-1])
+        and not driver.failed(candidates[-1])
+    )
+    searched = driver.search("images", candidates[::-1] if fix else candidates, fix)
+    return describe(searched, "images", "image", fix)

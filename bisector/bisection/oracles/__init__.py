@@ -1,0 +1,1 @@
+"""What makes a trial good, bad or no evidence."""

@@ -1,0 +1,1 @@
+"""Building packages from a commit, an sdist or a project's folder."""

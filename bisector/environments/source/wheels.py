@@ -1,0 +1,241 @@
+"""Building wheels from source. Each is kept under its source and what it was built against."""
+
+import shlex
+import tomllib
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bisector.backends.base import Completed
+from bisector.environments.cache import Data, Entry
+from bisector.environments.interpreters import Interpreter
+from bisector.environments.resolve import date_flags, name_of, parse
+from bisector.environments.source import trees
+from bisector.environments.source.trees import Origin
+from bisector.environments.uv import Uv, broken
+from bisector.errors import Broken
+from bisector.model import Recipe, Source
+from bisector.packages.index import Listings
+from bisector.progress import Listener
+from bisector.text import digest
+
+# What PEP 517 prescribes for a project that names no build system.
+_LEGACY_BUILD = ("setuptools", "wheel")
+# setuptools packs whatever an earlier commit left in its staging folders.
+_PREAMBLE = """
+set -e
+mkdir -p "$BISECTOR_WHEEL_DIR"
+for links in /usr/lib/ccache /usr/lib64/ccache; do [ ! -d $links ] || PATH="$links:$PATH"; done
+[ -z "$BISECTOR_TOOLS" ] || PATH="$BISECTOR_TOOLS:$PATH"
+command -v git >/dev/null || export SETUPTOOLS_SCM_PRETEND_VERSION=0+unknown
+rm -rf build/lib build/lib.* build/bdist.* ./*.egg-info src/*.egg-info
+set +e
+"""
+
+
+@dataclass(frozen=True)
+class Wheel:
+    name: str
+    path: str
+    lock_line: str
+    entry: str | None = None
+    commit: str | None = None
+    source: str | None = None
+    extras: str = ""
+
+    def requirement(self, asked: Sequence[str]) -> str:
+        asked = [*asked, self.name + self.extras]
+        same = [parsed for line in asked if name_of(line) == self.name and (parsed := parse(line))]
+        extras = ",".join(sorted({extra for parsed in same for extra in parsed.extras}))
+        return f"{self.name}{extras and f'[{extras}]'} @ {Path(self.path).as_uri()}"
+
+
+def project_parts(project: str) -> tuple[Path, str]:
+    """A project's path, and its `[extras]`."""
+    path, bracket, extras = project.rpartition("[")
+    named = bracket and extras.endswith("]") and not Path(project).exists()
+    return (Path(path), bracket + extras) if named else (Path(project), "")
+
+
+class Wheels:
+    def __init__(
+        self,
+        uv: Uv,
+        listings: Listings,
+        listener: Listener,
+        prepare: Callable[[Recipe, ExitStack], Entry],
+    ) -> None:
+        self._uv = uv
+        self._listings = listings
+        self._listener = listener
+        self._prepare = prepare
+
+    def for_recipe(
+        self, recipe: Recipe, python: Interpreter, cutoff: str | None, leases: ExitStack
+    ) -> list[Wheel]:
+        """Its projects, then its sources. Each source is built against those before it."""
+        wheels = []
+        for project in recipe.projects:
+            path, extras = project_parts(project)
+            if path.is_file():
+                name = name_of(path.name.partition("-")[0])
+                # A copy, whose path changes with it, so that a rebuilt wheel is installed anew.
+                shared = f"{self._uv.share_together([path], leases)}/{path.name}"
+                wheels.append(Wheel(name, shared, f"{name} @ {path.as_uri()}"))
+            else:
+                tools = Recipe(recipe.python, indexes=recipe.indexes, cutoff=cutoff)
+                origin = trees.folder_origin(path)
+                wheels.append(self._wheel(Source(""), origin, tools, python, leases))
+            wheels[-1] = replace(wheels[-1], extras=extras)
+        for number, source in enumerate(recipe.sources):
+            if source.commit and source.repository:
+                origin = trees.commit_origin(source.repository, source.commit, source.subdirectory)
+            else:
+                origin = trees.sdist_origin(source.package, recipe, cutoff, self._listings)
+            tools = _tools(recipe, number, cutoff)
+            wheels.append(self._wheel(source, origin, tools, python, leases))
+        return wheels
+
+    def _wheel(
+        self, source: Source, origin: Origin, tools: Recipe, python: Interpreter, leases: ExitStack
+    ) -> Wheel:
+        against = None
+        if source.build or not source.isolated:
+            against = self._prepare(tools, leases)
+        how = source.subdirectory, source.build, source.isolated, source.env, source.requirements
+        machine = python, self._uv.backend.image_digest, against and against.data["contents"]
+        label = f"{source.package} {origin.label}".strip()
+
+        def make(folder: str) -> Data:
+            with self._listener.working(f"compiling {label}"), ExitStack() as building:
+                tree = f"trees/{digest(origin.lineage, how, machine)}"
+                job = _Job(self._uv, source, origin, tools, python, folder, building)
+                file = job.build(tree, self._prepare)
+            return {"label": label, "file": file}
+
+        entry = self._uv.cache.obtain(
+            f"wheels/{digest(origin.identity, how, machine)}", leases, make
+        )
+        name = name_of(entry.data["file"].partition("-")[0])
+        wheel = Wheel(name, f"{entry.folder}/{entry.data['file']}", name + origin.lock_line)
+        if source.commit:
+            snapshot = f"{entry.folder}/source"
+            return replace(wheel, entry=entry.name, commit=source.commit, source=snapshot)
+        return wheel
+
+
+def _tools(recipe: Recipe, number: int, cutoff: str | None) -> Recipe:
+    """The environment that a source is built in, where it is not isolated or has a command."""
+    source = recipe.sources[number]
+    if source.isolated:
+        asked = source.requirements or _LEGACY_BUILD
+        bare = Recipe(recipe.python, requirements=asked, indexes=recipe.indexes, cutoff=cutoff)
+        return replace(bare, python_provider=recipe.python_provider)
+    later = {each.package for each in recipe.sources[number:]}
+    others = tuple(line for line in recipe.requirements if name_of(line) not in later)
+    return replace(
+        recipe,
+        pins=tuple(pin for pin in recipe.pins if name_of(pin) not in later),
+        requirements=(*others, *source.requirements, *_LEGACY_BUILD),
+        sources=recipe.sources[:number],
+        cutoff=cutoff,
+    )
+
+
+@dataclass
+class _Job:
+    uv: Uv
+    source: Source
+    origin: Origin
+    tools: Recipe
+    python: Interpreter
+    output: str
+    leases: ExitStack
+    _tree: str = ""
+
+    def build(self, name: str, prepare: Callable[[Recipe, ExitStack], Entry]) -> str:
+        """Build in the tree of this name, and give the wheel's file name."""
+        cache = self.uv.cache
+        cache.obtain(name, self.leases, self._new_tree)
+        with cache.exclusively(name):
+            first = done = self._attempt(name, prepare, fresh=False)
+            if not done.ok and not done.timed_out:
+                # What earlier commits left, or today's build tools, must not condemn this one.
+                done = self._attempt(name, prepare, fresh=True)
+            if not self.source.commit:
+                cache.forget(name)
+                cache.delete(self._tree)
+        if not done.ok:
+            raise broken(f"building {self.origin.label}", first)
+        found = self.uv.backend.run(["ls", self.output]).stdout.splitlines()
+        wheels = [file for file in found if file.endswith(".whl")]
+        if len(wheels) != 1:
+            raise Broken(f"the build left {len(wheels)} wheels in $BISECTOR_WHEEL_DIR", done.log)
+        return wheels[0]
+
+    def _new_tree(self, folder: str) -> Data:
+        self.uv.backend.write(folder, {".bisector-tree": b""})
+        return {"label": f"build tree of {self.source.package or self.origin.label}", "state": {}}
+
+    def _attempt(
+        self, name: str, prepare: Callable[[Recipe, ExitStack], Entry], fresh: bool
+    ) -> Completed:
+        cache, backend, source = self.uv.cache, self.uv.backend, self.source
+        entry = cache.peek(name)
+        tree = self._tree = entry.folder if entry else f"{self.output}-tree"
+        state = {} if fresh or not entry else entry.data["state"]
+        if not state:
+            cache.delete(tree)
+        # If we are killed while the tree changes, the next build starts it afresh.
+        data = self._new_tree(tree)
+        cache.publish(name, tree, data)
+        with self.origin.open() as (folder, names):
+            needs = _build_requirements(folder / source.subdirectory)
+            state = trees.sync(backend, folder, names, tree, state)
+        tools = None
+        if source.build or not source.isolated:
+            # The project's own list, but for what the matrix has chosen.
+            chosen = set(map(name_of, (*self.tools.pins, *self.tools.requirements)))
+            more = [] if source.build else [n for n in needs if name_of(n) not in chosen]
+            wanted = (*self.tools.requirements, *more)
+            tools = prepare(replace(self.tools, requirements=wanted), self.leases).folder
+        done = self.uv.run(
+            ["sh", "-c", _PREAMBLE + (source.build or self._standard_build(tools, fresh))],
+            {
+                **self.uv.index_variables(self.tools.indexes, self.leases),
+                "BISECTOR_WHEEL_DIR": self.output,
+                "BISECTOR_TOOLS": f"{tools}/bin" if tools else "",
+                "CCACHE_DIR": f"{backend.root}/ccache",
+                "CCACHE_BASEDIR": tree,
+                "CCACHE_NOHASHDIR": "1",
+                "PYTHONDONTWRITEBYTECODE": "1",
+                "LANG": "C.UTF-8",
+                **source.env,
+            },
+            tree if source.build else f"{tree}/{source.subdirectory}",
+            source.timeout,
+        )
+        if done.ok and source.commit:
+            # Links are safe, since a later commit's files replace these and never edit them.
+            backend.run(["cp", "-al", tree, f"{self.output}/source"])
+            cache.delete(f"{self.output}/source/.git")
+        if not done.timed_out:
+            cache.publish(name, tree, {**data, "state": state})
+        return done
+
+    def _standard_build(self, tools: str | None, dated: bool) -> str:
+        command = [self.uv.backend.uv, "build", "--wheel", "--no-sources", "--out-dir", self.output]
+        if tools:
+            command += ["--no-build-isolation", "--python", f"{tools}/bin/python"]
+        else:
+            command += ["--python", self.python.path]
+            command += date_flags(self.tools.cutoff if dated else None, ())
+        return shlex.join([*command, "."])
+
+
+def _build_requirements(project: Path) -> list[str]:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        config = tomllib.loads((project / "pyproject.toml").read_text("utf-8-sig"))
+        return list(config["build-system"]["requires"])
+    return []

@@ -1,0 +1,155 @@
+"""A case's section as a `Case`: its command, and the content of its files."""
+
+import glob
+import os
+import re
+import shlex
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisector.errors import did_you_mean
+from bisector.matrix.file.document import Document, Place
+from bisector.matrix.file.schema import CaseSection, check_requirement
+from bisector.model import Case, CaseFile
+from bisector.paths import own_files
+
+MOST_BYTES = 256 * 2**20  # of one case's files, which are copied for every trial
+_PEP_723 = re.compile(r"(?m)^# /// script[ \t]*\n((?:#(?: .*)?\n)*?)# ///[ \t]*$")
+_SHELL_WORDS = {"|", "||", "&&", ";", ">", ">>", "<", "2>&1"}
+
+
+@dataclass(frozen=True)
+class LoadedCase:
+    case: Case
+    # From the script's PEP 723 block.
+    dependencies: tuple[str, ...] = ()
+    requires_python: str | None = None
+
+
+def existing(document: Document, place: Place, folder: Path, name: str, noun: str) -> Path:
+    path = Path(os.path.normpath(folder / os.path.expanduser(name)))
+    if not os.path.exists(path):
+        near = [p.name for p in path.parent.iterdir()] if os.path.isdir(path.parent) else []
+        advice = did_you_mean(path.name, near) if near else ""
+        advice = advice if advice.startswith("Did") else "Correct the path."
+        base = " Paths start from the matrix's folder." if document.root.line else ""
+        raise document.error(place, f"the {noun} '{name}' does not exist.{base} {advice}")
+    return path
+
+
+def read_file(document: Document, place: Place, path: Path, name: str) -> CaseFile:
+    try:
+        return CaseFile(name, path.read_bytes(), os.access(path, os.X_OK))
+    except OSError as error:
+        raise document.error(
+            place, f"cannot read {path}: {error.strerror}. Name a file."
+        ) from error
+
+
+def load_case(document: Document, folder: Path, name: str, section: CaseSection) -> LoadedCase:
+    place = ("cases", name)
+    paths = _listed_files(document, (*place, "files"), folder, section.files)
+    if section.script:
+        script = existing(document, (*place, "script"), folder, section.script, "script")
+        target = next((target for target, path in paths.items() if path == script), script.name)
+        paths[target] = script
+        runner = "bash" if script.suffix == ".sh" else "python"
+        command = [runner, f"./{target}" if target.startswith("-") else target]
+    else:
+        command = _split(document, (*place, "command"), section.command or "")
+        command = [
+            _bring(word, number, folder, paths, section) for number, word in enumerate(command)
+        ]
+    if sum(path.stat().st_size for path in paths.values()) > MOST_BYTES:
+        message = f"the case's files are past the limit of {MOST_BYTES >> 20} MB."
+        raise document.error((*place, "files"), f"{message} Put large ones under 'data'.")
+    files = {t: read_file(document, place, path, t) for t, path in sorted(paths.items())}
+    data = {
+        key: str(existing(document, (*place, "data", key), folder, path, "data"))
+        for key, path in section.data.items()
+    }
+    if clash := data.keys() & {target.partition("/")[0] for target in files}:
+        raise document.error((*place, "data"), f"'{min(clash)}' is also a file. Rename the data.")
+    shared = set(Case.__dataclass_fields__) - {"name", "command", "files", "data", "pass_env"}
+    settings = {key: getattr(section, key) for key in shared}
+    settings["artifacts"] = tuple(section.artifacts)
+    case = Case(name, tuple(command), tuple(files.values()), data, **settings)
+    main = next((files[word] for word in command[:2] if word in files), None)
+    return _with_metadata(document, (*place, "script"), case, main) if main else LoadedCase(case)
+
+
+def _listed_files(
+    document: Document, place: Place, folder: Path, names: list[str]
+) -> dict[str, Path]:
+    """Each keeps its path from the matrix's folder, or only its name if it is outside."""
+    paths: dict[str, Path] = {}
+    for pattern in names:
+        for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True)) or [pattern]:
+            path = existing(document, place, folder, name, "file")
+            inside = path.is_relative_to(folder)
+            top = path.relative_to(folder) if inside else Path(path.name)
+            top = Path() if folder.is_relative_to(path) else top
+            for below in own_files(path) if path.is_dir() else [""]:
+                if paths.setdefault(str(top / below), path / below) != path / below:
+                    message = (
+                        f"two files would both be '{top / below}'. List their folders instead."
+                    )
+                    raise document.error(place, message)
+    return paths
+
+
+def _split(document: Document, place: Place, command: str | list[str]) -> list[str]:
+    if isinstance(command, list):
+        return command
+    try:
+        words, typed = shlex.split(command), shlex.split(command, posix=False)
+    except ValueError as error:
+        try:
+            words = typed = shlex.split(command)
+        except ValueError:
+            message = f"the command cannot be split: {error}. Close the quote, or write a list."
+            raise document.error(place, message) from error
+    if not words:
+        raise document.error(place, "the command is empty. Give it a program to run.")
+    if _SHELL_WORDS.intersection(typed) or re.match(r"\w+=", words[0]):
+        message = "the command runs without a shell. Put variables under 'env', or write"
+        raise document.error(place, f'{message} [sh, -c, "..."].')
+    return words
+
+
+def _bring(
+    word: str, position: int, folder: Path, paths: dict[str, Path], case: CaseSection
+) -> str:
+    """A script that the command names comes along unasked, so that it counts as the case."""
+    name, colons, test = word.partition("::")
+    path = Path(os.path.normpath(folder / name))
+    program = position == 0 and name.startswith(".")
+    if not (program or name.endswith((".py", ".sh"))) or not os.path.isfile(path):
+        return word
+    if name.partition("/")[0] in case.data:
+        return word
+    if os.path.isabs(name):
+        # It runs where it is, beside whatever it imports. The copy makes an edit a new case.
+        paths.setdefault(f".named/{path.name}", path)
+        return word
+    inside = str(path.relative_to(folder)) if path.is_relative_to(folder) else path.name
+    target = next((target for target, known in paths.items() if known == path), inside)
+    paths[target] = path
+    return ("./" if program else "") + target + colons + test
+
+
+def _with_metadata(document: Document, place: Place, case: Case, script: CaseFile) -> LoadedCase:
+    source = script.content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    if not (block := _PEP_723.search(source)):
+        return LoadedCase(case)
+    try:
+        metadata = tomllib.loads("\n".join(line[2:] for line in block[1].splitlines()))
+        dependencies = metadata.get("dependencies", [])
+        if not isinstance(dependencies, list):
+            raise ValueError("'dependencies' must be a list")
+        checked = tuple(check_requirement(str(line)) for line in dependencies)
+    except ValueError as error:
+        message = f"the '# /// script' block of {script.path} is not valid: {error}. Correct it."
+        raise document.error(place, message) from error
+    return LoadedCase(case, checked, str(metadata.get("requires-python", "")) or None)

@@ -1,0 +1,153 @@
+"""A matrix, checked and with its files read, before any index is asked."""
+
+import os
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from bisector.environments.source.repository import local_repository
+from bisector.errors import UsageError, did_you_mean
+from bisector.matrix.file.cases import LoadedCase, existing, load_case, read_file
+from bisector.matrix.file.document import Document, read_document
+from bisector.matrix.file.requirements import Wanted, gather
+from bisector.matrix.file.schema import Layer, MatrixFile, PlatformSection
+from bisector.matrix.file.validate import check, layers, validate
+from bisector.model import Image, Platform, Source
+from bisector.text import note_credentials
+
+FOLDER = Path("matrices")
+
+
+@dataclass(frozen=True)
+class Matrix:
+    document: Document
+    folder: Path  # its paths start here
+    spec: MatrixFile
+    last: Layer = field(default_factory=Layer)  # what flags add, after everything in the file
+
+    @cached_property
+    def cases(self) -> dict[str, LoadedCase]:
+        sections = self.spec.cases.items()
+        return {name: load_case(self.document, self.folder, name, s) for name, s in sections}
+
+    @cached_property
+    def sections(self) -> dict[str, PlatformSection]:
+        return self.spec.platforms or {"cpu": PlatformSection()}
+
+    @cached_property
+    def platforms(self) -> dict[str, Platform]:
+        return {name: self._platform(name, section) for name, section in self.sections.items()}
+
+    @cached_property
+    def wanted(self) -> dict[int, Wanted]:
+        """Each layer's requirements, by the layer's identity."""
+        placed = [*layers(self.spec), ((), self.last), *(((), s) for s in self.sections.values())]
+        for _, layer in placed:
+            for name, values in layer.env.items():
+                for value in filter(None, values):
+                    note_credentials(name, value)
+        return {
+            id(layer): gather(
+                self.document, (*place, "requirements"), self.folder, layer.requirements
+            )
+            for place, layer in reversed(placed)
+        }
+
+    def source(self, package: str) -> Source:
+        name = canonicalize_name(package)
+        for key, section in self.spec.sources.items():
+            if canonicalize_name(key) == name:
+                place = ("sources", key, "requirements")
+                tools = gather(self.document, place, self.folder, section.requirements)
+                repository = section.repository and os.path.expandvars(section.repository)
+                if repository and (path := local_repository(repository)):
+                    repository = os.path.normpath(self.folder / path.expanduser())
+                for variable, value in {**section.env, "": repository or ""}.items():
+                    note_credentials(variable, value)
+                fields = section.model_dump()
+                fields["requirements"] = tuple(tools.requirements)
+                fields |= {"repository": repository, "subdirectory": section.subdirectory or ""}
+                return Source(name, **fields)
+        return Source(name)
+
+    def select(self, kind: str, names: list[str]) -> list[str]:
+        """The named cases or platforms in the matrix's order; all of them if none is named."""
+        known = list(self.spec.cases if kind == "case" else self.sections)
+        for name in names:
+            if name not in known:
+                where = self.document.name
+                raise UsageError(f"no {kind} '{name}' in {where}. {did_you_mean(name, known)}")
+        return [name for name in known if name in names or not names]
+
+    def changed(self, **changes: Any) -> "Matrix":
+        return replace(self, spec=self.spec.model_copy(update=changes))
+
+    def _platform(self, name: str, section: PlatformSection) -> Platform:
+        place = ("platforms", name)
+
+        def path_of(key: str, noun: str) -> Path:
+            return existing(self.document, (*place, key), self.folder, getattr(section, key), noun)
+
+        image = Image(section.image) if section.image else None
+        if section.dockerfile:
+            path = path_of("dockerfile", "Dockerfile")
+            content = read_file(self.document, (*place, "dockerfile"), path, path.name).content
+            context = path_of("context", "context") if section.context else path.parent
+            for argument, value in section.build_args.items():
+                note_credentials(argument, value)
+            text = content.decode("utf-8-sig", "replace")
+            image = Image(None, text, str(context), section.build_args, str(path))
+        probe = None
+        if section.probe:
+            path = path_of("probe", "probe")
+            probe = read_file(self.document, (*place, "probe"), path, path.name)
+        return Platform(name, section.accelerator, image, section.needs_image, probe)
+
+
+def load_matrix(name: str) -> Matrix:
+    path = Path(name).expanduser()
+    if not path.exists():
+        known = [str(file) for file in _matrix_files()]
+        advice = did_you_mean(name, known) if known else "Write one with `bisector init`."
+        raise UsageError(f"there is no matrix at {name}. {advice}")
+    document = read_document(path, name)
+    matrix = Matrix(document, path.resolve().parent, validate(document))
+    # Every mistake in the file shows now, whichever cells are then chosen.
+    _ = matrix.cases, matrix.platforms, matrix.wanted
+    return matrix
+
+
+def matrix_for(case: dict[str, Any], name: str) -> Matrix:
+    """The matrix of one script or command, given on the command line."""
+    document = Document("the command line")
+    return Matrix(document, Path.cwd(), check(document, {"cases": {name: case}}))
+
+
+def _matrix_files() -> list[Path]:
+    return sorted(p for p in FOLDER.glob("**/*") if p.suffix in (".yaml", ".yml", ".json"))
+
+
+def find_case(case: str) -> str:
+    """The one matrix under `matrices/` that has this case."""
+    known: dict[str, list[str]] = {}
+    unread = []
+    for path in _matrix_files():
+        try:
+            root = read_document(path, str(path)).root.value
+        except UsageError as error:
+            unread.append(f"\nNot searched: {error}")
+            continue
+        cases = root["cases"].value if isinstance(root, dict) and "cases" in root else None
+        for name in cases if isinstance(cases, dict) else ():
+            known.setdefault(name, []).append(str(path))
+    if case not in known:
+        advice = did_you_mean(case, known) if known else "Give a script's path, or --matrix."
+        raise UsageError(
+            f"no script '{case}', and no such case in {FOLDER}/. {advice}{''.join(unread)}"
+        )
+    if len(known[case]) > 1:
+        raise UsageError(f"'{case}' is in {' and '.join(known[case])}. Choose one with --matrix.")
+    return known[case][0]

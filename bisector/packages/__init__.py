@@ -1,0 +1,1 @@
+"""Indexes, versions and locks. Nothing here runs uv or knows a backend."""

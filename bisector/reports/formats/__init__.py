@@ -1,0 +1,1 @@
+"""The view as text, HTML, Markdown, JUnit and JSON."""

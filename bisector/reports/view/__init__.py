@@ -1,0 +1,1 @@
+"""One view of a run, which every format renders."""

@@ -1,0 +1,137 @@
+"""A bisection's finding in words, fit to paste into a bug report."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisector.model import Evidence, Finding, Window
+from bisector.results.runs import Run
+from bisector.results.summary import percent
+from bisector.text import count
+
+MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Answer:
+    finding: Finding
+    run: Run
+
+    @property
+    def log(self) -> Path | None:
+        return self.run.path.absolute() / self.finding.log if self.finding.log else None
+
+    @property
+    def headline(self) -> str:
+        f = self.finding
+        case = f"{f.case}: " if f.case else ""
+        return case + self._verdict()
+
+    def _verdict(self) -> str:
+        f = self.finding
+        if f.status == "not_reproduced":
+            return "not reproduced"
+        if f.status == "always_bad":
+            return "fails at both ends, so there is no boundary to find"
+        if f.status == "range":
+            return f"narrowed to {count(len(f.suspects), 'suspect')}; untestable ones hide which"
+        if f.status != "found":
+            return f"{f.status}: the evidence names no culprit"
+        parts = []
+        if f.culprits:
+            names = [f"{c.package} {c.first_bad or 'removed'}" for c in f.culprits]
+            parts.append(f"caused by {' together with '.join(names)}")
+        elif f.first_bad:
+            parts.append(f"first bad is {self._named(f.first_bad)}")
+        if f.first_fixed:
+            parts.append(f"fixed in {self._named(f.first_fixed)}")
+        if f.commit and f.kind != "commits":
+            parts.append(f"commit {f.commit.hash[:12]}")
+        return ", ".join(parts) or "found"
+
+    def _named(self, label: str) -> str:
+        f = self.finding
+        if f.kind == "commits":
+            return f"commit {label[:12]}" if _is_hash(label) else label
+        return f"{f.subject} {label}".strip() if f.kind in ("releases", "pythons") else label
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        f = self.finding
+        seen = {c.label: c for stage in reversed(f.stages) for c in stage.candidates}
+        ends = {
+            "last good": f.last_good,
+            "first bad": f.first_bad,
+            "last bad": f.last_bad,
+            "first fixed": f.first_fixed,
+        }
+        facts = [("signature", f.signature)] if f.signature else []
+        facts += [
+            (name, _candidate(label, seen.get(label))) for name, label in ends.items() if label
+        ]
+        facts += [("suspect", _candidate(s, seen.get(s))) for s in f.suspects[:MOST_LISTED]]
+        if rest := f.suspects[MOST_LISTED:]:
+            facts.append(("suspect", f"and {len(rest):,} more, through {rest[-1]}"))
+        if f.status not in ("found", "range"):
+            tried = [c for s in f.stages for c in s.candidates if c.passes or c.failures or c.other]
+            facts += [("tried", _candidate(c.label, c)) for c in tried[:MOST_LISTED]]
+        if commit := f.commit:
+            facts += [("commit", f"{commit.hash} {commit.subject}")]
+            facts += [("author", f"{commit.author}, {commit.date[:10]}")]
+            facts += [("files", _listed(commit.files, 8))] if commit.files else []
+            facts += [("link", commit.link)] if commit.link else []
+        for c in f.culprits:
+            change = f"{c.last_good or 'not installed'} -> {c.first_bad or 'not installed'}"
+            facts.append(("culprit", f"{c.package} {change}"))
+        if [window.signature for window in f.windows] != [f.signature]:
+            facts += [("window", _window(window)) for window in f.windows]
+        if f.differences:
+            facts.append(("also differs", _listed(f.differences, MOST_LISTED)))
+        if f.held:
+            facts.append(("held", f.held))
+        return [*facts, ("evidence", self._evidence())]
+
+    def _evidence(self) -> str:
+        f = self.finding
+        text = f"{count(f.trials, 'trial')} in {count(f.environments, 'environment')}"
+        if f.reused_trials:
+            text += f" ({f.reused_trials:,} from earlier runs)"
+        if f.confidence is not None:
+            text += f"; confidence {percent(f.confidence)}"
+        if f.failure_rate:
+            text += f"; where bad, {percent(f.failure_rate)} of trials fail"
+        if f.ruled_out_rate is not None:
+            text += f"; rules out a failure rate of {percent(f.ruled_out_rate)} or more"
+        return text
+
+
+def trials_text(seen: Evidence) -> str:
+    ran = seen.passes + seen.failures
+    parts = []
+    if seen.failures:
+        parts.append(f"failed {seen.failures} of {ran}")
+    elif ran:
+        parts.append(f"passed {ran} of {ran}")
+    return "; ".join([*parts, *filter(None, [seen.other])])
+
+
+def _candidate(label: str, seen: Evidence | None) -> str:
+    if not seen:
+        return label
+    marks = ", ".join(filter(None, [seen.date and seen.date[:10], "yanked" * seen.yanked]))
+    text = f"{label} ({marks})" if marks and marks != label else label
+    return f"{text}: {trials_text(seen)}" if trials_text(seen) else text
+
+
+def _window(window: Window) -> str:
+    ends = {"last good": window.last_good, "first bad": window.first_bad}
+    ends["first fixed"] = window.first_fixed
+    known = ", ".join(f"{name} {label}" for name, label in ends.items() if label)
+    return f"{window.signature} ({known})" if known else window.signature
+
+
+def _listed(items: tuple[str, ...], most: int) -> str:
+    return ", ".join(items[:most]) + (f", and {len(items) - most} more" if items[most:] else "")
+
+
+def _is_hash(label: str) -> bool:
+    return len(label) >= 7 and not label.strip("0123456789abcdef")

@@ -1,0 +1,103 @@
+"""The distinct failures of a report: lettered, each with where and when it shows."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from string import ascii_uppercase
+
+from bisector.model import Signature, Trial
+from bisector.reports.view.entries import Entry
+from bisector.reports.view.explain import Explainer, Explanation, Point
+from bisector.results.summary import rate_text, signature_of
+from bisector.text import count
+
+
+@dataclass(frozen=True)
+class Showing:
+    """One failure in one case."""
+
+    case: str
+    cells: dict[Entry, list[Trial]]  # the trials that failed in this way
+    explanation: Explanation
+
+    @property
+    def example(self) -> tuple[Entry, Trial]:
+        entry, trials = next(iter(self.cells.items()))
+        return entry, trials[0]
+
+    @property
+    def text(self) -> str:
+        parts = [count(len(self.cells), "cell")]
+        if self.explanation.text:
+            parts.append(self.explanation.text)
+        text = ", ".join(parts)
+        if flaky := [entry for entry in self.cells if entry.summary.flaky]:
+            failed = sum(len(self.cells[entry]) for entry in flaky)
+            rate = rate_text(failed, sum(entry.summary.ran for entry in flaky))
+            text += f"; flaky in {count(len(flaky), 'cell')}: {rate}"
+        return text
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    letter: str
+    signature: Signature
+    variants: list[str] = field(default_factory=list)  # other titles of the same bug
+    showings: list[Showing] = field(default_factory=list)
+
+
+def find_failures(entries: Sequence[Entry]) -> dict[Signature, Failure]:
+    """The failure that each signature belongs to, lettered in the order of the cells."""
+    failures: dict[Signature, Failure] = {}
+    by_title: dict[str, Failure] = {}
+    alike: dict[tuple[str, str], list[Failure]] = defaultdict(list)
+    cells: dict[Failure, dict[str, dict[Entry, list[Trial]]]] = {}
+    cases: dict[str, list[Entry]] = defaultdict(list)
+    for entry in entries:
+        case = entry.cell.case.name
+        if entry.summary.ran:
+            cases[case].append(entry)
+        for trials in entry.summary.failures:
+            signature = signature_of(trials[0])
+            if not (failure := by_title.get(signature.title)):
+                near = alike[signature.kind, signature.detail]
+                # Only within a case is a like failure in a caller evidence of one bug.
+                same = (f for f in near if case in cells[f] and f.signature.matches(signature))
+                if failure := next(same, None):
+                    failure.variants.append(signature.title)
+                else:
+                    failure = Failure(_letter(len(cells)), signature)
+                    near.append(failure)
+                    cells[failure] = defaultdict(dict)
+                by_title[signature.title] = failure
+            failures[signature] = failure
+            cells[failure][case].setdefault(entry, []).extend(trials)
+
+    failing = {case for shown in cells.values() for case in shown}
+    explainers = {case: _explainer(cases[case]) for case in failing}
+    index = {entry: at for case in failing for at, entry in enumerate(cases[case])}
+    for failure, shown in cells.items():
+        for case, found in shown.items():
+            failed = {index[entry]: len(trials) for entry, trials in found.items()}
+            failure.showings.append(Showing(case, found, explainers[case].explain(failed)))
+    return failures
+
+
+def _explainer(entries: list[Entry]) -> Explainer:
+    trials = [entry.summary.trial for entry in entries if entry.summary.trial]
+    hardware = {"gpu": [t.gpu for t in trials], "driver": [t.driver for t in trials]}
+    # One GPU beside the CPU says nothing that the platform does not.
+    varied = {axis: values for axis, values in hardware.items() if len({*values} - {None}) > 1}
+    points = []
+    for index, entry in enumerate(entries):
+        axes = entry.axes | {axis: values[index] or "none" for axis, values in varied.items()}
+        if entry.cell.python == "auto" and entry.python:
+            axes["python"] = ".".join(entry.python.split(".")[:2])
+        points.append(Point(axes, entry.summary.passed, entry.summary.ran))
+    packages = {name for entry in entries for name in entry.cell.packages}
+    return Explainer(points, {*packages, "python", "driver"})
+
+
+def _letter(index: int) -> str:
+    rest, last = divmod(index, len(ascii_uppercase))
+    return (_letter(rest - 1) if rest else "") + ascii_uppercase[last]

@@ -1,0 +1,1 @@
+"""The stored format: writing it, reading it, and comparing two runs."""

@@ -1,0 +1,140 @@
+"""What changed between a baseline's cells and a run's, and which changes are news."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from packaging.version import Version
+
+from bisector.model import Cell, Outcome, Trial
+from bisector.packages.versions import as_version
+from bisector.results.runs import StoredCell
+from bisector.results.summary import Summary, signature_of, summarize
+
+SIGNIFICANCE = 0.05
+
+
+class Kind(StrEnum):
+    NEW_FAILURE = "new failure"
+    CHANGED_SIGNATURE = "changed signature"
+    NEWLY_FLAKY = "newly flaky"
+    LOST_COVERAGE = "lost coverage"
+    FIX = "fix"
+    ADDED_COVERAGE = "added coverage"
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Kind
+    cell: int  # an index into the cells that were compared
+    baseline: StoredCell | None  # the same cell, or its nearest older release
+    is_news: bool = False
+    trial: Trial | None = None  # one that shows the change
+
+
+def compare(cells: Sequence[StoredCell], baseline_cells: Sequence[StoredCell]) -> list[Change]:
+    """The changes, in the order of `cells`. A bisection's candidates are left out."""
+    earlier = [stored for stored in baseline_cells if not stored.searched]
+    if not earlier:
+        return []
+    baseline = _Baseline(earlier, cells)
+    changes = []
+    for index, stored in enumerate(cells):
+        now = summarize(stored.trials)
+        if stored.searched or now.trial is None:
+            continue
+        match = baseline.match(stored.cell, now)
+        if verdict := _judge(now, summarize(match.trials if match else ())):
+            kind, is_news, trial = verdict
+            changes.append(Change(kind, index, match, is_news, trial))
+    return changes
+
+
+def _judge(now: Summary, before: Summary) -> tuple[Kind, bool, Trial | None] | None:
+    if not now.ran:
+        return (Kind.LOST_COVERAGE, False, now.trial) if before.ran else None
+    if not before.ran:
+        return Kind.ADDED_COVERAGE, False, now.trial
+    known = [signature_of(trial) for same in before.failures for trial in same]
+    unknown = [
+        same
+        for same in now.failures
+        if not any(signature_of(same[0]).matches(signature) for signature in known)
+    ]
+    if unknown:
+        failed = sum(map(len, unknown))
+        is_news = failed == now.ran or fisher(failed, now.ran, 0, before.ran) < SIGNIFICANCE
+        if before.failures:
+            return Kind.CHANGED_SIGNATURE, is_news, unknown[0][0]
+        return Kind.NEWLY_FLAKY if now.passed else Kind.NEW_FAILURE, is_news, unknown[0][0]
+    if now.flaky and not before.passed:
+        return Kind.NEWLY_FLAKY, False, now.trial
+    # A flaky cell passes by luck, so its fix takes evidence.
+    if not now.failures and before.failures:
+        luck = fisher(before.failed, before.ran, 0, now.ran)
+        if not before.flaky or luck < SIGNIFICANCE:
+            return Kind.FIX, False, now.trial
+    return None
+
+
+def fisher(failed: int, ran: int, other_failed: int, other_ran: int) -> float:
+    """Fisher's one-sided test: the chance of this many failures if both had one failure rate."""
+    failures = failed + other_failed
+    ways = sum(
+        math.comb(ran, here) * math.comb(other_ran, failures - here)
+        for here in range(failed, min(ran, failures) + 1)
+    )
+    return ways / math.comb(ran + other_ran, failures)
+
+
+_Releases = tuple[Version | str, ...]
+
+
+class _Baseline:
+    """The baseline's cells, in families whose members differ only in their releases."""
+
+    def __init__(self, earlier: Sequence[StoredCell], cells: Sequence[StoredCell]) -> None:
+        # A variable may be an axis in one run and fixed in the other.
+        self._variables: dict[str, set[str]] = defaultdict(set)
+        for stored in (*earlier, *cells):
+            self._variables[stored.cell.case.name].update(stored.cell.env_axes)
+        self._families: dict[object, dict[_Releases, StoredCell]] = defaultdict(dict)
+        for stored in earlier:
+            self._families[self._family(stored.cell)][_releases(stored.cell)] = stored
+
+    def match(self, cell: Cell, now: Summary) -> StoredCell | None:
+        family = self._families.get(self._family(cell), {})
+        releases = _releases(cell)
+        if same := family.get(releases):
+            # A release's wheels may come a night after it, and its failure is still news then.
+            if not now.failures or summarize(same.trials).outcome is not Outcome.BROKEN:
+                return same
+            family = {key: stored for key, stored in family.items() if summarize(stored.trials).ran}
+        seen = [set(axis) for axis in zip(*family, strict=True)]
+        older = [
+            other
+            for other in family
+            if all(
+                theirs == ours or (ours not in known and _is_older(theirs, ours))
+                for theirs, ours, known in zip(other, releases, seen, strict=True)
+            )
+        ]
+        for other in sorted(older, reverse=True):
+            if not now.ran or summarize(family[other].trials).ran:
+                return family[other]
+        return same
+
+    def _family(self, cell: Cell) -> object:
+        variables = [(name, cell.env.get(name)) for name in self._variables[cell.case.name]]
+        return cell.case.name, cell.platform.name, *sorted(cell.packages), *variables
+
+
+def _releases(cell: Cell) -> _Releases:
+    texts = [*(version for _, version in sorted(cell.packages.items())), cell.python]
+    return tuple(as_version(text) or text for text in texts)
+
+
+def _is_older(one: Version | str, other: Version | str) -> bool:
+    return isinstance(one, Version) and isinstance(other, Version) and one < other

@@ -1,0 +1,37 @@
+"""Trials that earlier runs took, for a bisection to use again."""
+
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+from bisector.errors import UsageError
+from bisector.model import Case, Result, Trial
+from bisector.results.runs import Run, list_runs, read_info, read_run
+
+
+class Samples:
+    def __init__(self, case: Case, own: Path) -> None:
+        self._stored: dict[str, dict[str, tuple[Run, Trial]]] = defaultdict(dict)
+        for path in list_runs(own.parent):
+            with suppress(UsageError):  # a damaged run only costs its trials
+                if path != own and case.identity in read_info(path).cases:
+                    run = read_run(path)
+                    for trial in (trial for stored in run.cells for trial in stored.trials):
+                        if trial.sample and trial.outcome.ran:
+                            # By id, since a run also keeps the trials that it reused.
+                            self._stored[trial.sample][trial.id] = run, trial
+
+    def __bool__(self) -> bool:
+        return bool(self._stored)
+
+    def take(self, sample: str) -> list[Result]:
+        """Each is given out once."""
+        return [
+            Result(
+                trial,
+                run.read_log(trial.log),
+                environment=run.environments.get(trial.environment or ""),
+                machine=run.machines.get(trial.machine or ""),
+            )
+            for run, trial in self._stored.pop(sample, {}).values()
+        ]

@@ -1,0 +1,83 @@
+"""From a supervisor's raw facts to an outcome. Pure, so that recorded facts can test it."""
+
+import os
+import re
+from dataclasses import replace
+
+from bisector.backends.base import Facts, text
+from bisector.model import Case, Outcome, Signature, Trial
+from bisector.text import one_line, printable, size_text
+from bisector.trials.diagnosis import crashes, hangs
+from bisector.trials.diagnosis.signatures import Code
+
+OUT_OF_MEMORY = Signature("out of memory", "out of memory")
+_MOST_WARNINGS = 10
+_STACK_CHARACTERS = 200_000
+# What CUDA, HIP and their libraries say when a wheel and a card cannot work together.
+_UNUSABLE_GPU = re.compile(
+    r"no kernel image is available|hipErrorNoBinaryForGpu|invalid device function"
+    r"|not compiled with CUDA|driver version is insufficient|driver on your system is too old"
+    r"|no (?:CUDA|ROCm)-capable device|No (?:CUDA|HIP) GPUs are available|Found no NVIDIA driver",
+    re.IGNORECASE,
+)
+
+
+def classify(blank: Trial, case: Case, facts: Facts, log: str) -> Trial:
+    trial = replace(blank, seconds=facts["seconds"], longest_silence=facts["silence"])
+    if facts["start_error"]:
+        reason = f"cannot run '{case.command[0]}': {text(facts['start_error'])}"
+        advice = "Add what provides it to the requirements"
+        return replace(trial, outcome=Outcome.BROKEN, reason=one_line(f"{reason}. {advice}"))
+    if facts["limit"] == "starved":
+        reason = "the machine was too busy to tell a hang from a slow trial"
+        return replace(trial, outcome=Outcome.SKIPPED, reason=reason)
+    code = Code(facts["stdlib"], facts["folder"], {file.path: file.content for file in case.files})
+    failures = crashes.recorded_failures(facts["records"], code)
+    stack = hangs.describe_processes(facts["processes"])
+    status = None if facts["status"] is None else os.waitstatus_to_exitcode(facts["status"])
+    over = case.memory and (facts["limit"] == "memory" or facts["peak"] > case.memory)
+    if over or (status == -9 and facts.get("oom_killed")):
+        limit = f"the limit of {size_text(case.memory)}" if case.memory else "the machine's memory"
+        trial = replace(trial, outcome=Outcome.CRASH, signature=OUT_OF_MEMORY, out_of_memory=True)
+        trial = replace(trial, reason=f"out of memory: it went past {limit}")
+    elif status is None or facts["unkillable"]:
+        signature = hangs.sign_hang(facts["processes"], code)
+        trial = replace(
+            trial, outcome=Outcome.HANG, signature=signature, reason=_limit(case, facts)
+        )
+        stack += "".join(f"\nEarlier, in process {f.pid}:\n{f.stack}" for f in failures[:5])
+    elif status:
+        cause = crashes.find_cause(facts["pid"], status, failures, log, code)
+        trial = replace(trial, outcome=Outcome.CRASH, signature=cause.signature)
+        trial = replace(trial, signal=cause.signal, exception=cause.exception)
+        trial, stack = replace(trial, exit_code=cause.exit_code), cause.stack
+        failures = []
+    warnings = list(crashes.side_failures(failures, log, code))
+    warnings += [f"the artifact {name} is too large to keep" for name in facts["large_artifacts"]]
+    return replace(
+        trial,
+        stack=printable(stack[:_STACK_CHARACTERS]).strip() or None,
+        warnings=tuple(dict.fromkeys(map(one_line, warnings)))[:_MOST_WARNINGS],
+    )
+
+
+def _limit(case: Case, facts: Facts) -> str:
+    if facts["unkillable"]:
+        return "SIGKILL did not end it, as happens when a driver is stuck"
+    if facts["limit"] == "idle":
+        return f"no output for {case.idle_timeout:.3g} s"
+    return f"still running after {case.timeout:.4g} s"
+
+
+def on_gpu(trial: Trial, facts: Facts, probed: bool) -> Trial:
+    """A trial on a GPU platform counts only if it really ran on the GPU."""
+    reason = None
+    if trial.outcome is Outcome.PASS and not facts["used_device"]:
+        reason = "the case passed without using the GPU, which says nothing about it"
+    elif trial.outcome is Outcome.CRASH and not probed and trial.signature:
+        unusable = _UNUSABLE_GPU.search(trial.signature.title)
+        reason = unusable and f"this build cannot use the GPU: {trial.signature.title}"
+    if reason:
+        causes = {"signature": None, "signal": None, "exception": None, "exit_code": None}
+        return replace(trial, outcome=Outcome.SKIPPED, reason=reason, **causes)  # type: ignore[arg-type]
+    return trial

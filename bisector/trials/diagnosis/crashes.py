@@ -1,0 +1,166 @@
+"""Finding the cause of an abnormal end, behind whatever launcher reported it."""
+
+import ast
+import re
+import signal
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bisector.model import Signature
+from bisector.trials.diagnosis.frames import (
+    Frame,
+    dumped_threads,
+    fatal_signal,
+    format_frames,
+    last_traceback,
+)
+from bisector.trials.diagnosis.signatures import Code, scrub, sign
+
+# An exception that only says that another process failed.
+_RELAY_TYPE = re.compile(r"Child|Process(?!Lookup)|Worker|BrokenPool|Subprocess")
+_RELAY_TEXT = re.compile(
+    r"exit ?code|returncode|killed by signal|exited unexpectedly|exit status", re.IGNORECASE
+)
+_UNITTEST = re.compile(r"(?ms)^={70}\n(?:FAIL|ERROR): (\S+) \(.*?\)\n(.*?)(?=^={70}$|^-{70}\nRan )")
+_THREAD = re.compile(r"(?m)^Exception in thread .*\n(Traceback .*\n(?:\s.*\n)*.*)")
+
+
+@dataclass(frozen=True)
+class Failure:
+    """How one process failed."""
+
+    pid: int
+    signature: Signature
+    stack: str
+    signal: str | None = None
+    exception: str | None = None
+    exit_code: int | None = None
+    kind: str = "exception"  # or "signal", "exit", "test"
+    time: float = 0.0
+    relays: bool = False
+
+
+def signal_name(number: int) -> str:
+    with suppress(ValueError):
+        return signal.Signals(number).name
+    return f"signal {number}"
+
+
+def recorded_failures(records: list[tuple[str, bytes]], code: Code) -> list[Failure]:
+    """What the hook saw in every process, earliest first."""
+    failures: list[Failure] = []
+    for name, content in records:
+        pid, _, kind = name.partition(".")
+        text = content.decode("utf-8", "replace")
+        if kind == "dump" and (fatal := fatal_signal(text)):
+            text = text[text.index("Fatal Python error") :].partition("\nExtension modules")[0]
+            current = [thread.frames for thread in dumped_threads(text) if thread.current]
+            signature = sign(fatal, current[0] if current else (), code)
+            # A dump has no clock, but its file was written after the one before it.
+            time = failures[-1].time if failures else 0.0
+            failures.append(Failure(int(pid), signature, text, fatal, kind="signal", time=time))
+        elif kind == "events":
+            for line in text.splitlines():
+                with suppress(ValueError, SyntaxError):  # a process died as it wrote
+                    failures.append(_from_event(int(pid), ast.literal_eval(line), code))
+    return sorted(failures, key=lambda failure: failure.time)
+
+
+def _from_event(pid: int, event: dict[str, Any], code: Code) -> Failure:
+    if "type" not in event or event["type"] == "SystemExit":
+        frames = [Frame(*place) for place in event.get("exit_frames", ())]
+        signature = sign("exit", frames, code, scrub(event.get("text", "")))
+        stack = f"Exit called from (most recent call last):\n{format_frames(frames)}"
+        return Failure(pid, signature, stack, kind="exit", time=event["time"])
+    kind, message = event["type"], event["message"]
+    frames = [Frame(*place) for place in event["frames"]]
+    stack = f"Traceback (most recent call last):\n{format_frames(frames)}{kind}: {message}\n"
+    relays = bool(_RELAY_TYPE.search(kind) or _RELAY_TEXT.search(message + event["source"]))
+    # A worker's exception arrives as text, inside the one that the parent raises.
+    remote = event["cause"] if "RemoteTraceback" in event["cause_type"] else ""
+    if inner := last_traceback(remote or message):
+        stack += remote
+        frames, message = inner[0] or frames, inner[2]
+        kind, relays = inner[1] if relays else kind, False
+    elif kind.endswith("ExceptionGroup"):
+        message = f"{event['cause_type']}: {event['cause']}"
+    detail = scrub(message) or scrub(event["source"])
+    if test := event.get("test"):
+        detail = f"{detail} [{scrub(test)}]".strip()
+    signature = sign(kind, frames, code, detail)
+    return Failure(pid, signature, stack, None, kind, None, event["kind"], event["time"], relays)
+
+
+def find_cause(pid: int, status: int, failures: list[Failure], log: str, code: Code) -> Failure:
+    """Why the case ended. `status` is negative for a signal."""
+    own = [failure for failure in failures if failure.pid == pid]
+    others = [failure for failure in failures if failure.pid != pid]
+    if status < 0:
+        name = signal_name(-status)
+        dumped = (failure for failure in own if failure.signal == name)
+        return next(dumped, Failure(pid, Signature(name, name), "", name, kind="signal"))
+    raised = next((f for f in reversed(own) if f.kind == "exception"), None)
+    if raised and not raised.relays:
+        return raised
+    if test := next((f for f in failures if f.kind == "test"), None):
+        return _behind(test, failures) if test.relays else test
+    if raised:
+        return _behind(raised, failures)
+    if unittest := _failed_unittest(pid, log, code):
+        return unittest
+    if relayed := next((f for f in others if f.kind != "exit" and _explains(f, status)), None):
+        return relayed
+    exited = next((f for f in reversed(own) if f.kind == "exit"), None)
+    return _exit(exited or Failure(pid, Signature("", "exit"), ""), status)
+
+
+def _behind(relay: Failure, failures: list[Failure]) -> Failure:
+    earlier = [f for f in failures if f.pid != relay.pid and not f.relays]
+    first = next((f for f in earlier if f.kind != "exit"), None)
+    if not first and earlier:
+        # A worker that only exited: the launcher's exception stands, at the worker's place.
+        place = earlier[0].signature
+        title = place.title.replace("exit", f"{relay.exception} after exit", 1)
+        first = replace(relay, signature=replace(place, title=title), stack=earlier[0].stack)
+    return replace(first, stack=f"{first.stack}\nThen:\n{relay.stack}") if first else relay
+
+
+def _explains(failure: Failure, status: int) -> bool:
+    """Whether a shell or a wrapper would pass this failure on as that exit code."""
+    number = signal.Signals[failure.signal].value if failure.signal else None
+    return status == 1 or (number is not None and status in (128 + number, 256 - number))
+
+
+def _exit(failure: Failure, status: int) -> Failure:
+    """An exit code, with where it was called for or the exception that was being handled."""
+    kind, known = f"exit code {status}", failure.signature
+    if failure.exception:
+        known = replace(known, detail=f"{failure.exception}: {known.detail}")
+    elif re.fullmatch(r"(?:sys\.)?exit\(.*|importing .*", known.detail):
+        known = replace(known, place="", detail="")
+    title = kind + (known.place and f" in {known.place}") + (known.detail and f": {known.detail}")
+    signature = replace(known, title=title, kind=kind)
+    return replace(failure, signature=signature, exception=None, exit_code=status)
+
+
+def _failed_unittest(pid: int, log: str, code: Code) -> Failure | None:
+    found = _UNITTEST.search(log) if "\nFAILED (" in log else None
+    if not found or not (traceback := last_traceback(found[2])):
+        return None
+    frames, kind, message = traceback
+    signature = sign(kind, frames, code, f"{scrub(message)} [{found[1]}]".strip())
+    return Failure(pid, signature, found[2].lstrip("-\n"), exception=kind, kind="test")
+
+
+def side_failures(failures: list[Failure], log: str, code: Code) -> Iterator[str]:
+    """What failed without deciding the outcome."""
+    for failure in failures:
+        if failure.kind in ("signal", "exception"):
+            yield f"child {failure.signature.title}"
+    for text in _THREAD.findall(log)[:20]:
+        if traceback := last_traceback(text):
+            frames, kind, message = traceback
+            place = "".join(f" {frame.function}" for frame in code.own(frames)[-1:])
+            yield f"{kind} in thread{place}: {scrub(message)}"

@@ -1,0 +1,86 @@
+"""Titles that are the same for one bug across versions and paths, and differ between bugs."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from bisector.model import Signature
+from bisector.text import one_line, redact
+from bisector.trials.diagnosis.frames import Frame
+
+MODULE = "<module>"
+# They come and go between Python versions, and belong to the function around them.
+_INLINED = {"<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"}
+_SCRUBS = [
+    (r"\[\d\d:\d\d:\d\d\] |\[rank\d+\]: ?", ""),
+    (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-f]*\d)[0-9a-f]{12,}\b", "ID"),
+    (r"\b0[xX][0-9a-fA-F]+\b", "ADDR"),
+    (r"(?<![\w:/])(?:~|\.{1,2})?(?:/[^\s/'\"():,\[\]<>]+)+/([^\s/'\"():,\[\]<>]+)", r"\1"),
+    (r"\b(?:tmp|pymp-|torch_|pytest-|psm_)(?=[a-z_]*\d)[a-z0-9_]{6,}|\btmp[a-z_]{8}\b", "TMP"),
+    (r"\.cpython-[\w-]+\.so", ".so"),
+    # Python 3.10 began to name the class in these messages, and later added suggestions.
+    (r"^(?:[\w<>]+\.)+(\w+\(\)) (?=got|takes|missing)", r"\1 "),
+    (r"\.? Did you mean:? '\w+'\?", ""),
+    (
+        r"(?<![\w.])[-+]?\d+(?:\.\d*)*(?:e[-+]?\d+)?(?:(?:a|b|rc|post|dev)\d+|\+\w+|\.(?=[pd]))*",
+        "N",
+    ),
+    (r"N(?:[\[\]()]*,? +[\[(]*N\b)+", "N"),
+]
+_PATTERNS = [(re.compile(pattern), replacement) for pattern, replacement in _SCRUBS]
+
+
+def scrub(message: str) -> str:
+    """A message's first line, without what changes from one run or release to the next."""
+    lines = [line.strip() for line in redact(message[:4000]).splitlines() if line.strip()]
+    # A first line that ends in a colon only introduces the next.
+    line = " ".join(lines[: 2 if lines and lines[0].endswith(":") else 1])[:1000]
+    for pattern, replacement in _PATTERNS:
+        line = pattern.sub(replacement, line)
+    return one_line(line, 160)
+
+
+@dataclass(frozen=True)
+class Code:
+    """Whose code a frame is in."""
+
+    stdlib: str
+    folder: str  # the trial's
+    files: Mapping[str, bytes] = field(default_factory=dict)
+
+    def is_plumbing(self, frame: Frame) -> bool:
+        if frame.file.startswith("<frozen ") or "/_bisector/" in frame.file:
+            return True
+        return frame.file.startswith(f"{self.stdlib}/") and "-packages/" not in frame.file
+
+    def is_case(self, frame: Frame) -> bool:
+        return self._relative(frame) in self.files or frame.file == "<string>"
+
+    def own(self, frames: Sequence[Frame]) -> list[Frame]:
+        """Without the standard library, where every bug ends up alike."""
+        return [f for f in frames if not self.is_plumbing(f) and f.function not in _INLINED]
+
+    def statement(self, frame: Frame) -> str:
+        """A line of the case, which unlike a library's is the same in every release."""
+        lines = self.files.get(self._relative(frame), b"").splitlines()
+        line = lines[frame.line - 1] if 0 < frame.line <= len(lines) else b""
+        return line.decode("utf-8", "replace").partition("  #")[0].strip()
+
+    def _relative(self, frame: Frame) -> str:
+        return frame.file.removeprefix(f"{self.folder}/").removeprefix("./")
+
+
+def sign(kind: str, frames: Sequence[Frame], code: Code, detail: str = "") -> Signature:
+    own = code.own(frames)
+    place = own[-1].function if own else ""
+    if place == MODULE and not detail:
+        # Any two crashes in a script's top level, or in two imports, would otherwise be one.
+        last = own[-1]
+        module = last.file.removesuffix("/__init__.py").rpartition("/")[2]
+        detail = scrub(code.statement(last)) if code.is_case(last) else f"importing {module}"
+    title = kind + (f" in {place}" if place else "") + (f": {detail}" if detail else "")
+    return Signature(one_line(title, 300), kind, place, detail, path_of(own))
+
+
+def path_of(frames: Sequence[Frame]) -> tuple[str, ...]:
+    return tuple(frame.function for frame in frames[-8:])

@@ -1,0 +1,249 @@
+"""Running trials on this machine, locally or in its Docker engine."""
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from bisector.backends.accelerators import Device
+from bisector.backends.base import Facts, text
+from bisector.backends.choice import Backends
+from bisector.environments.builder import Builder, Ready
+from bisector.environments.tracer import tracer_command
+from bisector.errors import Broken, CannotRun, NotYet, Skipped, disk_full, retrying
+from bisector.model import Case, Cell, Outcome, Result, Trial
+from bisector.packages.index import Listings
+from bisector.paths import content_stamp
+from bisector.progress import Listener
+from bisector.results.store import now
+from bisector.text import digest, one_line
+from bisector.trials.diagnosis.classify import classify, on_gpu
+from bisector.trials.executor import Cut, Options, Prepared
+from bisector.trials.machine import cores, this_machine
+from bisector.trials.request import make_request, passed_on
+from bisector.trials.slots import Floor, Gpus, Ports
+
+# Time lost to other work is added to a limit, up to this many times the limit.
+_PATIENCE, _PATIENCE_ALONE = 4, 12
+# That correction misses caches and memory bandwidth, so it is trusted only while it is small.
+_STARVED_SHARE = 0.15
+# A first kernel may be compiled on the spot.
+_PROBE_SECONDS = 600.0
+_FULL_BYTES = 16 * 2**20
+
+
+class _Discarded(Exception):
+    """Another trial spoiled the environment while this one waited for its turn."""
+
+
+def not_run(error: CannotRun, backend: str | None = None) -> Result:
+    outcome = Outcome.BROKEN if isinstance(error, Broken) else Outcome.SKIPPED
+    trial = Trial(os.urandom(8).hex(), outcome, now(), reason=error.reason, backend=backend)
+    return Result(trial, error.log or f"{error.reason}\n")
+
+
+class Lab:
+    def __init__(self, options: Options, listings: Listings, listener: Listener) -> None:
+        self.width = options.jobs or cores()
+        self.looks_ahead = options.disk_budget is None
+        self.gpus = Gpus(options.devices)
+        self._options = options
+        self._listings = listings
+        self._listener = listener
+        self._backends = Backends(options.backend, options.pull, listener, not options.dry_run)
+        self._floor = Floor()
+        self._ports = Ports()
+        self._builders: dict[object, Builder] = {}
+        self._tracers: dict[Builder, list[str]] = {}
+        self._probes: dict[object, str | Skipped] = {}
+        self._stamps: dict[str, str] = {}
+        self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
+
+    def obstacle(self, cell: Cell) -> str | None:
+        try:
+            self._check_hardware(cell)
+            if cell.platform.needs_image:
+                with suppress(NotYet):
+                    self._backends.choose(cell.platform)
+        except Skipped as error:
+            return error.reason
+        return None
+
+    def announce(self, cells: Iterable[Cell]) -> None:
+        for cell in {(id(cell.platform), cell.case.gpus): cell for cell in cells}.values():
+            with suppress(Skipped):
+                self.builder(cell)
+
+    def builder(self, cell: Cell) -> Builder:
+        self._check_hardware(cell)
+        backend = self._backends.choose(cell.platform)
+        with self._locks[backend]:
+            if backend not in self._builders:
+                budget = self._options.disk_budget
+                self._builders[backend] = Builder(backend, self._listings, self._listener, budget)
+            return self._builders[backend]
+
+    def is_built(self, cell: Cell) -> bool:
+        with suppress(Skipped, NotYet):
+            return self.builder(cell).is_built(cell.recipe)
+        return False
+
+    def resolve(self, cell: Cell) -> tuple[str, ...]:
+        return self.builder(cell).resolve(cell.recipe).lines
+
+    def prepare(self, cell: Cell) -> Prepared:
+        with self.builder(cell).prepare(cell.recipe) as ready:
+            return Prepared(ready.environment, self._sample(cell, ready))
+
+    def run(self, cell: Cell, cut: Cut | None = None) -> Result:
+        builder = None
+        try:
+            builder = self.builder(cell)
+            alone = self._ports.needs_alone(cell.case)
+            while True:
+                with suppress(_Discarded):
+                    result, doubtful = self._attempt(cell, builder, cut, alone)
+                    if alone or not doubtful:
+                        return result
+                    alone = True
+        except CannotRun as error:
+            return not_run(error, builder.backend.name if builder else None)
+
+    def kind(self, cell: Cell) -> str:
+        """What two machines must have in common for their trials to be compared."""
+        machine, backend = this_machine(), self.builder(cell).backend.name
+        cards = [f"{name}, driver {driver}" for name, driver in self._cards(cell)]
+        return "; ".join([machine.cpu, machine.system, *cards, f"the {backend} backend"])
+
+    def close(self) -> None:
+        self._backends.close()
+        for builder in self._builders.values():
+            builder.lasting.close()
+
+    def _check_hardware(self, cell: Cell) -> None:
+        if cell.platform.accelerator:
+            self.gpus.usable(cell.platform.accelerator, cell.case.gpus)
+
+    def _attempt(
+        self, cell: Cell, builder: Builder, cut: Cut | None, alone: bool
+    ) -> tuple[Result, bool]:
+        """A result, and whether other work may have caused it."""
+        case, accelerator = cell.case, cell.platform.accelerator
+        with (
+            builder.prepare(cell.recipe) as ready,
+            self.gpus.take(accelerator, case.gpus, case.share_gpu) as devices,
+        ):
+            runtime = self._probe(cell, builder, ready, devices)
+            limited = (
+                replace(case, timeout=cut.timeout, idle_timeout=cut.idle_timeout) if cut else case
+            )
+            with self._floor.turn(alone) as turn:
+                if builder.is_discarded(ready):
+                    raise _Discarded
+                clashes = self._ports.clashes
+                result, facts = self._supervise(
+                    replace(cell, case=limited), builder, ready, devices, alone, hurried=bool(cut)
+                )
+                if turn.shared and builder.backend.name == "local":
+                    self._ports.notice(case, result.log)
+                spoiled = facts.get("fingerprint", ready.fingerprint) != ready.fingerprint
+                if spoiled:
+                    builder.discard(ready)
+            trial = replace(result.trial, sample=self._sample(cell, ready), runtime=runtime)
+        if devices:
+            trial = on_gpu(trial, facts, probed=runtime is not None)
+        if cut and trial.outcome is Outcome.HANG and not facts["unkillable"]:
+            idle = facts["limit"] == "idle"
+            early = cut.idle_timeout != case.idle_timeout if idle else cut.timeout < case.timeout
+            trial = replace(trial, cut_short=early)
+        timed_out = trial.outcome is Outcome.HANG and not trial.cut_short
+        starved = timed_out and facts["lost"] > _STARVED_SHARE * facts["seconds"]
+        clashed = trial.outcome.failed and self._ports.clashes != clashes
+        crowded = turn.shared and (starved or clashed or (trial.out_of_memory and not case.memory))
+        return replace(result, trial=trial), spoiled or crowded or facts["limit"] == "starved"
+
+    def _supervise(
+        self,
+        cell: Cell,
+        builder: Builder,
+        ready: Ready,
+        devices: Sequence[Device],
+        alone: bool,
+        hurried: bool = False,
+    ) -> tuple[Result, Facts]:
+        with self._locks[builder]:
+            if builder not in self._tracers:
+                self._tracers[builder] = tracer_command(builder)
+        machine = this_machine()
+        blank = Trial(
+            os.urandom(8).hex(),
+            Outcome.PASS,
+            now(),
+            environment=ready.environment.key,
+            machine=machine.id,
+            backend=builder.backend.name,
+            gpu=", ".join(dict.fromkeys(device.name for device in devices)) or None,
+            driver=devices[0].driver if devices else None,
+        )
+        with ExitStack() as leases:
+            request, limits = make_request(cell, builder, ready, devices, leases)
+            request["tracer"] = self._tracers[builder]
+            request["hurried"] = hurried
+            request["patience"] = _PATIENCE_ALONE if alone else _PATIENCE
+            command = ready.call("server" if builder.backend.name == "local" else "main")
+            facts = retrying(lambda: builder.backend.supervise(command, request, limits))
+        log = text(facts["log"])
+        if facts.get("free_bytes", _FULL_BYTES) < _FULL_BYTES and "No space left" in log:
+            raise disk_full(request["temp"])
+        if facts["unkillable"]:
+            self.gpus.retire(devices)
+        trial = classify(blank, cell.case, facts, log)
+        if trial.outcome is not Outcome.PASS and not (trial.exception and trial.exception in log):
+            told = [trial.signature.title if trial.signature else None, trial.reason]
+            log += f"\n[bisector: {'; '.join(filter(None, told))}]\n{trial.stack or ''}\n"
+        return Result(trial, log, facts["artifacts"], ready.environment, machine), facts
+
+    def _probe(
+        self, cell: Cell, builder: Builder, ready: Ready, devices: Sequence[Device]
+    ) -> str | None:
+        """Show, once for each environment and device, that a kernel runs. Gives its last line."""
+        script, said = cell.platform.probe, None
+        for device in devices if script else ():
+            assert script
+            key = ready.environment.key, device, script, digest(cell.env, passed_on(cell))
+            with self._locks[key]:
+                if key not in self._probes:
+                    command = ("python", script.path)
+                    case = Case("probe", command, (script,), timeout=_PROBE_SECONDS)
+                    probing = replace(cell, case=replace(case, pass_env=cell.case.pass_env))
+                    result, _ = self._supervise(probing, builder, ready, [device], alone=True)
+                    self._probes[key] = _probe_verdict(result, device)
+            if isinstance(verdict := self._probes[key], Skipped):
+                raise verdict
+            said = verdict
+        return said
+
+    def _cards(self, cell: Cell) -> list[tuple[str, str]]:
+        accelerator = cell.platform.accelerator
+        cards = self.gpus.survey(accelerator).devices if accelerator else ()
+        return sorted({(card.name, card.driver) for card in cards})
+
+    def _sample(self, cell: Cell, ready: Ready) -> str:
+        for path in cell.case.data.values():
+            if path not in self._stamps:
+                self._stamps[path] = content_stamp(Path(path))
+        data = [self._stamps[path] for path in cell.case.data.values()]
+        hardware = this_machine().id, self._cards(cell)
+        variables = sorted(cell.env.items()), sorted(passed_on(cell).items())
+        return digest(ready.environment.key, cell.case.identity, data, variables, hardware)
+
+
+def _probe_verdict(result: Result, device: Device) -> str | Skipped:
+    trial = result.trial
+    if trial.outcome is Outcome.PASS:
+        return one_line(result.log.strip().rpartition("\n")[2])
+    cause = trial.signature.title if trial.signature else trial.reason
+    return Skipped(f"the platform's probe fails on the {device.name}: {cause}", result.log)

@@ -1,0 +1,98 @@
+"""Running a matrix's cells."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+from bisector.errors import CannotRun
+from bisector.matrix.expand import by_environment
+from bisector.model import Cell
+from bisector.progress import Listener
+from bisector.results.compare import Change, compare
+from bisector.results.runs import Run, StoredCell
+from bisector.results.store import RunWriter
+from bisector.trials.executor import Executor
+from bisector.trials.threads import Background, run_all
+
+# A failure that showed by chance is unlikely to show this many times more in a row.
+_CONFIRMATIONS = 4
+_MOST_AHEAD = 8
+
+
+def run_cells(
+    cells: Sequence[Cell],
+    repeat: int | None,
+    executor: Executor,
+    writer: RunWriter,
+    listener: Listener,
+) -> None:
+    numbers = writer.add_cells(cells)
+    executor.announce(cells)
+    listener.expect(sum(repeat or cell.case.repeat for cell in cells))
+    groups = by_environment(cells)
+    # A build mostly waits for the index, so several at once keep the trials fed.
+    depth = min(2 * executor.width - 1, _MOST_AHEAD)
+    ahead = Background(depth)
+    later = (cells[group[0]] for group in groups[1:] if executor.looks_ahead)
+
+    def prepare(cell: Cell) -> None:
+        with suppress(CannotRun):
+            executor.prepare(cell)
+
+    def jobs() -> Iterator[Callable[[], None]]:
+        for position, group in enumerate(groups):
+            for cell in islice(later, 1 if position else depth):
+                ahead.submit(prepare, cell)
+            for index in group:
+                stored = writer.cells[numbers[index]]
+                job = _Repeated(stored, numbers[index], executor, writer, listener)
+                yield from [job.take] * (repeat or stored.cell.case.repeat)
+
+    run_all(jobs(), executor.width)
+
+
+def confirm_news(
+    baseline: Run, executor: Executor, writer: RunWriter, listener: Listener
+) -> list[Change]:
+    """Run suspected news again, so that a flake raises no alarm. Gives the changes that stand."""
+    suspects = [
+        _Repeated(writer.cells[change.cell], change.cell, executor, writer, listener)
+        for change in compare(writer.cells, baseline.cells)
+        if change.is_news
+    ]
+    jobs = [
+        job.take for job in suspects for _ in range(1 + _CONFIRMATIONS - len(job.stored.trials))
+    ]
+    if jobs:
+        listener.note("Running what looks new again, to tell it from a flake.")
+        listener.expect(len(jobs))
+        run_all(iter(jobs), executor.width)
+    return compare(writer.cells, baseline.cells)
+
+
+class _Repeated:
+    """Takes trials of one cell. One that cannot run is recorded once."""
+
+    def __init__(
+        self,
+        stored: StoredCell,
+        number: int,
+        executor: Executor,
+        writer: RunWriter,
+        listener: Listener,
+    ) -> None:
+        self.stored = stored
+        self._number = number
+        self._executor = executor
+        self._writer = writer
+        self._listener = listener
+        self._cannot_run: dict[str, str] = {}
+
+    def take(self) -> None:
+        if not self._cannot_run:
+            result = self._executor.run(self.stored.cell)
+            trial = result.trial
+            if trial.environment or self._cannot_run.setdefault("first", trial.id) == trial.id:
+                self._listener.trial(self.stored.cell, self._writer.add_trial(self._number, result))
+                return
+        self._listener.expect(-1)
