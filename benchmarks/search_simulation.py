@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
-from bisector.bisection.search.step import Answer, Status, Tally, next_step
+from bisector.bisection.search.step import Estimate, Status, Tally, next_step
 
 CONFIDENCE = 0.99
 PROBE_CANDIDATES, PROBE_SECONDS = 10_000, 0.2
@@ -81,7 +81,7 @@ class World:
         self.tallies[index] = Tally(tally.passes + (not failed), tally.failures + failed)
         return failed
 
-    def grade(self, answer: Answer) -> str:
+    def grade(self, answer: Estimate) -> str:
         """Call an answer right, wrong, or undecided when it makes no claim."""
         rate, background = self.row.rate, self.row.background
         match answer.status:
@@ -102,20 +102,20 @@ class World:
 
 @dataclass(frozen=True)
 class Result:
-    answer: Answer
+    answer: Estimate
     grade: str
     trials: int
     environments: int
 
 
-def search(world: World, confidence: float = CONFIDENCE) -> Answer:
+def search(world: World, confidence: float = CONFIDENCE) -> Estimate:
     size = world.row.size
     while (step := next_step(size, world.tallies, confidence=confidence)).probe is not None:
         world.fails(step.probe)
     return step.answer
 
 
-def plain_bisection(world: World, tries: int = 1) -> Answer:
+def plain_bisection(world: World, tries: int = 1) -> Estimate:
     """Trust both ends, and call a candidate bad at its first failure."""
     good, bad = 0, world.row.size - 1
     while bad - good > 1:
@@ -124,10 +124,10 @@ def plain_bisection(world: World, tries: int = 1) -> Answer:
             bad = middle
         else:
             good = middle
-    return Answer(Status.FOUND, last_good=good, first_bad=bad)
+    return Estimate(Status.FOUND, last_good=good, first_bad=bad)
 
 
-def retry_loop(world: World) -> Answer:
+def retry_loop(world: World) -> Estimate:
     """Bisect with the fewest retries that reach the confidence, being told the true rate."""
     bad_probes = math.log2(world.row.size) / 2
     tries = 1
@@ -136,7 +136,9 @@ def retry_loop(world: World) -> Answer:
     return plain_bisection(world, tries)
 
 
-def simulate(row: Row, strategy: Callable[[World], Answer], count: int, seed: int) -> list[Result]:
+def simulate(
+    row: Row, strategy: Callable[[World], Estimate], count: int, seed: int
+) -> list[Result]:
     results = []
     for number in range(count):
         world = World(row, f"{seed} {row.name} {row.size} {number}")

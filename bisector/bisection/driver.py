@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.oracles.failure import Reading, Wanted, learn, read, stands
-from bisector.bisection.sampler import Bench, Record
-from bisector.bisection.search.step import Answer, Status, Step, Tally, next_step
+from bisector.bisection.sampler import Record, Sampler
+from bisector.bisection.search.step import Estimate, Status, Step, Tally, next_step
 from bisector.model import Evidence, Outcome, Signature, Stage, Trial
 from bisector.trials.executor import Cut
 
@@ -22,7 +22,7 @@ class Searched:
 
     candidates: Sequence[Candidate]
     readings: dict[int, Reading]
-    answer: Answer
+    answer: Estimate
 
     @property
     def status(self) -> Status:
@@ -56,9 +56,9 @@ class Searched:
 class Driver:
     """Hunts one failure through every search of a bisection."""
 
-    def __init__(self, bench: Bench) -> None:
-        self.bench = bench
-        self.target: Signature | Wanted | None = bench.rules.wanted or None
+    def __init__(self, sampler: Sampler) -> None:
+        self.sampler = sampler
+        self.target: Signature | Wanted | None = sampler.rules.wanted or None
         self.settled = bool(self.target)  # the target no longer follows the bad end
         self.failure_rate: float | None = None
         self.stages: list[Stage] = []
@@ -70,29 +70,29 @@ class Driver:
 
     @property
     def _confidence(self) -> float:
-        return 1 - (1 - self.bench.rules.confidence) / self._searches
+        return 1 - (1 - self.sampler.rules.confidence) / self._searches
 
     def read(self, candidate: Candidate) -> Reading:
-        return read(self.bench.record(candidate).seen, self.target, self.bench.pace)
+        return read(self.sampler.record(candidate).seen, self.target, self.sampler.pace)
 
     def try_once(self, *candidates: Candidate) -> None:
         """Make sure that each has had a trial, or cannot have one."""
-        list(self.bench.recall(candidates))
+        list(self.sampler.recall(candidates))
         for candidate in candidates:
-            record = self.bench.record(candidate)
+            record = self.sampler.record(candidate)
             if not record.obstacle and not any(trial.outcome.ran for trial in record.trials):
-                self.bench.take([(candidate, self.cut(candidate))])
+                self.sampler.take([(candidate, self.cut(candidate))])
 
     def passed(self, candidate: Candidate) -> bool:
         return self.read(candidate).passes > 0
 
     def failed(self, candidate: Candidate) -> bool:
         """In any way."""
-        pace = self.bench.pace
-        return any(stands(trial, pace) for trial in self.bench.record(candidate).trials)
+        pace = self.sampler.pace
+        return any(stands(trial, pace) for trial in self.sampler.record(candidate).trials)
 
     def cut(self, candidate: Candidate) -> Cut | None:
-        target, pace = self.target, self.bench.pace
+        target, pace = self.target, self.sampler.pace
         hunts_hang = (
             target.symptom != "crash"
             if isinstance(target, Wanted)
@@ -100,14 +100,14 @@ class Driver:
         )
         if not pace or not hunts_hang or (target and self.read(candidate).needs_full):
             return None
-        return pace.cut(self.bench.case)
+        return pace.cut(self.sampler.case)
 
     def search(
         self, title: str, candidates: Sequence[Candidate], backwards: bool = False
     ) -> Searched:
         """`backwards`: the candidates run from new to old, which only the drawing needs."""
-        bench = self.bench
-        built = set(bench.recall(candidates))
+        sampler = self.sampler
+        built = set(sampler.recall(candidates))
         while True:
             readings, tallies = self._evidence(candidates)
             step = self._step(candidates, tallies, built)
@@ -118,17 +118,17 @@ class Driver:
             if probe is None:
                 probe, full = self._doubt(candidates, readings, step.answer), True
             stage = _stage(title, candidates, readings, step.answer, backwards)
-            if probe is None or not bench.trials_left:
+            if probe is None or not sampler.trials_left:
                 break
-            bench.listener.search(stage, _guess(candidates, step.answer))
+            sampler.listener.search(stage, _guess(candidates, step.answer))
             cut = None if full else self.cut(candidates[probe])
-            if not bench.prepare(bench.record(candidates[probe])):
+            if not sampler.prepare(sampler.record(candidates[probe])):
                 self._look_ahead(candidates, tallies, built, probe, cut)
                 repeats = 1 if full else self._batch(readings.get(probe, Reading()))
-                bench.take([(candidates[probe], cut)] * repeats)
+                sampler.take([(candidates[probe], cut)] * repeats)
         answer = step.answer
         if probe is not None:
-            answer = _out_of_trials(answer, readings, len(candidates), bench.rules.confidence)
+            answer = _out_of_trials(answer, readings, len(candidates), sampler.rules.confidence)
         self.stages.append(replace(stage, confidence=answer.confidence))
         if answer.status in (Status.FOUND, Status.RANGE):
             self.settled, self.failure_rate = True, answer.failure_rate
@@ -137,7 +137,7 @@ class Driver:
     def _evidence(
         self, candidates: Sequence[Candidate]
     ) -> tuple[dict[int, Reading], dict[int, Tally]]:
-        pace = self.bench.pace
+        pace = self.sampler.pace
         records: dict[int, Record] = {}
         for index, candidate in enumerate(candidates):
             record = candidate.record
@@ -173,23 +173,23 @@ class Driver:
 
     def _passes_needed(self, candidates: Sequence[Candidate]) -> int:
         """Before a failure is called absent. Cheap trials rule out a rarer one."""
-        bench, pace = self.bench, self.bench.pace
+        sampler, pace = self.sampler, self.sampler.pace
         if self.failure_rate:
             rate = min(self.failure_rate / 2, 0.5)
-            return math.ceil(math.log(1 - bench.rules.confidence) / math.log(1 - rate))
-        cell = bench.record(candidates[-1]).cell
+            return math.ceil(math.log(1 - sampler.rules.confidence) / math.log(1 - rate))
+        cell = sampler.record(candidates[-1]).cell
         if cell and cell.control:
-            return max(_CONTROL_PASSES, bench.case.repeat)
+            return max(_CONTROL_PASSES, sampler.case.repeat)
         affordable = _REPRODUCING_SECONDS / max(pace.seconds if pace else 0, 0.001)
-        return max(_FEWEST_PASSES, bench.case.repeat, int(min(_MOST_PASSES, affordable)))
+        return max(_FEWEST_PASSES, sampler.case.repeat, int(min(_MOST_PASSES, affordable)))
 
     def _doubt(
-        self, candidates: Sequence[Candidate], readings: dict[int, Reading], answer: Answer
+        self, candidates: Sequence[Candidate], readings: dict[int, Reading], answer: Estimate
     ) -> int | None:
         """A candidate that needs a full trial before the answer may be given."""
 
         def runnable(index: int) -> bool:
-            return not self.bench.record(candidates[index]).obstacle
+            return not self.sampler.record(candidates[index]).obstacle
 
         failing = sorted(index for index, reading in readings.items() if reading.failures)
         if answer.status in (Status.FOUND, Status.RANGE, Status.ALWAYS_BAD) and failing:
@@ -210,8 +210,8 @@ class Driver:
 
     def _batch(self, reading: Reading) -> int:
         """Once a candidate is being repeated, it will be repeated again: use the idle cores."""
-        repeats = reading.runs if self.bench.pace else reading.runs * 3
-        return max(1, min(self.bench.executor.width, repeats // 2))
+        repeats = reading.runs if self.sampler.pace else reading.runs * 3
+        return max(1, min(self.sampler.executor.width, repeats // 2))
 
     def _look_ahead(
         self,
@@ -222,12 +222,12 @@ class Driver:
         cut: Cut | None,
     ) -> None:
         """Build both likely next candidates while a trial runs, if it runs long enough to pay."""
-        bench, pace = self.bench, self.bench.pace
-        if not pace or not bench.executor.looks_ahead or bench.executor.width < 2:
+        sampler, pace = self.sampler, self.sampler.pace
+        if not pace or not sampler.executor.looks_ahead or sampler.executor.width < 2:
             return
         hanging = isinstance(self.target, Signature) and self.target.kind == "hang"
-        expected = (cut.timeout if cut else bench.case.timeout) if hanging else pace.seconds
-        if expected < max(0.5, bench.build_seconds / 2):
+        expected = (cut.timeout if cut else sampler.case.timeout) if hanging else pace.seconds
+        if expected < max(0.5, sampler.build_seconds / 2):
             return
         now = tallies.get(probe, Tally())
         for imagined in (
@@ -237,16 +237,16 @@ class Driver:
             following = self._step(candidates, {**tallies, probe: imagined}, built).probe
             if following is not None and following not in {probe, *built, *tallies}:
                 built.add(following)
-                bench.prepare_ahead(candidates[following])
+                sampler.prepare_ahead(candidates[following])
 
 
 def _out_of_trials(
-    guess: Answer, readings: dict[int, Reading], size: int, confidence: float
-) -> Answer:
+    guess: Estimate, readings: dict[int, Reading], size: int, confidence: float
+) -> Estimate:
     passes = readings[size - 1].passes if size - 1 in readings else 0
     if passes and not any(reading.failures for reading in readings.values()):
         rate = 1 - (1 - confidence) ** (1 / passes)
-        return Answer(Status.NOT_REPRODUCED, confidence=confidence, ruled_out_rate=rate)
+        return Estimate(Status.NOT_REPRODUCED, confidence=confidence, ruled_out_rate=rate)
     suspects = guess.suspects if guess.first_bad is None else (guess.first_bad,)
     return replace(guess, status=Status.INCONCLUSIVE, first_bad=None, suspects=suspects)
 
@@ -263,14 +263,14 @@ def _stage(
     title: str,
     candidates: Sequence[Candidate],
     readings: dict[int, Reading],
-    answer: Answer,
+    answer: Estimate,
     backwards: bool,
 ) -> Stage:
     seen = [evidence(candidate, readings.get(index)) for index, candidate in enumerate(candidates)]
     return Stage(title, tuple(seen[::-1] if backwards else seen), answer.confidence)
 
 
-def _guess(candidates: Sequence[Candidate], answer: Answer) -> str:
+def _guess(candidates: Sequence[Candidate], answer: Estimate) -> str:
     suspects = answer.suspects if answer.first_bad is None else (answer.first_bad,)
     if not suspects:
         return "checking the ends"

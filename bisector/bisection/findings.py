@@ -181,19 +181,19 @@ def differences(good: Candidate, bad: Candidate, subject: str) -> tuple[str, ...
 
 def finish(finding: Finding, driver: Driver) -> Finding:
     """Add what the whole bisection took."""
-    bench = driver.bench
+    sampler = driver.sampler
     finding = replace(
         finding,
-        case=bench.case.name,
-        trials=len(bench.trials),
-        reused_trials=bench.reused,
-        environments=bench.environments,
+        case=sampler.case.name,
+        trials=len(sampler.trials),
+        reused_trials=sampler.reused,
+        environments=sampler.environments,
         stages=tuple(driver.stages),
-        held=bench.held,
+        held=sampler.held,
     )
-    if not bench.trials_left and finding.status not in ("found", "range", "always_bad"):
-        timed = bench.rules.deadline is not None
-        limit = "its time budget" if timed else f"the limit of {bench.rules.max_trials} trials"
+    if not sampler.trials_left and finding.status not in ("found", "range", "always_bad"):
+        timed = sampler.rules.deadline is not None
+        limit = "its time budget" if timed else f"the limit of {sampler.rules.max_trials} trials"
         finding = noted(
             finding, f"The search stopped at {limit}. Run it again with more; it keeps its trials."
         )

@@ -132,7 +132,7 @@ def _search_commits(
     refs = question.good, "HEAD" if question.bad is None else question.bad
     for ref in refs:
         check_ref(ref)
-    with driver.bench.listener.working("fetching the repository"):
+    with driver.sampler.listener.working("fetching the repository"):
         history = History(question.repo)
     good, bad = map(history.resolve, refs)
     driver.expect(2 if history.has_merges(good, bad) else 1)

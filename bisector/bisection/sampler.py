@@ -57,7 +57,7 @@ def _held(ends: Sequence[Cell]) -> str:
     )
 
 
-class Bench:
+class Sampler:
     def __init__(
         self, case: Case, rules: Rules, executor: Executor, writer: RunWriter, listener: Listener
     ) -> None:

@@ -116,10 +116,10 @@ def bisect(
     from bisector.bisection.findings import noted
     from bisector.bisection.oracles.failure import Wanted
     from bisector.bisection.question import Question, answer
-    from bisector.bisection.sampler import Bench, Rules
+    from bisector.bisection.sampler import Rules, Sampler
     from bisector.matrix.axes import Axes
     from bisector.matrix.file.schema import parse_moment
-    from bisector.matrix.subject import Held
+    from bisector.matrix.subject import MatrixSubject
     from bisector.workflows import subject as flags
 
     if not 0.5 <= confidence < 1:
@@ -148,7 +148,9 @@ def bisect(
     )
     if question.kind == "images" and backend is shared.BackendName.LOCAL:
         raise UsageError("--images needs Docker. Leave out --backend local.")
-    options = shared.lab_options("docker" if listed else backend, pull, devices, jobs, disk_budget)
+    options = shared.runner_options(
+        "docker" if listed else backend, pull, devices, jobs, disk_budget
+    )
     wanted = Wanted(symptom and symptom.value, shared.parsed("--match", _pattern, match))
     rules = Rules(wanted, confidence, max_trials, reuse=not fresh)
     loaded, name = flags.find_matrix(case, matrix, command)
@@ -160,7 +162,9 @@ def bisect(
     )
     loaded = with_image(loaded, listed[0] if listed else image, build_args)
     with working(options, scheduler, searching=True) as (executor, listings, display):
-        subject = Held(Axes(loaded, [name], platforms or [], settings or [], listings, executor))
+        subject = MatrixSubject(
+            Axes(loaded, [name], platforms or [], settings or [], listings, executor)
+        )
         caveat = flags.control_caveat(subject)
         if caveat:
             display.note(caveat)
@@ -170,8 +174,8 @@ def bisect(
             display,
             matrix=loaded.document.name if loaded.document.root.line else None,
         ) as writer:
-            bench = Bench(subject.case, rules, executor, writer, display)
-            finding = answer(question, subject, Driver(bench))
+            sampler = Sampler(subject.case, rules, executor, writer, display)
+            finding = answer(question, subject, Driver(sampler))
             again = shlex.join(["bisector", *(word for word in sys.argv[1:] if word != "--json")])
             finding = replace(noted(finding, *filter(None, [caveat])), command=again)
             writer.add_finding(finding)

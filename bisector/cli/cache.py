@@ -15,7 +15,7 @@ from bisector.text import count, one_line, size_text
 from bisector.workflows.session import require_linux
 
 if TYPE_CHECKING:
-    from bisector.backends.docker.inventory import Stock
+    from bisector.backends.docker.inventory import Inventory
     from bisector.environments.uv import Uv
 
 app = typer.Typer(
@@ -24,21 +24,21 @@ app = typer.Typer(
 
 
 @contextmanager
-def _stores() -> Iterator[tuple[list["Uv"], "Stock | None"]]:
+def _stores() -> Iterator[tuple[list["Uv"], "Inventory | None"]]:
     require_linux()
     from bisector.backends.docker.engine import Engine, NoEngine
-    from bisector.backends.docker.inventory import Stock
+    from bisector.backends.docker.inventory import Inventory
     from bisector.backends.local import Local
     from bisector.environments.uv import Uv
 
-    stock = None
+    inventory = None
     with suppress(NoEngine):
-        stock = Stock(Engine())
-    if not stock:
+        inventory = Inventory(Engine())
+    if not inventory:
         yield [Uv(Local())], None
         return
-    with closing(stock):
-        yield [Uv(backend) for backend in (Local(), stock.backend()) if backend], stock
+    with closing(inventory):
+        yield [Uv(backend) for backend in (Local(), inventory.backend()) if backend], inventory
 
 
 @app.callback(invoke_without_command=True)
@@ -53,13 +53,13 @@ def list_cache(as_json: shared.Json = False) -> None:
     from bisector.environments.budget import usage
     from bisector.reports.formats.json_report import SCHEMA, dumps
 
-    with _stores() as (stores, stock):
+    with _stores() as (stores, inventory):
         listed: list[dict[str, Any]] = [
             {
                 "backend": uv.backend.name,
                 "place": str(cache_dir())
                 if uv.backend.name == "local"
-                else stock and stock.engine.volume,
+                else inventory and inventory.engine.volume,
                 "bytes": usage(uv.cache),
                 "entries": [
                     {
@@ -72,7 +72,7 @@ def list_cache(as_json: shared.Json = False) -> None:
             }
             for uv in stores
         ]
-        images = stock.images() if stock else []
+        images = inventory.images() if inventory else []
     if as_json:
         typer.echo(dumps({"schema": SCHEMA, "stores": listed, "images": images}), nl=False)
         return
@@ -108,7 +108,7 @@ def prune(
         shared.parsed("--to", parse_size, to),
     )
     newest = time.time() - (age or -60)
-    with _stores() as (stores, stock):
+    with _stores() as (stores, inventory):
         for uv in stores:
 
             def enough(uv: "Uv" = uv) -> bool:
@@ -122,7 +122,7 @@ def prune(
             typer.echo(f"{uv.backend.name}: removed {count(removed, 'item')}, freeing {freed}")
         if age is None and size is None:
             _remove_repositories()
-            for name in stock.prune() if stock else ():
+            for name in inventory.prune() if inventory else ():
                 typer.echo(f"docker: removed {name}")
 
 

@@ -86,7 +86,7 @@ def _devices(text: str) -> tuple[int, ...]:
     return tuple(map(int, words))
 
 
-def lab_options(
+def runner_options(
     backend: str,
     pull: str,
     devices: str | None = None,

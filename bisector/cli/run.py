@@ -74,9 +74,9 @@ def run(
     from bisector.matrix.axes import Axes
     from bisector.matrix.file.load import load_matrix
     from bisector.matrix.file.schema import parse_duration
-    from bisector.workflows.run import confirm_news, run_cells
+    from bisector.workflows.run import confirm_new_failures, run_cells
 
-    options = shared.lab_options(backend, pull, devices, jobs, disk_budget, dry_run)
+    options = shared.runner_options(backend, pull, devices, jobs, disk_budget, dry_run)
     part = shared.parsed("--shard", _shard, shard)
     seconds = shared.parsed("--bisect-budget", parse_duration, bisect_budget) or 0.0
     loaded = with_image(load_matrix(matrix), image, build_args)
@@ -95,11 +95,11 @@ def run(
             if compares and not before:
                 display.note("There is no baseline yet, so nothing counts as new.")
             run_cells(cells, repeat, executor, writer, display)
-            changes = confirm_news(before, executor, writer, display) if before else []
+            changes = confirm_new_failures(before, executor, writer, display) if before else []
             if before and bisect_new:
-                from bisector.workflows.new_failures import bisect_news
+                from bisector.workflows.new_failures import bisect_new_failures
 
-                bisect_news(changes, before, axes, seconds, executor, writer, display)
+                bisect_new_failures(changes, before, axes, seconds, executor, writer, display)
     show_run(writer.run, before, as_json)
     trials = [trial for stored in writer.cells if not stored.searched for trial in stored.trials]
     seen = {trial.outcome.value for trial in trials}

@@ -32,7 +32,7 @@ def shell(
     from bisector.reports.view.select import pick
     from bisector.results.runs import find_run, read_run
     from bisector.trials.request import make_request
-    from bisector.trials.runner import Lab
+    from bisector.trials.runner import Runner
 
     entry, trial = pick(read_run(find_run(run)), cell, case, settings, platform)
     chosen, environment = entry.cell, entry.environment
@@ -45,14 +45,14 @@ def shell(
 
         image = Image(environment.image_digest)
         chosen = replace(chosen, platform=replace(chosen.platform, image=image))
-    options = shared.lab_options((trial and trial.backend) or "auto", pull)
+    options = shared.runner_options((trial and trial.backend) or "auto", pull)
     with (
         closing(Display()) as display,
-        closing(Lab(options, Listings(), display)) as lab,
+        closing(Runner(options, Listings(), display)) as runner,
         ExitStack() as leases,
     ):
         try:
-            builder = lab.builder(chosen)
+            builder = runner.builder(chosen)
             if not (ready := environment and builder.reopen(environment.key, leases)):
                 if HIDDEN in repr(chosen.recipe.indexes):
                     raise CannotRun(
@@ -62,7 +62,7 @@ def shell(
                 recipe = replace(chosen.recipe, constraints=(*chosen.recipe.constraints, *locked))
                 ready = leases.enter_context(builder.prepare(recipe))
             devices = leases.enter_context(
-                lab.gpus.take(chosen.platform.accelerator, chosen.case.gpus, False)
+                runner.gpus.take(chosen.platform.accelerator, chosen.case.gpus, False)
             )
         except CannotRun as error:
             raise InfrastructureError(

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from bisector.environments.cache import Cache, Entry
+from bisector.environments.cache import Cache, CacheEntry
 from bisector.environments.uv import Uv
 from bisector.progress import Listener
 from bisector.text import size_text
@@ -17,7 +17,7 @@ def usage(cache: Cache) -> int:
     return int(words[0]) * 1024 if words else 0
 
 
-def evict(uv: Uv, chosen: Callable[[Entry], bool], enough: Callable[[], bool]) -> int:
+def evict(uv: Uv, chosen: Callable[[CacheEntry], bool], enough: Callable[[], bool]) -> int:
     """Remove chosen entries that nothing uses, oldest first, until `enough`. Says how many."""
     cache, removed = uv.cache, 0
     cache.remove_strays()
@@ -40,7 +40,7 @@ def drop_caches(uv: Uv) -> None:
     uv.cache.delete(*(f"{uv.backend.root}/{name}" for name in ("ccache", "conda")))
 
 
-def _pins(entry: Entry) -> set[tuple[str, str]]:
+def _pins(entry: CacheEntry) -> set[tuple[str, str]]:
     return set(entry.data.get("environment", {}).get("packages", {}).items())
 
 

@@ -12,24 +12,17 @@ from pathlib import Path
 from bisector import supervisor
 from bisector.backends.base import Backend
 from bisector.environments.budget import Budget
-from bisector.environments.cache import Data, Entry
+from bisector.environments.cache import CacheEntry, Data
 from bisector.environments.downloads import first_downloads
 from bisector.environments.interpreters import Interpreter, Interpreters, distributions
-from bisector.environments.resolve import (
-    Resolution,
-    Resolver,
-    cutoff_for,
-    date_flags,
-    exact_version,
-    name_of,
-    satisfied,
-)
+from bisector.environments.resolve import Resolution, Resolver, cutoff_for, date_flags
 from bisector.environments.source.wheels import Wheel, Wheels, project_parts
 from bisector.environments.uv import Uv, broken, check_infrastructure
 from bisector.errors import Broken
 from bisector.model import Environment, Recipe
 from bisector.packages import web
 from bisector.packages.index import Listings
+from bisector.packages.requirement import exact_version, name_of, satisfied
 from bisector.packages.settings import user_settings
 from bisector.paths import content_stamp
 from bisector.progress import Listener
@@ -137,7 +130,7 @@ class Builder:
         self.cache.delete(f"{self.backend.root}/bytecode")
         self.uv.forget(sorted(ready.environment.packages))
 
-    def _for_building(self, recipe: Recipe, leases: ExitStack) -> Entry:
+    def _for_building(self, recipe: Recipe, leases: ExitStack) -> CacheEntry:
         python = self.interpreters.find(recipe.python, recipe.python_provider)
         key = self._key(recipe, python)
         return self._known(recipe, key, leases) or self._build(recipe, python, key, leases)
@@ -154,7 +147,7 @@ class Builder:
         stamps = [self._stamps[folder] for folder in folders]
         return digest(asked, stamps, python, self.backend.image_digest, _supervisor_digest())
 
-    def _known(self, recipe: Recipe, key: str, leases: ExitStack) -> Entry | None:
+    def _known(self, recipe: Recipe, key: str, leases: ExitStack) -> CacheEntry | None:
         name = self._resolved.get(key)
         if isinstance(name, Broken):
             raise name
@@ -177,7 +170,9 @@ class Builder:
         wanted += [wheel.requirement(asked) for wheel in wheels]
         return Resolver(self.uv, recipe, python, wanted, leases).resolve(cutoff), wheels
 
-    def _build(self, recipe: Recipe, python: Interpreter, key: str, leases: ExitStack) -> Entry:
+    def _build(
+        self, recipe: Recipe, python: Interpreter, key: str, leases: ExitStack
+    ) -> CacheEntry:
         discards = self._discards
         try:
             with ExitStack() as building:
@@ -289,7 +284,7 @@ class Builder:
         return {row[0]: row[1] for row in rows if len(row) == 2}
 
 
-def _ready(entry: Entry) -> Ready:
+def _ready(entry: CacheEntry) -> Ready:
     data = entry.data
     environment = Environment(
         **{**data["environment"], "notes": tuple(data["environment"]["notes"])}

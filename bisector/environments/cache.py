@@ -22,7 +22,7 @@ KINDS = ("environments", "wheels", "trees", "shared", "pythons", "scratch")
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     name: str  # "kind/key"
     folder: str
     data: Data  # its "uses" names the entries that it cannot do without
@@ -49,11 +49,11 @@ class Cache:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
 
-    def peek(self, name: str) -> Entry | None:
+    def peek(self, name: str) -> CacheEntry | None:
         path = self._path(name, "json")
         try:
             manifest = json.loads(path.read_bytes())
-            entry = Entry(name, manifest["folder"], manifest["data"], path.stat().st_mtime)
+            entry = CacheEntry(name, manifest["folder"], manifest["data"], path.stat().st_mtime)
         except (OSError, ValueError, KeyError):
             return None
         # Users may delete any part of the local cache.
@@ -63,7 +63,7 @@ class Cache:
                 return None
         return entry
 
-    def lease(self, name: str, leases: ExitStack) -> Entry | None:
+    def lease(self, name: str, leases: ExitStack) -> CacheEntry | None:
         """The entry, if it is there. Nothing removes it until `leases` closes."""
         leases.enter_context(locked(self._path(name, "lease"), fcntl.LOCK_SH))
         if entry := self.peek(name):
@@ -71,7 +71,7 @@ class Cache:
                 os.utime(self._path(name, "json"))
         return entry
 
-    def obtain(self, name: str, leases: ExitStack, make: Callable[[str], Data]) -> Entry:
+    def obtain(self, name: str, leases: ExitStack, make: Callable[[str], Data]) -> CacheEntry:
         """Lease the entry. If it is missing, `make` fills a new folder and describes it."""
         if entry := self.lease(name, leases):
             return entry
@@ -91,9 +91,9 @@ class Cache:
         with locked(self._path(name, "build")):
             yield
 
-    def publish(self, name: str, folder: str, data: Data) -> Entry:
+    def publish(self, name: str, folder: str, data: Data) -> CacheEntry:
         write_whole(self._path(name, "json"), json.dumps({"folder": folder, "data": data}))
-        return Entry(name, folder, data, 0.0)
+        return CacheEntry(name, folder, data, 0.0)
 
     def scratch(self, leases: ExitStack) -> str:
         """A folder for the small files of one build."""
@@ -102,7 +102,7 @@ class Cache:
         leases.callback(self.delete, folder)
         return folder
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CacheEntry]:
         """Least recently used first."""
         paths = [p for kind in KINDS for p in self.backend.catalog.glob(f"{kind}/[!.]*.json")]
         found = (self.peek(f"{path.parent.name}/{path.stem}") for path in paths)

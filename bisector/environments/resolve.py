@@ -1,14 +1,10 @@
 """From what was asked to exact versions, as of a date."""
 
 import re
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Iterable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from bisector.backends.base import Completed
 from bisector.environments.interpreters import Interpreter
@@ -16,7 +12,7 @@ from bisector.environments.uv import Uv, broken
 from bisector.errors import Broken
 from bisector.model import Recipe
 from bisector.packages.index import Listings, describe, find_release, timestamp
-from bisector.packages.versions import as_version
+from bisector.packages.requirement import exact_version, name_of, satisfied
 
 # How far a release's date may give way, when nothing that old can be installed with it.
 _WIDENINGS = (timedelta(days=31), timedelta(days=366))
@@ -27,28 +23,6 @@ class Resolution:
     lines: tuple[str, ...]
     cutoff: str | None = None
     notes: tuple[str, ...] = ()
-
-
-def name_of(requirement: str) -> str:
-    found = re.match(r"[A-Za-z0-9][\w.-]*", requirement)
-    return canonicalize_name(found[0]) if found else ""
-
-
-def parse(requirement: str) -> Requirement | None:
-    with suppress(InvalidRequirement):
-        return Requirement(requirement)
-    return None
-
-
-def exact_version(requirement: str) -> Version | None:
-    parsed = parse(requirement)
-    exact = [s.version for s in parsed.specifier if s.operator in ("==", "===")] if parsed else []
-    return as_version(exact[0]) if exact else None
-
-
-def satisfied(requirement: str, installed: Mapping[str, str]) -> bool:
-    parsed, version = parse(requirement), as_version(installed.get(name_of(requirement), ""))
-    return bool(parsed and version and not parsed.url and parsed.specifier.contains(version, True))
 
 
 def cutoff_for(recipe: Recipe, listings: Listings) -> str | None:

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from bisector.environments.resolve import exact_version, name_of
 from bisector.errors import UsageError, did_you_mean
 from bisector.matrix.cells import CellMaker
 from bisector.matrix.file.load import Matrix
@@ -15,6 +14,7 @@ from bisector.matrix.file.validate import bare_name, layers, package_axis
 from bisector.model import Cell, Indexes, Recipe
 from bisector.packages.compatibility import allows, installable, rank_pythons
 from bisector.packages.index import Listings, Release, describe, find_release
+from bisector.packages.requirement import exact_version, name_of
 from bisector.packages.versions import Selector, as_version, nearest
 from bisector.trials.executor import Executor
 

@@ -8,13 +8,13 @@ from itertools import product
 
 from packaging.utils import canonicalize_name
 
-from bisector.environments.resolve import exact_version, name_of
 from bisector.errors import did_you_mean
 from bisector.matrix.file.load import Matrix
 from bisector.matrix.file.schema import Adjustment, Layer, parse_moment
 from bisector.matrix.file.validate import bare_name, package_axis
 from bisector.model import Case, Cell, Indexes, Recipe
 from bisector.packages.index import timestamp
+from bisector.packages.requirement import exact_version, name_of
 from bisector.packages.versions import Selector, as_version
 from bisector.packages.web import local_path
 from bisector.text import note_credentials

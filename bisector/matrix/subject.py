@@ -14,7 +14,7 @@ from bisector.packages.compatibility import support
 from bisector.packages.index import Release, describe
 
 
-class Held:
+class MatrixSubject:
     """Each other axis takes its first value that can run here."""
 
     def __init__(self, axes: Axes) -> None:

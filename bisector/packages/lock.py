@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bisector.environments.resolve import exact_version, name_of, parse
 from bisector.errors import UsageError
 from bisector.model import Indexes
 from bisector.packages.reqfile import read_requirements
+from bisector.packages.requirement import exact_version, name_of, parse
 from bisector.packages.web import local_path
 from bisector.text import one_line, redact
 

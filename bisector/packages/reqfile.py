@@ -5,9 +5,9 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from bisector.environments.resolve import parse
 from bisector.errors import UsageError
 from bisector.model import Indexes
+from bisector.packages.requirement import parse
 from bisector.paths import read_limited
 from bisector.text import note_credentials, one_line, redact
 

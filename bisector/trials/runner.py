@@ -24,7 +24,7 @@ from bisector.trials.diagnosis.classify import classify, on_gpu
 from bisector.trials.executor import Cut, Options, Prepared
 from bisector.trials.machine import cores, this_machine
 from bisector.trials.request import make_request, passed_on
-from bisector.trials.slots import Floor, Gpus, Ports
+from bisector.trials.slots import Gpus, Ports, Turns
 
 # Time lost to other work is added to a limit, up to this many times the limit.
 _PATIENCE, _PATIENCE_ALONE = 4, 12
@@ -45,7 +45,7 @@ def not_run(error: CannotRun, backend: str | None = None) -> Result:
     return Result(trial, error.log or f"{error.reason}\n")
 
 
-class Lab:
+class Runner:
     def __init__(self, options: Options, listings: Listings, listener: Listener) -> None:
         self.width = options.jobs or cores()
         self.looks_ahead = options.disk_budget is None
@@ -54,7 +54,7 @@ class Lab:
         self._listings = listings
         self._listener = listener
         self._backends = Backends(options.backend, options.pull, listener, not options.dry_run)
-        self._floor = Floor()
+        self._turns = Turns()
         self._ports = Ports()
         self._builders: dict[object, Builder] = {}
         self._tracers: dict[Builder, list[str]] = {}
@@ -140,7 +140,7 @@ class Lab:
             limited = (
                 replace(case, timeout=cut.timeout, idle_timeout=cut.idle_timeout) if cut else case
             )
-            with self._floor.turn(alone) as turn:
+            with self._turns.turn(alone) as turn:
                 if builder.is_discarded(ready):
                     raise _Discarded
                 clashes = self._ports.clashes

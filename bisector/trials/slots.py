@@ -70,7 +70,7 @@ class Turn:
     shared: bool = False  # other work of ours ran beside it
 
 
-class Floor:
+class Turns:
     """Trials run side by side, until one needs the machine to itself."""
 
     def __init__(self) -> None:

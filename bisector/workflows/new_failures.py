@@ -10,10 +10,10 @@ from bisector.bisection.findings import finish, noted
 from bisector.bisection.kinds.dates import own_lines
 from bisector.bisection.kinds.locks import Mixtures
 from bisector.bisection.kinds.releases import search_releases
-from bisector.bisection.sampler import Bench, Rules
+from bisector.bisection.sampler import Rules, Sampler
 from bisector.errors import UsageError
 from bisector.matrix.axes import Axes
-from bisector.matrix.subject import Held
+from bisector.matrix.subject import MatrixSubject
 from bisector.model import Cell, Finding, Signature
 from bisector.packages.lock import from_lock
 from bisector.progress import Listener
@@ -24,7 +24,7 @@ from bisector.results.summary import signature_of, summarize
 from bisector.trials.executor import Executor
 
 
-def bisect_news(
+def bisect_new_failures(
     changes: Sequence[Change],
     baseline: Run,
     axes: Axes,
@@ -39,7 +39,7 @@ def bisect_news(
     for number, (change, cell, signature) in enumerate(distinct):
         now = time.monotonic()
         rules = Rules(deadline=now + (end - now) / (len(distinct) - number))
-        driver = Driver(Bench(cell.case, rules, executor, writer, listener))
+        driver = Driver(Sampler(cell.case, rules, executor, writer, listener))
         driver.target, driver.settled = signature, True
         listener.note(f"Bisecting {cell.case.name} ({cell.label}): {signature.title}")
         try:
@@ -78,7 +78,9 @@ def _bisect(
     searched = moved[0] if len(moved) == 1 else None
     settings = [f"{name}={text}" for name, text in held.items() if name != searched]
     case, platform = cell.case.name, cell.platform.name
-    subject = Held(Axes(axes.matrix, [case], [platform], settings, axes.listings, executor))
+    subject = MatrixSubject(
+        Axes(axes.matrix, [case], [platform], settings, axes.listings, executor)
+    )
     if searched:
         good, bad = before.packages[searched], cell.packages[searched]
         words = ["bisector", "bisect", "--matrix", axes.matrix.document.name, "--case", case]

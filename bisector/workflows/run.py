@@ -51,7 +51,7 @@ def run_cells(
     run_all(jobs(), executor.width)
 
 
-def confirm_news(
+def confirm_new_failures(
     baseline: Run, executor: Executor, writer: RunWriter, listener: Listener
 ) -> list[Change]:
     """Run suspected news again, so that a flake raises no alarm. Gives the changes that stand."""

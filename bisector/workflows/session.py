@@ -33,7 +33,7 @@ def working(
 ) -> Iterator[tuple[Executor, "Listings", "Display"]]:
     from bisector.cli.display import Display
     from bisector.packages.index import Listings
-    from bisector.trials.runner import Lab
+    from bisector.trials.runner import Runner
 
     for word in sys.argv:
         note_credentials("", word)
@@ -47,7 +47,7 @@ def working(
                 raise UsageError("--scheduler needs Dask. Install 'bisector[cluster]'.") from error
             executor = Cluster(scheduler, options, display, alike=searching)
         else:
-            executor = Lab(options, listings, display)
+            executor = Runner(options, listings, display)
         with closing(executor):
             yield executor, listings, display
 

@@ -17,7 +17,7 @@ from bisector.matrix.file.schema import (
     check_requirement,
     parse_duration,
 )
-from bisector.matrix.subject import Held
+from bisector.matrix.subject import MatrixSubject
 
 
 def find_matrix(
@@ -89,7 +89,7 @@ def adjusted(
     return replace(matrix, last=last)
 
 
-def control_caveat(subject: Held) -> str | None:
+def control_caveat(subject: MatrixSubject) -> str | None:
     needed = subject.case.accelerator
     if not needed or not subject.is_control:
         return None

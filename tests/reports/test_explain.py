@@ -2,7 +2,7 @@ from itertools import product
 
 import pytest
 
-from bisector.reports.view.explain import Explainer, Point
+from bisector.reports.view.explain import Explainer, ObservedCell
 
 LIBS = ["1.2", "1.9", "1.10", "1.11", "2.0"]
 GRID = [{"lib": lib, "WORKERS": workers} for lib, workers in product(LIBS, "01")]
@@ -10,7 +10,7 @@ GRID = [{"lib": lib, "WORKERS": workers} for lib, workers in product(LIBS, "01")
 
 def explain(cells, fails, ran=1, failed=1):
     failing = {at: failed for at, axes in enumerate(cells) if fails(*axes.values())}
-    points = [Point(axes, ran - failing.get(at, 0), ran) for at, axes in enumerate(cells)]
+    points = [ObservedCell(axes, ran - failing.get(at, 0), ran) for at, axes in enumerate(cells)]
     return Explainer(points, {"lib"}).explain(failing)
 
 
@@ -53,6 +53,7 @@ def test_few_passes_do_not_rule_a_flake_out():
 
 def test_a_cell_that_fails_otherwise_is_evidence_for_neither_side():
     points = [
-        Point({"lib": lib}, passed, 1) for lib, passed in zip(LIBS, [1, 0, 0, 0, 0], strict=True)
+        ObservedCell({"lib": lib}, passed, 1)
+        for lib, passed in zip(LIBS, [1, 0, 0, 0, 0], strict=True)
     ]
     assert Explainer(points, {"lib"}).explain({1: 1, 3: 1, 4: 1}).condition == "lib >= 1.9"

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bisector.bisection.search.step import Answer, Status, Tally, next_step
+from bisector.bisection.search.step import Estimate, Status, Tally, next_step
 
 
 @dataclass(frozen=True)
 class Outcome:
-    answer: Answer
+    answer: Estimate
     tallies: dict[int, Tally]
 
     @property
@@ -233,7 +233,7 @@ def evidence(draw, counts):
     return size, draw(st.dictionaries(st.integers(0, size - 1), tally))
 
 
-def check_claim(answer: Answer, tallies: dict[int, Tally], confidence: float) -> None:
+def check_claim(answer: Estimate, tallies: dict[int, Tally], confidence: float) -> None:
     assert 0 <= answer.confidence <= 1
     assert (answer.first_bad is not None) == (answer.status is Status.FOUND)
     if answer.status is not Status.INCONCLUSIVE:

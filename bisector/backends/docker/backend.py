@@ -55,7 +55,7 @@ class Docker:
         self.catalog = cache_dir() / "catalog" / f"docker-{engine.generation()}"
         self.busy = 0
         self._lock = threading.RLock()
-        self._workshop: str | None = None
+        self._build_container: str | None = None
         self._lent: dict[Path, str] = {}
         self._streams: list[Any] = []
 
@@ -82,8 +82,8 @@ class Docker:
     ) -> Completed:
         limit = ["timeout", "-s", "KILL", f"{timeout:.3f}"] if timeout else []
         start = time.monotonic()
-        with self._in_workshop("run a build step") as workshop:
-            done = self._execute(workshop, ["nice", *limit, *command], env, cwd)
+        with self._in_build_container("run a build step") as container:
+            done = self._execute(container, ["nice", *limit, *command], env, cwd)
         late = timeout is not None and time.monotonic() - start >= timeout
         return Completed(done.code, done.stdout, done.stderr, late and not done.ok)
 
@@ -227,17 +227,19 @@ class Docker:
         return container, stream
 
     @contextmanager
-    def _in_workshop(self, doing: str) -> Iterator[str]:
+    def _in_build_container(self, doing: str) -> Iterator[str]:
         try:
             with self._calling(doing):
                 with self._lock:
-                    workshop = self._workshop = self._workshop or self._open_workshop()
-                yield workshop
+                    container = self._build_container = (
+                        self._build_container or self._open_build_container()
+                    )
+                yield container
         except TransientError:
-            self._workshop, self._lent = None, {}  # the next try gets a new one
+            self._build_container, self._lent = None, {}  # the next try gets a new one
             raise
 
-    def _open_workshop(self) -> str:
+    def _open_build_container(self) -> str:
         self.engine.remove_unstarted()
         # The host's network, so that an index or proxy on its loopback can be reached.
         binds = {self.engine.volume: {"bind": ROOT, "mode": "rw"}}
@@ -290,8 +292,8 @@ class Docker:
             with tarfile.open(fileobj=file, mode="w") as archive:
                 yield archive
             file.seek(0)
-            with self._in_workshop("copy files in") as workshop:
-                self.engine.api.put_archive(workshop, "/", file)
+            with self._in_build_container("copy files in") as container:
+                self.engine.api.put_archive(container, "/", file)
 
 
 def _frames(stream: Any) -> Iterator[tuple[int, bytes]]:

@@ -11,7 +11,7 @@ from bisector.backends.docker.engine import CACHE, LABEL, Engine
 from bisector.paths import cache_dir
 
 
-class Stock:
+class Inventory:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._backend: Docker | None = None

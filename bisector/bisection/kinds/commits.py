@@ -10,10 +10,10 @@ from bisector.bisection.driver import Driver, Searched
 from bisector.bisection.findings import describe, joint, noted
 from bisector.bisection.kinds.history import History
 from bisector.bisection.search.step import Status
-from bisector.environments.resolve import name_of
 from bisector.errors import UsageError
 from bisector.model import Cell, Finding, Source
 from bisector.packages.index import timestamp
+from bisector.packages.requirement import name_of
 
 
 @dataclass

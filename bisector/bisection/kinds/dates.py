@@ -19,7 +19,7 @@ def search_dates(driver: Driver, subject: Subject, good: datetime, bad: datetime
         raise UsageError("--good-date and --bad-date are the same. Give two dates.")
     base, fix = subject.cell(), good > bad
     start, end = sorted([good, bad])
-    executor = driver.bench.executor
+    executor = driver.sampler.executor
     driver.expect(USUAL_SEARCHES)
 
     def at(moment: datetime) -> Cell:
@@ -34,7 +34,7 @@ def search_dates(driver: Driver, subject: Subject, good: datetime, bad: datetime
             return None
 
     executor.announce([base])
-    with driver.bench.listener.working("finding when the dependencies changed"):
+    with driver.sampler.listener.working("finding when the dependencies changed"):
         first, last = from_lock(lock(start) or ()).pins, from_lock(lock(end) or ()).pins
         moved = [name for name in {*first, *last} if not same(first.get(name), last.get(name))]
         # After a release's first uploads, so that its sdist is not taken before its wheels come.
@@ -70,7 +70,9 @@ def search_dates(driver: Driver, subject: Subject, good: datetime, bad: datetime
     finding = describe(searched, "dates", "", fix)
     if not searched.located or not searched.last_good:
         return finding
-    ends = [driver.bench.record(c).environment for c in (searched.last_good, searched.suspects[-1])]
+    ends = [
+        driver.sampler.record(c).environment for c in (searched.last_good, searched.suspects[-1])
+    ]
     passing, failing = (from_lock(own_lines(end.lock)) for end in ends if end)
     blamed = Mixtures(driver, subject, base, passing, failing).blame("dates")
     if blamed.status != "found":

@@ -7,12 +7,12 @@ from pathlib import Path
 from bisector.bisection.candidates import Candidate, Subject, fixed
 from bisector.bisection.driver import Driver, Searched
 from bisector.bisection.findings import describe, joint, names, noted
-from bisector.environments.resolve import exact_version, name_of
 from bisector.errors import CannotRun, UsageError
 from bisector.model import Cell, Culprit, Finding, Indexes
 from bisector.packages.compatibility import installable
 from bisector.packages.index import Release, find_release
 from bisector.packages.lock import Freeze, read_freeze, same, spelled
+from bisector.packages.requirement import exact_version, name_of
 
 # Enough for two culprits: by date, then finding, proving and narrowing each.
 USUAL_SEARCHES = 8
@@ -42,7 +42,7 @@ class Mixtures:
 
     def _resolves(self, taken: Iterable[str]) -> bool:
         try:
-            self._driver.bench.executor.resolve(self._mixed(taken))
+            self._driver.sampler.executor.resolve(self._mixed(taken))
         except CannotRun:
             return False
         return True
@@ -187,7 +187,7 @@ def search_freezes(driver: Driver, subject: Subject, good_file: Path, bad_file: 
             notes.append(f"Left out, as the index does not have it: {good.pins[name]}.")
             del good.pins[name], bad.pins[name]
     for note in notes:
-        driver.bench.listener.note(note)
+        driver.sampler.listener.note(note)
     cell = subject.cell(among=among)
     cell = replace(cell, recipe=replace(cell.recipe, indexes=indexes))
     return noted(Mixtures(driver, subject, cell, good, bad).blame("freezes"), *notes)

@@ -42,7 +42,7 @@ def to_commit(driver: Driver, boundary: Boundary, source: Source) -> Finding:
     if not searched or not searched.located or not searched.last_good:
         return finding
     good, bad = searched.last_good, searched.suspects[-1]
-    record = driver.bench.record(good if boundary.fix else bad)
+    record = driver.sampler.record(good if boundary.fix else bad)
     assert record.cell and record.environment
     history = _find_history(driver, record.cell, source)
     if not history:
@@ -96,7 +96,7 @@ def to_commit(driver: Driver, boundary: Boundary, source: Source) -> Finding:
 
 def _ask(driver: Driver, cell: Cell, script: str, argument: str) -> str:
     case = Case("metadata", ("python", "-c", script, argument), timeout=300)
-    return driver.bench.output_of(replace(cell, case=case))
+    return driver.sampler.output_of(replace(cell, case=case))
 
 
 def _find_history(driver: Driver, cell: Cell, source: Source) -> History | None:
@@ -107,7 +107,7 @@ def _find_history(driver: Driver, cell: Cell, source: Source) -> History | None:
         try:
             return History(url)
         except (UsageError, InfrastructureError) as error:
-            driver.bench.listener.note(str(error))
+            driver.sampler.listener.note(str(error))
     return None
 
 
@@ -126,7 +126,7 @@ def repository_urls(metadata: str) -> Iterator[str]:
 
 
 def _commit_of(driver: Driver, history: History, release: Candidate, source: Source) -> str | None:
-    version, cell = version_of(release), driver.bench.record(release).cell
+    version, cell = version_of(release), driver.sampler.record(release).cell
     if tagged := history.tag(source.package, version):
         return tagged
     said = (

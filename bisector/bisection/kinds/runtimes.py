@@ -27,13 +27,13 @@ def search_pythons(driver: Driver, subject: Subject, good: str | None, bad: str 
         recipe = replace(base.recipe, python=(str(version),), python_provider=provider)
         return replace(base, recipe=recipe, python=str(version))
 
-    driver.bench.executor.announce([base])
+    driver.sampler.executor.announce([base])
     driver.expect(2)
     # One provider for the whole search, since their builds differ in more than the version.
     provider, offered = "", uv_versions() if downloads_allowed() else []
     with suppress(UsageError, CannotRun):
         first = on(_ends(offered, good, bad)[0], "uv")
-        provider = driver.bench.executor.prepare(first).environment.provider
+        provider = driver.sampler.executor.prepare(first).environment.provider
     if provider != "uv":
         provider, offered = (
             "conda-forge",

@@ -22,7 +22,7 @@ _MOST_FAILURES = 6
 def scan_versions(driver: Driver, subject: Subject, package: str, versions: str) -> Boundary:
     candidates = as_candidates(subject, package, selected(subject, package, [versions]))
     rounds = _scan(driver, candidates)
-    wanted = driver.bench.rules.wanted
+    wanted = driver.sampler.rules.wanted
     signatures = _failures(driver, candidates)
     found: list[tuple[tuple[object, ...], Boundary]] = []
     for signature in signatures[:_MOST_FAILURES]:
@@ -37,7 +37,7 @@ def scan_versions(driver: Driver, subject: Subject, package: str, versions: str)
         Window(f.signature or "", f.last_good, f.first_bad, f.first_fixed) for f in each
     )
     finding = replace(best.finding, windows=windows)
-    untried = [c.label for c in candidates if not driver.bench.record(c).seen]
+    untried = [c.label for c in candidates if not driver.sampler.record(c).seen]
     if untried and not wanted:
         finding = noted(
             finding, f"Other failures may hide in releases not tried: {names(untried)}."
@@ -60,10 +60,10 @@ def _coarse_to_fine(size: int) -> list[int]:
 
 def _failures(driver: Driver, candidates: Sequence[Candidate]) -> list[Signature]:
     """Those asked for, or else all: hangs and signals first, then the newest."""
-    bench, pace = driver.bench, driver.bench.pace
+    sampler, pace = driver.sampler, driver.sampler.pace
     seen = [each for c in reversed(candidates) if c.record for each in c.record.seen]
     failed = [
-        e.trial for e in seen if stands(e.trial, pace) and (e.asked_for or not bench.rules.wanted)
+        e.trial for e in seen if stands(e.trial, pace) and (e.asked_for or not sampler.rules.wanted)
     ]
     groups = group(failed)
     return sorted(groups, key=lambda s: (not _is_grave(s), failed.index(groups[s][0])))
@@ -71,31 +71,31 @@ def _failures(driver: Driver, candidates: Sequence[Candidate]) -> list[Signature
 
 def _scan(driver: Driver, candidates: Sequence[Candidate]) -> int:
     """Try every release, and again while nothing fails. Gives the rounds completed."""
-    bench, start = driver.bench, time.monotonic()
-    list(bench.recall(candidates))
+    sampler, start = driver.sampler, time.monotonic()
+    list(sampler.recall(candidates))
     order = [candidates[index] for index in _coarse_to_fine(len(candidates))]
 
     def due(rounds: int) -> list[Candidate]:
-        pace, waiting = bench.pace, []
+        pace, waiting = sampler.pace, []
         for candidate in order:
-            record = bench.record(candidate)
+            record = sampler.record(candidate)
             failed = any(stands(trial, pace) for trial in record.trials)
             passes = sum(trial.outcome is Outcome.PASS for trial in record.trials)
             waiting += [candidate] * (not record.obstacle and not failed and passes < rounds)
         return waiting
 
     for rounds in range(1, _MOST_ROUNDS + 1):
-        while (waiting := due(rounds)) and bench.trials_left:
+        while (waiting := due(rounds)) and sampler.trials_left:
             failures = _failures(driver, candidates)
             late = time.monotonic() - start > _SCAN_SECONDS
-            if failures and (bench.rules.wanted or (late and _is_grave(failures[0]))):
+            if failures and (sampler.rules.wanted or (late and _is_grave(failures[0]))):
                 return rounds - 1
-            bench.listener.search(
+            sampler.listener.search(
                 _stage(driver, candidates), f"looking for a failure, round {rounds}"
             )
             # The first pass gives the healthy time, which lets later hangs be cut short.
-            batch = waiting[: bench.executor.width]
-            bench.take([(candidate, driver.cut(candidate)) for candidate in batch])
+            batch = waiting[: sampler.executor.width]
+            sampler.take([(candidate, driver.cut(candidate)) for candidate in batch])
         if _confirm(driver, candidates) or waiting or time.monotonic() - start > _SCAN_SECONDS:
             return rounds - bool(waiting)
     return _MOST_ROUNDS
@@ -103,18 +103,20 @@ def _scan(driver: Driver, candidates: Sequence[Candidate]) -> int:
 
 def _confirm(driver: Driver, candidates: Sequence[Candidate]) -> bool:
     """Whether a failure stands. What was only cut short may be a slow release."""
-    bench = driver.bench
-    while bench.trials_left:
+    sampler = driver.sampler
+    while sampler.trials_left:
         for signature in _failures(driver, candidates):
-            readings = [(c, read(bench.record(c).seen, signature, bench.pace)) for c in candidates]
+            readings = [
+                (c, read(sampler.record(c).seen, signature, sampler.pace)) for c in candidates
+            ]
             failing = [(c, reading) for c, reading in readings if reading.failures]
             tried = sum(len(reading.others) + reading.passes for _, reading in failing[:1])
             if (
                 not any(r.confirmed for _, r in failing)
                 and tried < 2
-                and not bench.record(failing[0][0]).obstacle
+                and not sampler.record(failing[0][0]).obstacle
             ):
-                bench.take([(failing[0][0], None)])
+                sampler.take([(failing[0][0], None)])
                 break
         else:
             break
@@ -155,7 +157,7 @@ def _windows(
 
 
 def _came(driver: Driver, package: str, span: Sequence[Candidate]) -> Boundary:
-    bench = driver.bench
+    sampler = driver.sampler
     for candidate in reversed(span[:-1]):  # a scan that stopped early may have left gaps
         if any(map(driver.passed, span[:-1])):
             break
@@ -166,9 +168,9 @@ def _came(driver: Driver, package: str, span: Sequence[Candidate]) -> Boundary:
             return Boundary(describe(searched, "releases", package), searched)
     first = next((c for c in span if driver.read(c).failures), None)
     while first and not (reading := driver.read(first)).confirmed and reading.failures:
-        if not bench.trials_left or bench.record(first).obstacle or len(reading.others) > 4:
+        if not sampler.trials_left or sampler.record(first).obstacle or len(reading.others) > 4:
             return Boundary(Finding("inconclusive", subject=package))
-        bench.take([(first, None)])
+        sampler.take([(first, None)])
     if not first or not driver.read(first).confirmed:
         return Boundary(Finding("inconclusive", subject=package))
     example = next(trial for trial in driver.read(first).failures if not trial.cut_short)
@@ -205,7 +207,7 @@ def _combined(
 
 def _nothing(driver: Driver, package: str, candidates: Sequence[Candidate], rounds: int) -> Finding:
     driver.stages.append(_stage(driver, candidates))
-    confidence = driver.bench.rules.confidence
+    confidence = driver.sampler.rules.confidence
     untested = [candidate.label for candidate in candidates if not driver.passed(candidate)]
     if not rounds or len(untested) == len(candidates):
         return Finding("inconclusive", subject=package)

@@ -46,7 +46,7 @@ class Tally:
 
 
 @dataclass(frozen=True)
-class Answer:
+class Estimate:
     """What the search concludes, with candidates given by index."""
 
     status: Status
@@ -70,7 +70,7 @@ class Step:
     """The candidate to try next with the best guess so far, or None with the final answer."""
 
     probe: int | None
-    answer: Answer
+    answer: Estimate
 
 
 def next_step(
@@ -95,7 +95,7 @@ def next_step(
             return Step(None, answer)
         probe = _reproducing_probe(evidence)
     if evidence.low >= evidence.high:
-        return Step(probe if evidence.trials < max_trials else None, Answer(Status.INCONCLUSIVE))
+        return Step(probe if evidence.trials < max_trials else None, Estimate(Status.INCONCLUSIVE))
 
     posterior = Posterior(evidence.low, evidence.high, evidence.observed)
     if probe is None and evidence.failures:
@@ -169,13 +169,13 @@ def _unchecked_end(evidence: _Evidence) -> int | None:
     return None
 
 
-def _not_reproduced(evidence: _Evidence, confidence: float, rarest: float) -> Answer | None:
+def _not_reproduced(evidence: _Evidence, confidence: float, rarest: float) -> Estimate | None:
     """Give up, if enough trials have passed at the bad end. None has failed anywhere."""
     if not evidence.observed:
         return None
     if evidence.high == 0:
         # Only the good end can run, and no number of passes there rules anything out.
-        return Answer(Status.INCONCLUSIVE)
+        return Estimate(Status.INCONCLUSIVE)
     if evidence.high not in evidence.observed:
         return None
     end = _reproducing_probe(evidence) or evidence.high
@@ -184,7 +184,7 @@ def _not_reproduced(evidence: _Evidence, confidence: float, rarest: float) -> An
     if missed > 1 - confidence:
         return None
     rate = 1 - math.pow(1 - confidence, 1 / passes)
-    return Answer(Status.NOT_REPRODUCED, confidence=1 - missed, ruled_out_rate=rate)
+    return Estimate(Status.NOT_REPRODUCED, confidence=1 - missed, ruled_out_rate=rate)
 
 
 def _reproducing_probe(evidence: _Evidence) -> int | None:
@@ -202,7 +202,7 @@ def _conclude(evidence: _Evidence, posterior: Posterior, confidence: float) -> S
     """Answer once one explanation is likely enough, or ask for the trial that must witness it."""
     if posterior.swapped >= confidence:
         middle = (evidence.low + evidence.high + 1) // 2
-        answer = Answer(
+        answer = Estimate(
             Status.INCONCLUSIVE,
             confidence=min(1.0, posterior.swapped),
             failure_rate=evidence.failure_share(range(middle, evidence.size)),
@@ -216,7 +216,7 @@ def _conclude(evidence: _Evidence, posterior: Posterior, confidence: float) -> S
     rising = 1 - unchanged - posterior.swapped
     if unchanged >= confidence and rising <= _ALWAYS_BAD_DOUBT * (1 - confidence):
         share = evidence.failure_share(range(evidence.size))
-        answer = Answer(Status.ALWAYS_BAD, confidence=unchanged, failure_rate=share)
+        answer = Estimate(Status.ALWAYS_BAD, confidence=unchanged, failure_rate=share)
         unseen = [i for i in (evidence.low, max(evidence.observed)) if not evidence.failed(i)]
     else:
         suspects = _leading_suspects(evidence, posterior, confidence)
@@ -251,10 +251,10 @@ def _leading_suspects(evidence: _Evidence, posterior: Posterior, confidence: flo
     return range(good + 1, bad + 1)
 
 
-def _answer(status: Status, suspects: range, evidence: _Evidence, posterior: Posterior) -> Answer:
+def _answer(status: Status, suspects: range, evidence: _Evidence, posterior: Posterior) -> Estimate:
     found = status is Status.FOUND
     good = (i for i in reversed(evidence.observed) if i < suspects[0] and evidence.passed(i))
-    return Answer(
+    return Estimate(
         status,
         last_good=next(good, None),
         first_bad=suspects[0] if found else None,

@@ -12,12 +12,12 @@ from datetime import datetime
 from pathlib import Path
 
 from bisector.backends.base import Backend, files_below
-from bisector.environments.resolve import name_of, parse
 from bisector.environments.source.repository import Mirror
 from bisector.errors import Broken
 from bisector.model import Recipe
 from bisector.packages import web
 from bisector.packages.index import File, Listings, describe
+from bisector.packages.requirement import name_of, parse
 from bisector.paths import content_stamp, own_files
 
 State = dict[str, list[int]]

@@ -8,15 +8,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bisector.backends.base import Completed
-from bisector.environments.cache import Data, Entry
+from bisector.environments.cache import CacheEntry, Data
 from bisector.environments.interpreters import Interpreter
-from bisector.environments.resolve import date_flags, name_of, parse
+from bisector.environments.resolve import date_flags
 from bisector.environments.source import trees
 from bisector.environments.source.trees import Origin
 from bisector.environments.uv import Uv, broken
 from bisector.errors import Broken
 from bisector.model import Recipe, Source
 from bisector.packages.index import Listings
+from bisector.packages.requirement import name_of, parse
 from bisector.progress import Listener
 from bisector.text import digest
 
@@ -64,7 +65,7 @@ class Wheels:
         uv: Uv,
         listings: Listings,
         listener: Listener,
-        prepare: Callable[[Recipe, ExitStack], Entry],
+        prepare: Callable[[Recipe, ExitStack], CacheEntry],
     ) -> None:
         self._uv = uv
         self._listings = listings
@@ -154,7 +155,7 @@ class _Job:
     leases: ExitStack
     _tree: str = ""
 
-    def build(self, name: str, prepare: Callable[[Recipe, ExitStack], Entry]) -> str:
+    def build(self, name: str, prepare: Callable[[Recipe, ExitStack], CacheEntry]) -> str:
         """Build in the tree of this name, and give the wheel's file name."""
         cache = self.uv.cache
         cache.obtain(name, self.leases, self._new_tree)
@@ -179,7 +180,7 @@ class _Job:
         return {"label": f"build tree of {self.source.package or self.origin.label}", "state": {}}
 
     def _attempt(
-        self, name: str, prepare: Callable[[Recipe, ExitStack], Entry], fresh: bool
+        self, name: str, prepare: Callable[[Recipe, ExitStack], CacheEntry], fresh: bool
     ) -> Completed:
         cache, backend, source = self.uv.cache, self.uv.backend, self.source
         entry = cache.peek(name)

@@ -12,7 +12,7 @@ from bisector.environments.source.repository import local_repository
 from bisector.errors import UsageError, did_you_mean
 from bisector.matrix.file.cases import LoadedCase, existing, load_case, read_file
 from bisector.matrix.file.document import Document, read_document
-from bisector.matrix.file.requirements import Wanted, gather
+from bisector.matrix.file.requirements import Gathered, gather
 from bisector.matrix.file.schema import Layer, MatrixFile, PlatformSection
 from bisector.matrix.file.validate import check, layers, validate
 from bisector.model import Image, Platform, Source
@@ -42,7 +42,7 @@ class Matrix:
         return {name: self._platform(name, section) for name, section in self.sections.items()}
 
     @cached_property
-    def wanted(self) -> dict[int, Wanted]:
+    def wanted(self) -> dict[int, Gathered]:
         """Each layer's requirements, by the layer's identity."""
         placed = [*layers(self.spec), ((), self.last), *(((), s) for s in self.sections.values())]
         for _, layer in placed:

@@ -16,7 +16,7 @@ _PROJECT = re.compile(r"(?:(?:-e|--editable)[\s=]*)?(.+?)(\[[\w, .-]+\])?")
 
 
 @dataclass
-class Wanted:
+class Gathered:
     requirements: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     projects: list[str] = field(default_factory=list)
@@ -26,8 +26,8 @@ class Wanted:
     find_links: list[str] = field(default_factory=list)
 
 
-def gather(document: Document, place: Place, folder: Path, lines: list[str]) -> Wanted:
-    wanted = Wanted()
+def gather(document: Document, place: Place, folder: Path, lines: list[str]) -> Gathered:
+    wanted = Gathered()
     for line in lines:
         if not (named := _FILE.fullmatch(line)):
             _add(wanted, document, place, folder, line)
@@ -46,7 +46,7 @@ def gather(document: Document, place: Place, folder: Path, lines: list[str]) -> 
     return wanted
 
 
-def _add(wanted: Wanted, document: Document, place: Place, folder: Path, line: str) -> None:
+def _add(wanted: Gathered, document: Document, place: Place, folder: Path, line: str) -> None:
     line = os.path.expandvars(line) if "://" in line else line
     note_credentials("", line)
     parts = _PROJECT.fullmatch(line)

@@ -19,7 +19,7 @@ LUCK = 0.05
 
 
 @dataclass(frozen=True)
-class Point:
+class ObservedCell:
     """A cell that ran."""
 
     axes: Mapping[str, str]
@@ -52,7 +52,7 @@ class _Test:
 class Explainer:
     """Explains the failures of one case. A set of cells is the bits of an integer."""
 
-    def __init__(self, points: Sequence[Point], releases: Collection[str]) -> None:
+    def __init__(self, points: Sequence[ObservedCell], releases: Collection[str]) -> None:
         """`releases` names the axes whose values are versions."""
         self._points = points
         self._releases = releases

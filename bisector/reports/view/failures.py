@@ -7,7 +7,7 @@ from string import ascii_uppercase
 
 from bisector.model import Signature, Trial
 from bisector.reports.view.entries import Entry
-from bisector.reports.view.explain import Explainer, Explanation, Point
+from bisector.reports.view.explain import Explainer, Explanation, ObservedCell
 from bisector.results.summary import rate_text, signature_of
 from bisector.text import count
 
@@ -93,7 +93,7 @@ def _explainer(entries: list[Entry]) -> Explainer:
         axes = entry.axes | {axis: values[index] or "none" for axis, values in varied.items()}
         if entry.cell.python == "auto" and entry.python:
             axes["python"] = ".".join(entry.python.split(".")[:2])
-        points.append(Point(axes, entry.summary.passed, entry.summary.ran))
+        points.append(ObservedCell(axes, entry.summary.passed, entry.summary.ran))
     packages = {name for entry in entries for name in entry.cell.packages}
     return Explainer(points, {*packages, "python", "driver"})
 

@@ -1,4 +1,4 @@
-"""What runs in a worker: a `Lab` for each coordinator."""
+"""What runs in a worker: a `Runner` for each coordinator."""
 
 import asyncio
 import threading
@@ -12,7 +12,7 @@ from bisector.packages.index import Listings
 from bisector.progress import Listener
 from bisector.text import redact, redact_bytes
 from bisector.trials.executor import Options
-from bisector.trials.runner import Lab
+from bisector.trials.runner import Runner
 
 # A coordinator that was killed never says goodbye.
 _IDLE_SECONDS = 300.0
@@ -27,7 +27,7 @@ class Reply:
 
 @dataclass
 class _Guest(Listener):
-    lab: Lab = field(init=False)
+    runner: Runner = field(init=False)
     notes: list[str] = field(default_factory=list)
     calls: int = 0
     timer: threading.Timer | None = None
@@ -41,16 +41,16 @@ _lock = threading.Lock()
 
 
 def call(token: str, options: Options, method: str, *arguments: Any) -> Reply:
-    """Call a method of the coordinator's lab. This worker's credentials stay here."""
+    """Call a method of the coordinator's runner. This worker's credentials stay here."""
     with _lock:
         if (guest := _guests.get(token)) is None:
             guest = _guests[token] = _Guest()
-            guest.lab = Lab(options, Listings(), guest)
+            guest.runner = Runner(options, Listings(), guest)
         guest.calls += 1
         if guest.timer:
             guest.timer.cancel()
     try:
-        value = getattr(guest.lab, method)(*arguments)
+        value = getattr(guest.runner, method)(*arguments)
         return Reply(
             _redacted(value) if isinstance(value, Result) else value, None, (*guest.notes,)
         )
@@ -71,7 +71,7 @@ def leave(token: str) -> None:
     with _lock:
         guest = _guests.pop(token, None)
     if guest:
-        guest.lab.close()
+        guest.runner.close()
 
 
 async def aside(function: Callable[..., Any], *arguments: Any) -> Any:

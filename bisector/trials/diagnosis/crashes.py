@@ -28,7 +28,7 @@ _THREAD = re.compile(r"(?m)^Exception in thread .*\n(Traceback .*\n(?:\s.*\n)*.*
 
 
 @dataclass(frozen=True)
-class Failure:
+class ProcessFailure:
     """How one process failed."""
 
     pid: int
@@ -48,9 +48,9 @@ def signal_name(number: int) -> str:
     return f"signal {number}"
 
 
-def recorded_failures(records: list[tuple[str, bytes]], code: Code) -> list[Failure]:
+def recorded_failures(records: list[tuple[str, bytes]], code: Code) -> list[ProcessFailure]:
     """What the hook saw in every process, earliest first."""
-    failures: list[Failure] = []
+    failures: list[ProcessFailure] = []
     for name, content in records:
         pid, _, kind = name.partition(".")
         text = content.decode("utf-8", "replace")
@@ -60,7 +60,9 @@ def recorded_failures(records: list[tuple[str, bytes]], code: Code) -> list[Fail
             signature = sign(fatal, current[0] if current else (), code)
             # A dump has no clock, but its file was written after the one before it.
             time = failures[-1].time if failures else 0.0
-            failures.append(Failure(int(pid), signature, text, fatal, kind="signal", time=time))
+            failures.append(
+                ProcessFailure(int(pid), signature, text, fatal, kind="signal", time=time)
+            )
         elif kind == "events":
             for line in text.splitlines():
                 with suppress(ValueError, SyntaxError):  # a process died as it wrote
@@ -68,12 +70,12 @@ def recorded_failures(records: list[tuple[str, bytes]], code: Code) -> list[Fail
     return sorted(failures, key=lambda failure: failure.time)
 
 
-def _from_event(pid: int, event: dict[str, Any], code: Code) -> Failure:
+def _from_event(pid: int, event: dict[str, Any], code: Code) -> ProcessFailure:
     if "type" not in event or event["type"] == "SystemExit":
         frames = [Frame(*place) for place in event.get("exit_frames", ())]
         signature = sign("exit", frames, code, scrub(event.get("text", "")))
         stack = f"Exit called from (most recent call last):\n{format_frames(frames)}"
-        return Failure(pid, signature, stack, kind="exit", time=event["time"])
+        return ProcessFailure(pid, signature, stack, kind="exit", time=event["time"])
     kind, message = event["type"], event["message"]
     frames = [Frame(*place) for place in event["frames"]]
     stack = f"Traceback (most recent call last):\n{format_frames(frames)}{kind}: {message}\n"
@@ -90,17 +92,21 @@ def _from_event(pid: int, event: dict[str, Any], code: Code) -> Failure:
     if test := event.get("test"):
         detail = f"{detail} [{scrub(test)}]".strip()
     signature = sign(kind, frames, code, detail)
-    return Failure(pid, signature, stack, None, kind, None, event["kind"], event["time"], relays)
+    return ProcessFailure(
+        pid, signature, stack, None, kind, None, event["kind"], event["time"], relays
+    )
 
 
-def find_cause(pid: int, status: int, failures: list[Failure], log: str, code: Code) -> Failure:
+def find_cause(
+    pid: int, status: int, failures: list[ProcessFailure], log: str, code: Code
+) -> ProcessFailure:
     """Why the case ended. `status` is negative for a signal."""
     own = [failure for failure in failures if failure.pid == pid]
     others = [failure for failure in failures if failure.pid != pid]
     if status < 0:
         name = signal_name(-status)
         dumped = (failure for failure in own if failure.signal == name)
-        return next(dumped, Failure(pid, Signature(name, name), "", name, kind="signal"))
+        return next(dumped, ProcessFailure(pid, Signature(name, name), "", name, kind="signal"))
     raised = next((f for f in reversed(own) if f.kind == "exception"), None)
     if raised and not raised.relays:
         return raised
@@ -113,10 +119,10 @@ def find_cause(pid: int, status: int, failures: list[Failure], log: str, code: C
     if relayed := next((f for f in others if f.kind != "exit" and _explains(f, status)), None):
         return relayed
     exited = next((f for f in reversed(own) if f.kind == "exit"), None)
-    return _exit(exited or Failure(pid, Signature("", "exit"), ""), status)
+    return _exit(exited or ProcessFailure(pid, Signature("", "exit"), ""), status)
 
 
-def _behind(relay: Failure, failures: list[Failure]) -> Failure:
+def _behind(relay: ProcessFailure, failures: list[ProcessFailure]) -> ProcessFailure:
     earlier = [f for f in failures if f.pid != relay.pid and not f.relays]
     first = next((f for f in earlier if f.kind != "exit"), None)
     if not first and earlier:
@@ -127,13 +133,13 @@ def _behind(relay: Failure, failures: list[Failure]) -> Failure:
     return replace(first, stack=f"{first.stack}\nThen:\n{relay.stack}") if first else relay
 
 
-def _explains(failure: Failure, status: int) -> bool:
+def _explains(failure: ProcessFailure, status: int) -> bool:
     """Whether a shell or a wrapper would pass this failure on as that exit code."""
     number = signal.Signals[failure.signal].value if failure.signal else None
     return status == 1 or (number is not None and status in (128 + number, 256 - number))
 
 
-def _exit(failure: Failure, status: int) -> Failure:
+def _exit(failure: ProcessFailure, status: int) -> ProcessFailure:
     """An exit code, with where it was called for or the exception that was being handled."""
     kind, known = f"exit code {status}", failure.signature
     if failure.exception:
@@ -145,16 +151,16 @@ def _exit(failure: Failure, status: int) -> Failure:
     return replace(failure, signature=signature, exception=None, exit_code=status)
 
 
-def _failed_unittest(pid: int, log: str, code: Code) -> Failure | None:
+def _failed_unittest(pid: int, log: str, code: Code) -> ProcessFailure | None:
     found = _UNITTEST.search(log) if "\nFAILED (" in log else None
     if not found or not (traceback := last_traceback(found[2])):
         return None
     frames, kind, message = traceback
     signature = sign(kind, frames, code, f"{scrub(message)} [{found[1]}]".strip())
-    return Failure(pid, signature, found[2].lstrip("-\n"), exception=kind, kind="test")
+    return ProcessFailure(pid, signature, found[2].lstrip("-\n"), exception=kind, kind="test")
 
 
-def side_failures(failures: list[Failure], log: str, code: Code) -> Iterator[str]:
+def side_failures(failures: list[ProcessFailure], log: str, code: Code) -> Iterator[str]:
     """What failed without deciding the outcome."""
     for failure in failures:
         if failure.kind in ("signal", "exception"):

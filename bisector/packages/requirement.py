@@ -1,0 +1,33 @@
+"""Reading one requirement."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from bisector.packages.versions import as_version
+
+
+def name_of(requirement: str) -> str:
+    found = re.match(r"[A-Za-z0-9][\w.-]*", requirement)
+    return canonicalize_name(found[0]) if found else ""
+
+
+def parse(requirement: str) -> Requirement | None:
+    with suppress(InvalidRequirement):
+        return Requirement(requirement)
+    return None
+
+
+def exact_version(requirement: str) -> Version | None:
+    parsed = parse(requirement)
+    exact = [s.version for s in parsed.specifier if s.operator in ("==", "===")] if parsed else []
+    return as_version(exact[0]) if exact else None
+
+
+def satisfied(requirement: str, installed: Mapping[str, str]) -> bool:
+    parsed, version = parse(requirement), as_version(installed.get(name_of(requirement), ""))
+    return bool(parsed and version and not parsed.url and parsed.specifier.contains(version, True))
