@@ -1,3 +1,28 @@
 """Run repro cases across framework versions and containers, and bisect hangs and crashes."""
 
 __version__ = "0.1.0"
+__all__ = [
+    "BisectResult",
+    "InfrastructureError",
+    "RunResult",
+    "UsageError",
+    "bisect",
+    "load",
+    "run",
+]
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bisector.api import BisectResult, RunResult, bisect, load, run
+    from bisector.errors import InfrastructureError, UsageError
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module 'bisector' has no attribute {name!r}")
+        from bisector import api
+
+        return getattr(api, name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

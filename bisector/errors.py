@@ -1,9 +1,13 @@
 """Errors that end a command. Each gives the place, the cause and the way out."""
 
 import difflib
+import errno
+import sys
 import time
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
+
+from bisector.text import redact
 
 T = TypeVar("T")
 _PAUSES = (0.5, 2.0)
@@ -11,6 +15,10 @@ _PAUSES = (0.5, 2.0)
 
 class BisectorError(Exception):
     exit_code = 3
+    result: Any = None  # what was done before it, if a call of the API raised it
+
+    def __str__(self) -> str:
+        return redact(super().__str__())
 
 
 class UsageError(BisectorError):
@@ -25,6 +33,14 @@ class InfrastructureError(BisectorError):
 
 class TransientError(InfrastructureError):
     """Infrastructure trouble that is worth another try."""
+
+
+class Unavailable(InfrastructureError):
+    """There is no Docker engine, or it cannot supply an image."""
+
+    def __init__(self, cause: str, remedy: str) -> None:
+        super().__init__(f"{cause}. {remedy}")
+        self.cause = cause
 
 
 class NotYet(InfrastructureError):
@@ -66,6 +82,22 @@ def disk_full(place: str) -> InfrastructureError:
         f"the disk is full at {place}. Finished trials are kept. Free some room with "
         "`bisector cache prune`, or set --disk-budget."
     )
+
+
+def from_system(error: OSError) -> InfrastructureError:
+    place = str(error.filename or "the cache or results folder")
+    told = InfrastructureError(f"{place}: {error.strerror or error}. Run `bisector doctor`.")
+    told = disk_full(place) if error.errno in (errno.ENOSPC, errno.EDQUOT) else told
+    vars(told).update(vars(error))
+    return told
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise InfrastructureError(
+            "cases run on Linux only. On Windows use WSL 2, and on macOS a Linux virtual machine. "
+            "`report`, `show` and `export` work here."
+        )
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:

@@ -1,6 +1,8 @@
 """The records that every layer shares. Results are stored in these shapes."""
 
 import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -231,6 +233,24 @@ class Trial:
     runtime: str | None = None
     log: str | None = None  # relative to the run's folder
     artifacts: tuple[str, ...] = ()  # likewise
+
+
+def signature_of(failed: Trial) -> Signature:
+    return failed.signature or Signature(failed.outcome.value, failed.outcome.value)
+
+
+def by_bug(trials: Iterable[Trial]) -> dict[Signature, list[Trial]]:
+    """The failed trials, under the first signature of each bug, in the order that they came."""
+    groups: dict[Signature, list[Trial]] = {}
+    alike: dict[tuple[str, str], list[Signature]] = defaultdict(list)
+    for trial in trials:
+        if trial.outcome.failed:
+            signature = signature_of(trial)
+            near = alike[signature.kind, signature.detail]
+            if not (known := next((known for known in near if known.matches(signature)), None)):
+                near.append(known := signature)
+            groups.setdefault(known, []).append(trial)
+    return groups
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,25 @@
-"""How long work says what it is doing. This listener is silent; the command line has its own."""
+"""How long work says what it is doing."""
 
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from bisector.model import Cell, Stage, Trial
+from bisector.model import Cell, Evidence, Outcome, Stage, Trial
+from bisector.text import one_line, redact
+
+_STRIP_WIDTH = 48
+_MARKS = "x", "~", "o", "?", "."  # when several candidates share a column, the first of these wins
 
 
 class Listener:
-    """Called from any thread."""
+    """Called from any thread. This one is silent."""
+
+    def __call__(self, line: str) -> None:
+        self.note(line)
+
+    def close(self) -> None:
+        """The work has ended, though a thread may not know it yet."""
 
     def note(self, text: str) -> None:
         """Something that the user should know."""
@@ -28,3 +40,95 @@ class Listener:
 
     def search(self, stage: Stage, guess: str) -> None:
         """What a search has seen so far, and what it makes of that."""
+
+
+class Lines(Listener):
+    """Tells each event as a line of text."""
+
+    is_live = False  # steps and the search's state are shown some other way
+
+    def __init__(self, write: Callable[[str], object]) -> None:
+        self._write = write
+        self._lock = threading.RLock()
+        self._steps: dict[object, tuple[str, float]] = {}
+        self._done = self._expected = 0
+        self._search = self._title = ""
+        self._skips: set[tuple[str, str | None]] = set()
+
+    def close(self) -> None:
+        self._write = lambda line: None
+
+    def note(self, text: str) -> None:
+        self._print(text, 1000)
+
+    @contextmanager
+    def working(self, text: str) -> Iterator[None]:
+        token, start = object(), time.monotonic()
+        self._steps[token] = text, start
+        if not self.is_live:
+            self._print(f"{text} ...")
+        try:
+            yield
+        finally:
+            del self._steps[token]
+        if (seconds := time.monotonic() - start) > 5:
+            self._print(f"{text}: done in {seconds:.0f} s")
+
+    def step(self, text: str) -> None:
+        self._print(f"  {text}")
+
+    def expect(self, trials: int) -> None:
+        with self._lock:
+            self._expected += trials
+
+    def trial(self, cell: Cell, trial: Trial) -> None:
+        with self._lock:
+            self._done += 1
+            place = f"{self._done}/{self._expected}" if self._done <= self._expected else self._done
+            if trial.outcome is Outcome.SKIPPED and not trial.environment:
+                # A missing GPU skips hundreds of cells alike.
+                if (cell.case.name, trial.reason) in self._skips:
+                    return
+                self._skips.add((cell.case.name, trial.reason))
+        outcome = "cut" if trial.cut_short else trial.outcome.value
+        seconds = f" {trial.seconds:.1f} s" if trial.outcome.ran else ""
+        case = "" if self._title else f"{cell.case.name}: "
+        cause = trial.signature.title if trial.signature else trial.reason
+        told = f"{case}{cell.label}{seconds}{f': {cause}' if cause else ''}"
+        self._print(told, 150, f"[{place}] {outcome:<8}")
+
+    def search(self, stage: Stage, guess: str) -> None:
+        if stage.title != self._title:
+            self._title, ends = stage.title, (stage.candidates[0], stage.candidates[-1])
+            self._print(
+                f"Searching {stage.title}: {len(stage.candidates):,} candidates, "
+                f"{ends[0].label[:24]} to {ends[1].label[:24]}\n"
+            )
+            self._print("  (o passes, x fails, ~ does both, ? says nothing, . not tried)")
+        sure = f"; best guess {stage.confidence:.0%}" if stage.confidence else ""
+        line = f"  {_strip(stage.candidates)}  {guess}{sure}"
+        if line != self._search and not self.is_live:
+            self._print(line)
+        self._search = line
+
+    def status(self) -> list[str]:
+        """What is going on at this moment."""
+        now, steps = time.monotonic(), list(self._steps.values())
+        lines = [f"{one_line(redact(text))} ({now - start:.0f} s)" for text, start in steps]
+        counted = f"{self._done:,} of {self._expected:,} trials" if self._expected else ""
+        return [*lines, self._search or counted]
+
+    def _print(self, text: str, width: int = 200, lead: str = "") -> None:
+        indent = lead + " " * (len(text) - len(text.lstrip(" ")))
+        with self._lock:
+            self._write(indent + one_line(redact(text), width))
+
+
+def _strip(candidates: tuple[Evidence, ...]) -> str:
+    columns = ["."] * min(len(candidates), _STRIP_WIDTH)
+    for index, seen in enumerate(candidates):
+        failing = "~" if seen.passes else "x"
+        mark = failing if seen.failures else "o" if seen.passes else "?" if seen.other else "."
+        column = index * len(columns) // len(candidates)
+        columns[column] = min(columns[column], mark, key=_MARKS.index)
+    return "".join(columns)

@@ -43,6 +43,8 @@ class Confinement:
 
 class Backend(Protocol):
     name: str  # "local" or "docker"
+    shares_files: bool  # its commands see this machine's paths and programs
+    contains_trials: bool  # each has its own network, processes and variables
     root: str  # where builds are kept, as its commands see it
     catalog: Path  # where this machine lists them
     image: str | None

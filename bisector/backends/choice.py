@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from bisector.backends.base import Backend
 from bisector.backends.local import Local
-from bisector.errors import InfrastructureError, NotYet, Skipped, retrying
+from bisector.errors import InfrastructureError, NotYet, Skipped, Unavailable, retrying
 from bisector.model import Image, Platform
 from bisector.progress import Listener
 from bisector.text import digest
@@ -52,7 +52,7 @@ class Backends:
         """The backend for an image, or why the engine cannot supply it."""
         from bisector.backends.docker import images
         from bisector.backends.docker.backend import Docker
-        from bisector.backends.docker.engine import Engine, NoEngine
+        from bisector.backends.docker.engine import Engine
 
         key = digest(image)
         with self._lock:
@@ -65,7 +65,7 @@ class Backends:
                         )
                     )
                     self._containers[key] = Docker(engine, image.label, found)
-                except (NoEngine, NotYet, images.NoImage) as error:
+                except (Unavailable, NotYet) as error:
                     self._containers[key] = error
             return self._containers[key]
 

@@ -44,6 +44,7 @@ def uv_binary() -> str:
 
 class Local:
     name = "local"
+    shares_files, contains_trials = True, False
     image: str | None = None
     image_digest: str | None = None
 
@@ -137,6 +138,9 @@ class Local:
         for child in children:
             with suppress(subprocess.TimeoutExpired):
                 child.wait(5)
+        for idle in self._idle.values():
+            while idle:
+                self._finish(idle.pop())
 
     def _start(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> Child:
         pipe = subprocess.PIPE

@@ -1,27 +1,23 @@
 """What every kind of bisection has in common: ordered candidates, and a subject to make them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from dataclasses import dataclass
+from typing import Protocol
 
 from bisector.model import Case, Cell, Source
 from bisector.packages.index import Listings, Release
 
-if TYPE_CHECKING:
-    from bisector.bisection.sampler import Record
 
-
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class Candidate:
     label: str
     make: Callable[[], Cell]  # called when it is first needed; may raise `CannotRun`
     date: str | None = None
     yanked: bool = False
-    record: "Record | None" = field(default=None, repr=False)
 
 
-def fixed(label: str, cell: Cell, date: str | None = None) -> Candidate:
-    return Candidate(label, lambda: cell, date)
+def fixed(label: str, cell: Cell, date: str | None = None, yanked: bool = False) -> Candidate:
+    return Candidate(label, lambda: cell, date, yanked)
 
 
 class Subject(Protocol):
@@ -29,15 +25,9 @@ class Subject(Protocol):
 
     case: Case
     listings: Listings
-
-    @property
-    def deps(self) -> str: ...
-
-    @property
-    def is_control(self) -> bool: ...
-
-    @property
-    def packages(self) -> list[str]: ...
+    deps: str
+    is_control: bool
+    packages: list[str]
 
     def range_of(self, package: str) -> list[str]: ...
 

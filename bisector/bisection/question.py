@@ -1,16 +1,21 @@
 """What a bisection is asked, and which kind of search answers it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from bisector.bisection.boundary import Topic
 from bisector.bisection.candidates import Subject
+from bisector.bisection.conclusion import Conclusion
 from bisector.bisection.driver import Driver
-from bisector.bisection.findings import finish, noted
 from bisector.bisection.kinds.releases import search_releases
 from bisector.bisection.kinds.scan import scan_versions
+from bisector.bisection.search.step import Status
 from bisector.errors import UsageError
-from bisector.model import Finding, Source
+from bisector.model import Source
+
+_FAULTS_OF_THE_CASE = ("SyntaxError", "IndentationError", "ModuleNotFoundError", "NameError")
 
 
 @dataclass(frozen=True)
@@ -62,18 +67,13 @@ class Question:
         return "pythons" if (self.package or "").lower() == "python" else "releases"
 
 
-def answer(question: Question, subject: Subject, driver: Driver) -> Finding:
-    return finish(_advised(_search(question, subject, driver), question, subject), driver)
+def answer(question: Question, subject: Subject, driver: Driver) -> Conclusion:
+    conclusion = _search(question, subject, driver)
+    return conclusion.noting(*_advice(conclusion, question, subject), topic=Topic.ADVICE)
 
 
-def searched_package(question: Question, subject: Subject) -> str | None:
-    if question.kind not in ("releases", "commits"):
-        return None
-    return question.package or next(iter(subject.packages), None)
-
-
-def _search(question: Question, subject: Subject, driver: Driver) -> Finding:
-    kind, package = question.kind, searched_package(question, subject)
+def _search(question: Question, subject: Subject, driver: Driver) -> Conclusion:
+    kind, package = question.kind, question.package or next(iter(subject.packages), None)
     if kind == "dates":
         from bisector.bisection.kinds.dates import search_dates
 
@@ -102,14 +102,15 @@ def _search(question: Question, subject: Subject, driver: Driver) -> Finding:
     # Releases, once or both ways; then commits, and those of a merged branch.
     driver.expect(1 + bool(question.versions) + 2 * question.commits)
     if question.versions:
-        boundary = scan_versions(driver, subject, package, question.versions)
+        conclusion = scan_versions(driver, subject, package, question.versions)
     else:
         boundary = search_releases(driver, subject, package, question.good, question.bad)
+        conclusion = Conclusion("releases", package, boundary)
     if not question.commits:
-        return boundary.finding
+        return conclusion
     from bisector.bisection.kinds.release_commits import to_commit
 
-    return to_commit(driver, boundary, _source(question, subject, package))
+    return to_commit(driver, conclusion, _source(question, subject, package))
 
 
 def _source(question: Question, subject: Subject, package: str | None) -> Source:
@@ -124,7 +125,7 @@ def _source(question: Question, subject: Subject, package: str | None) -> Source
 
 def _search_commits(
     question: Question, subject: Subject, driver: Driver, package: str | None
-) -> Finding:
+) -> Conclusion:
     from bisector.bisection.kinds.commits import CommitSearch
     from bisector.bisection.kinds.history import History, check_ref
 
@@ -139,30 +140,24 @@ def _search_commits(
     search = CommitSearch(
         driver, history, subject.cell(without=package), _source(question, subject, package)
     )
-    return search.between(good, bad)
+    return Conclusion("commits", search.source.package, search.between(good, bad))
 
 
-def _advised(finding: Finding, question: Question, subject: Subject) -> Finding:
-    if finding.status == "always_bad" and (finding.signature or "").startswith(
-        ("SyntaxError", "IndentationError", "ModuleNotFoundError", "NameError")
+def _advice(conclusion: Conclusion, question: Question, subject: Subject) -> Iterator[str]:
+    boundary = conclusion.boundary
+    if boundary.status is Status.ALWAYS_BAD:
+        if boundary.example and boundary.example[0].exception in _FAULTS_OF_THE_CASE:
+            yield (
+                "This looks like a fault of the case itself. Correct it, or add what it imports "
+                "with --with."
+            )
+        else:
+            yield "Give a good end from before the failure, or search something else that changed."
+    elif (
+        boundary.status is Status.NOT_REPRODUCED
+        and conclusion.kind == "releases"
+        and not subject.is_control
     ):
-        return noted(
-            finding,
-            "This looks like a fault of the case itself. Correct it, or add what it imports "
-            "with --with.",
-        )
-    if finding.status == "always_bad":
-        return noted(
-            finding,
-            "Give a good end from before the failure, or search something else that changed.",
-        )
-    if finding.status != "not_reproduced" or finding.kind != "releases" or subject.is_control:
-        return finding
-    other = "release-date" if subject.deps == "latest" else "latest"
-    ideas = (
-        []
-        if question.versions
-        else ["--versions RANGE, for a failure that came and went between the ends"]
-    )
-    ideas += [f"--deps {other}, in case a dependency matters"]
-    return noted(finding, f"Try {'; or '.join(ideas)}.")
+        other = "release-date" if subject.deps == "latest" else "latest"
+        scan = "--versions RANGE, for a failure that came and went between the ends; or "
+        yield f"Try {scan * (not question.versions)}--deps {other}, in case a dependency matters."

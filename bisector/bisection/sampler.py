@@ -3,20 +3,21 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 from bisector.bisection.candidates import Candidate
-from bisector.bisection.oracles.failure import Pace, Seen, Wanted
+from bisector.bisection.evidence import Observation, Record
+from bisector.bisection.oracles.base import Oracle
 from bisector.errors import CannotRun
-from bisector.model import Case, Cell, Environment, Result, Trial
+from bisector.model import Case, Cell, Outcome, Result, Trial
 from bisector.progress import Listener
 from bisector.results.earlier import Samples
 from bisector.results.store import RunWriter
 from bisector.text import digest
-from bisector.trials.executor import Cut, Executor
+from bisector.threads import Background, run_all
+from bisector.trials.executor import Executor
 from bisector.trials.runner import not_run
-from bisector.trials.threads import Background, run_all
 
 # A trial that was skipped after it ran, as on a busy machine, gets this many chances.
 _SKIPS = 2
@@ -24,26 +25,10 @@ _SKIPS = 2
 
 @dataclass(frozen=True)
 class Rules:
-    wanted: Wanted = Wanted()
     confidence: float = 0.99
     max_trials: int = 1000
     reuse: bool = True
     deadline: float | None = None  # on the monotonic clock
-
-
-@dataclass(eq=False)
-class Record:
-    """All that is known of one cell. Searches that share the cell share this."""
-
-    cell: Cell | None
-    number: int | None = None  # in the run
-    environment: Environment | None = None
-    seen: list[Seen] = field(default_factory=list)
-    obstacle: str | None = None  # why it cannot run
-
-    @property
-    def trials(self) -> list[Trial]:
-        return [each.trial for each in self.seen]
 
 
 def _held(ends: Sequence[Cell]) -> str:
@@ -59,8 +44,15 @@ def _held(ends: Sequence[Cell]) -> str:
 
 class Sampler:
     def __init__(
-        self, case: Case, rules: Rules, executor: Executor, writer: RunWriter, listener: Listener
+        self,
+        case: Case,
+        oracle: Oracle,
+        rules: Rules,
+        executor: Executor,
+        writer: RunWriter,
+        listener: Listener,
     ) -> None:
+        self.oracle = oracle
         self.case = case
         self.rules = rules
         self.executor = executor
@@ -71,21 +63,20 @@ class Sampler:
         self._writer = writer
         self._samples = Samples(case, writer.path) if rules.reuse else None
         self._records: dict[str, Record] = {}
+        self.known: dict[Candidate, Record] = {}
+        self.good_seconds: float | None = None  # of the slowest pass
+        self.width = executor.width if oracle.overlaps else 1
         self._ahead = Background(2)
         self._lock = threading.RLock()
         self._started = False
 
     @property
     def trials(self) -> list[Trial]:
-        return [t for record in self._records.values() for t in record.trials if t.outcome.ran]
+        return [t for record in self._records.values() for t in record.trials]
 
     @property
     def environments(self) -> int:
         return len({trial.environment for trial in self.trials})
-
-    @property
-    def pace(self) -> Pace | None:
-        return Pace.of(self.trials)
 
     @property
     def trials_left(self) -> int:
@@ -94,15 +85,15 @@ class Sampler:
 
     def record(self, candidate: Candidate) -> Record:
         with self._lock:
-            if candidate.record is None:
+            if candidate not in self.known:
                 try:
                     cell = candidate.make()
                 except CannotRun as error:
-                    candidate.record = Record(None, obstacle=error.reason)
+                    self.known[candidate] = Record(None, obstacle=error.reason)
                 else:
                     key = digest(cell.recipe, cell.platform.name, cell.platform.image, cell.env)
-                    candidate.record = self._records.setdefault(key, Record(cell))
-            return candidate.record
+                    self.known[candidate] = self._records.setdefault(key, Record(cell))
+            return self.known[candidate]
 
     def recall(self, candidates: Sequence[Candidate]) -> Iterator[int]:
         """Load the stored trials of those that are built, and give their indexes."""
@@ -148,25 +139,25 @@ class Sampler:
         if cell := self.record(candidate).cell:
             self._ahead.submit(self.executor.prepare, cell)
 
-    def take(self, jobs: Sequence[tuple[Candidate, Cut | None]]) -> None:
-        """One trial for each job, side by side. Stored trials stand in for the first."""
-        records = [(self.record(candidate), cut) for candidate, cut in jobs]
-        unprepared = list({record: None for record, _ in records if not record.environment})
+    def take(self, candidates: Sequence[Candidate], full: bool = False) -> None:
+        """One trial of each, side by side. Stored trials stand in for the first."""
+        records = list(map(self.record, candidates))
         informed: list[Record] = []
 
         def prepare(record: Record) -> None:
             if self.prepare(record):
                 informed.append(record)
 
-        run_all((partial(prepare, record) for record in unprepared), self.executor.width)
-        due = [(r, cut) for r, cut in records if r not in informed and not r.obstacle]
-        run_all((partial(self._run, *job) for job in due[: self.trials_left]), self.executor.width)
+        run_all((partial(prepare, record) for record in dict.fromkeys(records)), self.width)
+        due = [record for record in records if record not in informed and not record.obstacle]
+        run_all((partial(self._run, r, full) for r in due[: self.trials_left]), self.width)
 
-    def _run(self, record: Record, cut: Cut | None) -> None:
+    def _run(self, record: Record, full: bool) -> None:
         assert record.cell
+        cut = None if full else self.oracle.limits(self.case, record)
         result = self.executor.run(record.cell, cut)
         self._keep(record, result, announce=True)
-        skips = sum(not trial.outcome.ran for trial in record.trials)
+        skips = len(record.seen) - len(record.trials)
         if not result.trial.outcome.ran and (skips >= _SKIPS or not result.trial.environment):
             record.obstacle = result.trial.reason
 
@@ -176,10 +167,10 @@ class Sampler:
             if record.number is None:
                 record.number = self._writer.add_cells([record.cell], searched=True)[0]
             trial = self._writer.add_trial(record.number, result)
-            record.seen.append(Seen(trial, self.rules.wanted.fits(trial, result.log)))
+            seen = Observation(trial, partial(self._writer.run.read_log, trial.log))
+            self.oracle.notice(seen)
+            record.seen.append(seen)
+            if trial.outcome is Outcome.PASS:
+                self.good_seconds = max(self.good_seconds or 0.0, trial.seconds)
         if announce:
             self.listener.trial(record.cell, trial)
-
-    def output_of(self, cell: Cell) -> str:
-        """What a helper case prints, which is no trial of the bisection."""
-        return self.executor.run(cell).log

@@ -1,1 +1,1 @@
-"""One file a command: arguments, wiring and the exit code."""
+"""Arguments in, text and an exit code out."""

@@ -1,6 +1,5 @@
 """The `bisector` command."""
 
-import errno
 import gc
 import os
 import signal
@@ -10,8 +9,8 @@ from typing import Annotated, NoReturn
 import typer
 
 from bisector import __version__
-from bisector.cli import bisect, cache, doctor, export, init, report, run, shell, show
-from bisector.errors import BisectorError, disk_full
+from bisector.cli import report, show, trials, upkeep
+from bisector.errors import BisectorError, from_system
 from bisector.reports.inert import inert
 from bisector.text import redact
 
@@ -24,17 +23,17 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    run.run,
-    bisect.bisect,
+    trials.run,
+    trials.bisect,
     report.report,
     show.show,
-    shell.shell,
-    export.export,
-    init.init,
-    doctor.doctor,
+    show.shell,
+    show.export,
+    upkeep.init,
+    upkeep.doctor,
 ):
     app.command()(command)
-app.add_typer(cache.app, name="cache")
+app.add_typer(upkeep.cache, name="cache")
 
 
 def _print_version(asked: bool) -> None:
@@ -88,7 +87,4 @@ def main() -> None:
     except KeyboardInterrupt:
         _leave(130)
     except OSError as error:
-        place = str(error.filename or "the cache or results folder")
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            _leave(3, f"error: {disk_full(place)}")
-        _leave(3, f"error: {place}: {error.strerror or error}. Run `bisector doctor`.")
+        _leave(3, f"error: {from_system(error)}")

@@ -57,20 +57,14 @@ def report(
 
     from bisector.reports.formats.console import print_report
     from bisector.reports.inert import inert
-    from bisector.reports.view.history import earlier_runs
-    from bisector.reports.view.view import build_view
-    from bisector.results.runs import find_run, read_run
-    from bisector.workflows.baseline import find_baseline
+    from bisector.workflows.baseline import stored_view
 
     # Nearly every record lives until the end, so frequent collections only cost time.
     gc.set_threshold(200_000)
     format = format or _SUFFIXES.get(output.suffix.lower() if output else "", Format.TEXT)
-    stored = [read_run(find_run(name)) for name in runs or ["latest"]]
-    history = earlier_runs(stored) if format is Format.HTML else ()
-    before = find_baseline(baseline, stored)
-    if not before and (wanted := baseline or stored[0].info.baseline):
+    view = stored_view(runs or ["latest"], baseline, history=format is Format.HTML)
+    if not view.baseline and (wanted := baseline or view.runs[0].info.baseline):
         typer.echo(inert(f"No earlier run at {wanted}, so nothing is compared."), err=True)
-    view = build_view(stored, before, history)
     if output is None or output == Path("-"):
         if format is Format.TEXT:
             print_report(view, Console())

@@ -1,8 +1,11 @@
-"""`bisector show`, and the options with which every command chooses a stored cell."""
+"""`bisector show`, `shell` and `export`, which each choose one stored cell."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
 import typer
+
+from bisector.errors import require_linux
 
 CellArgument = Annotated[
     str | None,
@@ -40,11 +43,63 @@ def show(
 
     from bisector.reports.formats.detail import print_cell
     from bisector.reports.formats.json_report import SCHEMA, cell_json, dumps
-    from bisector.reports.view.select import pick
-    from bisector.results.runs import find_run, read_run
 
-    entry, trial = pick(read_run(find_run(run)), cell, case, settings, platform)
+    entry, trial = _pick(run, cell, case, settings, platform)
     if as_json:
         typer.echo(dumps({"schema": SCHEMA, **cell_json(entry, trial)}), nl=False)
     else:
         print_cell(entry, trial, Console(), full)
+
+
+def shell(
+    cell: CellArgument = None,
+    run: RunOption = None,
+    case: CaseOption = None,
+    settings: SetOption = None,
+    platform: PlatformOption = None,
+    pull: Annotated[
+        Literal["missing", "always", "never"],
+        typer.Option(envvar="BISECTOR_PULL", help="When an image may be downloaded."),
+    ] = "missing",
+) -> None:
+    """Open a shell in one cell's environment, beside the case's files."""
+    require_linux()
+    from bisector.cli.display import display
+    from bisector.workflows.shell import open_shell
+
+    raise typer.Exit(open_shell(*_pick(run, cell, case, settings, platform), pull, display()))
+
+
+def export(
+    cell: CellArgument = None,
+    run: RunOption = None,
+    case: CaseOption = None,
+    settings: SetOption = None,
+    platform: PlatformOption = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FOLDER", help="By default CASE-repro."),
+    ] = None,
+) -> None:
+    """Write a folder that reproduces one cell without bisector."""
+    from rich.console import Console
+
+    from bisector.reports.export.folder import export_cell
+    from bisector.reports.formats.terminal import Page
+
+    entry, trial = _pick(run, cell, case, settings, platform)
+    folder, limits = export_cell(entry, trial, output)
+    page = Page(Console())
+    page.say(f"Exported {entry.cell.case.name} ({entry.label}).", "bold")
+    page.line("  reproduce it:  sh ", str(folder / "run.sh"))
+    page.line("  report it:     ", str(folder / "ISSUE.md"))
+    for limit in limits:
+        page.say(limit, "yellow", "  ", 4)
+    page.print()
+
+
+def _pick(run: str | None, *choice: Any) -> tuple[Any, Any]:
+    from bisector.reports.view.select import pick
+    from bisector.results.runs import find_run, read_run
+
+    return pick(read_run(find_run(run)), *choice)

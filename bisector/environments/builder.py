@@ -22,6 +22,7 @@ from bisector.errors import Broken
 from bisector.model import Environment, Recipe
 from bisector.packages import web
 from bisector.packages.index import Listings
+from bisector.packages.lock import SYSTEM_REMARK
 from bisector.packages.requirement import exact_version, name_of, satisfied
 from bisector.packages.settings import user_settings
 from bisector.paths import content_stamp
@@ -234,7 +235,7 @@ class Builder:
                 found = packages.get(name_of(line), "nothing")
                 raise Broken(f"asked for {line}, but {found} was installed")
         lines = [built.get(name_of(line), line) for line in resolution.lines]
-        lines += [f"{n}=={v}  # the system's" for n, v in packages.items() if n not in installed]
+        lines += [f"{n}=={v}  # {SYSTEM_REMARK}" for n, v in packages.items() if n not in installed]
         commit = next((wheel for wheel in wheels if wheel.commit), None)
         environment = Environment(
             key,

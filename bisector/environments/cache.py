@@ -57,7 +57,7 @@ class Cache:
         except (OSError, ValueError, KeyError):
             return None
         # Users may delete any part of the local cache.
-        if self.backend.name == "local":
+        if self.backend.shares_files:
             needed = map(self.peek, entry.data.get("uses", ()))
             if not os.path.isdir(entry.folder) or not all(needed):
                 return None

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +12,7 @@ from bisector.errors import TransientError, disk_full, retrying
 from bisector.packages.versions import as_version
 from bisector.paths import cache_dir
 from bisector.text import one_line, redact
+from bisector.threads import run_all
 
 T = TypeVar("T")
 _CHANNEL = "conda-forge"
@@ -82,15 +83,16 @@ def _gateway() -> Any:
     return rattler.Gateway(cache_dir=cache_dir() / "local" / "conda")
 
 
-def _call(work: Callable[[], Awaitable[T]]) -> T:
+def _call(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
     import asyncio
 
-    async def awaited() -> T:
-        return await work()
+    results: list[T] = []
 
     def attempt() -> T:
         try:
-            return asyncio.run(awaited())
+            # In a thread of its own, since a notebook's thread already runs an event loop.
+            run_all(iter([lambda: results.append(asyncio.run(work()))]), 1)
+            return results[0]
         except LookupError:
             raise
         except Exception as error:  # rattler's errors share no base class

@@ -133,7 +133,7 @@ class Interpreters:
 
     def _installed(self, request: str) -> Interpreter | None:
         own = platform.python_version()
-        if self._uv.backend.name == "local" and f"{own}.".startswith(f"{request}."):
+        if self._uv.backend.shares_files and f"{own}.".startswith(f"{request}."):
             path = os.path.realpath(getattr(sys, "_base_executable", sys.executable))
             return Interpreter(path, own, "installed", sys.version)
         done = self._uv(["python", "find", "--system", "--no-project", f"cpython@{request}"])
@@ -196,7 +196,7 @@ class Interpreters:
 
     def _from_conda(self, request: str, folder: str) -> str:
         backend = self._uv.backend
-        if backend.name == "local":
+        if backend.shares_files:
             conda.install(request, Path(folder), folder)
         else:
             with tempfile.TemporaryDirectory() as staging:

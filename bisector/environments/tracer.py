@@ -17,7 +17,7 @@ def tracer_command(builder: Builder) -> list[str]:
         return []
     package = Path(spec.origin).parent
     python, folder = sys.executable, str(package.parent)
-    if builder.backend.name != "local":
+    if not builder.backend.shares_files:
         try:
             python = builder.interpreters.find((f"3.{sys.version_info.minor}",), None).path
         except (Broken, InfrastructureError):

@@ -1,11 +1,15 @@
 """Calling uv on a backend, and telling a broken cell from broken infrastructure."""
 
 import re
+import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
 from bisector.backends.base import Backend, Completed, files_below
+from bisector.backends.local import uv_binary
 from bisector.environments.cache import Cache, Data
 from bisector.environments.downloads import forget_downloads
 from bisector.errors import Broken, InfrastructureError, TransientError, disk_full, retrying
@@ -27,6 +31,17 @@ _NETWORK = re.compile(
 )
 _LOCAL_TROUBLE = re.compile(r"(?:Permission denied|Read-only file system) \(os error")
 _FULL = re.compile(r"No space left on device|Disk quota exceeded")
+
+
+@cache
+def public_index() -> str:
+    """uv's default, so that both always agree."""
+    command = ["pip", "compile", "-", "--emit-index-url", "--no-header", "--offline", "--no-config"]
+    command += ["--python", sys.executable, "--no-cache"]
+    done = subprocess.run([uv_binary(), *command], input="", env={}, capture_output=True, text=True)
+    if not (found := re.search(r"--index-url (\S+)", done.stdout)):
+        raise InfrastructureError(f"uv does not run: {done.stderr.strip()}. Reinstall bisector.")
+    return found[1]
 
 
 def check_infrastructure(done: Completed, place: str) -> None:
@@ -142,7 +157,7 @@ class Uv:
     def share(self, path: Path, leases: ExitStack) -> str:
         """Where the backend's commands find a file or folder of this machine."""
         path = path.resolve()
-        if self.backend.name == "local":
+        if self.backend.shares_files:
             return str(path)
         return f"{self.share_together([path], leases)}/{path.name}"
 

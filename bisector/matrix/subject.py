@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
-from functools import cached_property
 from itertools import product
 
 from bisector.errors import InfrastructureError, Skipped, UsageError
@@ -40,18 +39,9 @@ class MatrixSubject:
             o for p, o in obstacles.items() if sections[p].accelerator == self.case.accelerator
         ]
         self.missing = next(filter(None, wanted), None)
-
-    @property
-    def deps(self) -> str:
-        return self._axes.matrix.spec.deps
-
-    @property
-    def is_control(self) -> bool:
-        return self.case.accelerator not in (None, self.accelerator)
-
-    @cached_property
-    def packages(self) -> list[str]:
-        return [bare_name(key) for key in self._axes.matrix.spec.packages]
+        self.deps = axes.matrix.spec.deps
+        self.is_control = self.case.accelerator not in (None, self.accelerator)
+        self.packages = [bare_name(key) for key in axes.matrix.spec.packages]
 
     def range_of(self, package: str) -> list[str]:
         """What the matrix says of a package's versions."""

@@ -5,8 +5,10 @@ import re
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 
+from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from bisector.packages.index import File, Release
@@ -25,7 +27,7 @@ def support(release: Release, minor: int) -> int:
 
 def installable(release: Release) -> bool:
     """Whether it has any file for this kind of machine."""
-    return any(not f.name.endswith(".whl") or _fits_machine(f.name) for f in release.files)
+    return any(not f.name.endswith(".whl") or _tags(f.name) for f in release.files)
 
 
 def allows(requires_python: str | None, minor: int) -> bool:
@@ -62,14 +64,24 @@ def _contains(specifiers: str, version: str) -> bool:
         return True
 
 
-def _fits_machine(wheel: str) -> bool:
-    return _platform_fits(wheel[:-4].rpartition("-")[2])
+def _tags(wheel: str) -> frozenset[tags.Tag]:
+    return _tags_here("-".join(wheel.removesuffix(".whl").split("-")[2:][-3:]))
 
 
 @cache
-def _platform_fits(tags: str) -> bool:
-    pattern = rf"any|(many)?linux\w*_{re.escape(platform.machine())}"
-    return any(re.fullmatch(pattern, tag) for tag in tags.split("."))
+def _tags_here(text: str) -> frozenset[tags.Tag]:
+    """Those for this processor, whatever their glibc: an image may have a newer one."""
+    here = rf"any|(many)?linux\w*_{re.escape(platform.machine())}"
+    with suppress(ValueError):
+        fitting = (tag for tag in tags.parse_tag(text) if re.fullmatch(here, tag.platform))
+        return frozenset(tags.Tag(tag.interpreter, tag.abi, "any") for tag in fitting)
+    return frozenset()
+
+
+@cache
+def _supported(minor: int) -> set[tags.Tag]:
+    own = tags.cpython_tags((3, minor), [f"cp3{minor}", f"cp3{minor}m"], ["any"])
+    return {*own, *tags.compatible_tags((3, minor), f"cp3{minor}", ["any"])}
 
 
 def _file_support(file: File, minor: int) -> int:
@@ -77,17 +89,4 @@ def _file_support(file: File, minor: int) -> int:
         return 0
     if not file.name.endswith(".whl"):
         return SDIST
-    parts = file.name.split("-")
-    fits = len(parts) >= 5 and _fits_machine(file.name) and _python_fits(*parts[-3:-1], minor)
-    return WHEEL if fits else 0
-
-
-@cache
-def _python_fits(pythons: str, abi: str, minor: int) -> bool:
-    for tag in pythons.split("."):
-        if found := re.fullmatch(r"(py|cp)3(\d*)", tag):
-            floor = int(found[2] or 0)
-            open_ended = found[1] == "py" or abi == "abi3" or not found[2]
-            if floor <= minor if open_ended else floor == minor and not abi.endswith("t"):
-                return True
-    return False
+    return 0 if _supported(minor).isdisjoint(_tags(file.name)) else WHEEL

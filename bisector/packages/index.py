@@ -2,15 +2,12 @@
 
 import json
 import re
-import subprocess
-import sys
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cache
 from html.parser import HTMLParser
 from pathlib import Path
 from typing import Any
@@ -19,7 +16,6 @@ from urllib.parse import unquote, urlsplit
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from bisector.backends.local import uv_binary
 from bisector.errors import InfrastructureError
 from bisector.model import Indexes
 from bisector.packages import web
@@ -81,17 +77,6 @@ def _moment(text: str | None) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-@cache
-def public_index() -> str:
-    """uv's default, so that both always agree."""
-    command = ["pip", "compile", "-", "--emit-index-url", "--no-header", "--offline", "--no-config"]
-    command += ["--python", sys.executable, "--no-cache"]
-    done = subprocess.run([uv_binary(), *command], input="", env={}, capture_output=True, text=True)
-    if not (found := re.search(r"--index-url (\S+)", done.stdout)):
-        raise InfrastructureError(f"uv does not run: {done.stderr.strip()}. Reinstall bisector.")
-    return found[1]
-
-
 def describe(indexes: Indexes) -> str:
     used = user_settings().apply(indexes)
     places = (*used.extra_index_urls, used.index_url or "the default index", *used.find_links)
@@ -101,8 +86,9 @@ def describe(indexes: Indexes) -> str:
 class Listings:
     """Each page is fetched once, so that one command sees one state of the index."""
 
-    def __init__(self) -> None:
-        self._pages: dict[tuple[str, str], list[File] | None] = {}
+    def __init__(self, default_index: Callable[[], str]) -> None:
+        self._default_index = default_index
+        self._pages: dict[str, list[File] | None] = {}
         self._releases: dict[tuple[str, Indexes], list[Release]] = {}
         self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
 
@@ -124,21 +110,21 @@ class Listings:
     def _files(self, name: str, indexes: Indexes) -> Iterator[File]:
         # As in uv, the first index that holds a package hides the later ones.
         for index in (*indexes.extra_index_urls, indexes.index_url):
-            if files := self._page(f"{(index or public_index()).rstrip('/')}/{name}/", "index"):
+            if files := self._page(f"{(index or self._default_index()).rstrip('/')}/{name}/"):
                 yield from files
                 break
         for page in indexes.find_links:
-            if (files := self._page(page, "links")) is None:
+            if (files := self._page(page)) is None:
                 raise InfrastructureError(
                     f"there is no page or folder at {redact(page)}. Correct find-links."
                 )
             yield from files
 
-    def _page(self, url: str, kind: str) -> list[File] | None:
+    def _page(self, url: str) -> list[File] | None:
         with self._locks[url]:
-            if (url, kind) not in self._pages:
-                self._pages[url, kind] = _read_page(url)
-            return self._pages[url, kind]
+            if url not in self._pages:
+                self._pages[url] = _read_page(url)
+            return self._pages[url]
 
 
 def find_release(releases: Sequence[Release], version: Version) -> Release | None:

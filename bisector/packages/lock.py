@@ -1,67 +1,87 @@
-"""A `pip freeze` file as pins, with whatever cannot be reproduced named."""
+"""An exact set of packages, which can be compared and mixed with another."""
 
-import re
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from functools import lru_cache
 
-from bisector.errors import UsageError
+from packaging.version import Version
+
 from bisector.model import Indexes
-from bisector.packages.reqfile import read_requirements
 from bisector.packages.requirement import exact_version, name_of, parse
-from bisector.packages.web import local_path
-from bisector.text import one_line, redact
+from bisector.text import redact
+
+SYSTEM_REMARK = "the system's"
+
+
+class Origin(Enum):
+    INDEX = "an index"
+    ADDRESS = "a URL, a repository or a folder"
+    BUILT = "its sdist, compiled against the other packages"
+    SYSTEM = "the Python that the environment borrows from"
 
 
 @dataclass(frozen=True)
-class Freeze:
-    pins: dict[str, str]  # a requirement for each package, by its normalised name
+class Pin:
+    name: str  # normalised
+    line: str  # a requirement, and a remark if it is not simply downloaded
+    version: Version | None
+    origin: Origin = Origin.INDEX
+
+    @staticmethod
+    def parse(line: str) -> "Pin":
+        requirement, _, remark = line.partition("  # ")
+        origin = Origin.ADDRESS if "@ " in requirement else Origin.BUILT if remark else Origin.INDEX
+        origin = Origin.SYSTEM if remark == SYSTEM_REMARK else origin
+        return Pin(name_of(line), line, exact_version(requirement), origin)
+
+    @property
+    def requirement(self) -> str:
+        return self.line.partition("  # ")[0]
+
+    @property
+    def label(self) -> str:
+        """Its version, or else where it comes from."""
+        parsed = None if self.version else parse(self.requirement)
+        return redact(str(self.version or (parsed and (parsed.url or parsed.specifier)) or "any"))
+
+    def same(self, other: "Pin | None") -> bool:
+        return bool(other and (self.version or self) == (other.version or other))
+
+
+@dataclass(frozen=True)
+class Lock:
+    pins: Mapping[str, Pin] = field(default_factory=dict)
     indexes: Indexes = Indexes()
-    lost: dict[str, str] = field(default_factory=dict)  # lines that cannot be reproduced: places
+    lost: Mapping[str, str] = field(default_factory=dict)  # what cannot be reproduced: its place
 
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def parse(text: str) -> "Lock":
+        """From the text that uv resolves to, and that results store."""
+        return Lock({pin.name: pin for pin in map(Pin.parse, filter(None, text.splitlines()))})
 
-def spelled(requirement: str | None) -> str | None:
-    """A pin's version, or else where it comes from."""
-    if requirement is None:
-        return None
-    parsed = parse(requirement)
-    source = parsed and (parsed.url or str(parsed.specifier))
-    return redact(str(exact_version(requirement) or source or "any"))
+    @property
+    def requirements(self) -> tuple[str, ...]:
+        return tuple(sorted(pin.requirement for pin in self.pins.values()))
 
+    def label(self, name: str) -> str | None:
+        return self.pins[name].label if name in self.pins else None
 
-def same(one: str | None, other: str | None) -> bool:
-    versions = [exact_version(line or "") for line in (one, other)]
-    return versions[0] == versions[1] if all(versions) else one == other
+    def downloaded(self) -> "Lock":
+        """Without what a recipe builds or borrows, which it will again."""
+        return self.without(n for n, pin in self.pins.items() if pin.origin is not Origin.INDEX)
 
+    def without(self, names: Iterable[str]) -> "Lock":
+        return self.taking(Lock(), names)
 
-def from_lock(lines: list[str] | tuple[str, ...]) -> Freeze:
-    return Freeze({name_of(line): line.partition("  #")[0] for line in lines if line.strip()})
+    def diff(self, other: "Lock") -> list[str]:
+        """The names of the packages that moved, came or went."""
+        kept = {name for name, pin in self.pins.items() if pin.same(other.pins.get(name))}
+        return sorted({*self.pins, *other.pins} - kept)
 
-
-def read_freeze(path: Path) -> Freeze:
-    file = read_requirements(path)
-    pins: dict[str, str] = {}
-    lost = {}
-    for line in file.lines:
-        text = line.text.removeprefix("-e ")
-        if egg := re.fullmatch(r"(git\+\S+@\w+)#egg=([\w.-]+)(?:&(\S+))?", text):
-            text = f"{egg[2]} @ {egg[1]}" + (f"#{egg[3]}" if egg[3] else "")
-        parsed = parse(text)
-        local = (
-            parsed and parsed.url and local_path(parsed.url.removeprefix("git+").partition("#")[0])
-        )
-        # A wheel that is still there is the same wheel. A folder has moved on since.
-        if (
-            not parsed
-            or (local and not (local.is_file() or ("git+" in text and "-e " not in line.text)))
-            or (line.text.startswith("-e ") and not egg)
-        ):
-            lost[one_line(redact(line.text), 160)] = line.place
-        elif not line.constraint and (not parsed.marker or parsed.marker.evaluate()):
-            parsed.name, parsed.marker = name_of(text), None
-            if not same(pins.setdefault(parsed.name, str(parsed)), str(parsed)):
-                raise UsageError(
-                    f"{line.place}: {parsed.name} is listed twice, with two versions. Keep one."
-                )
-    if not pins and not lost:
-        raise UsageError(f"{path} lists no package. Save the output of `pip freeze` in it.")
-    return Freeze(pins, file.indexes, lost)
+    def taking(self, other: "Lock", names: Iterable[str]) -> "Lock":
+        """With these packages as the other lock has them, or lacks them."""
+        taken = set(names)
+        pins = {name: pin for name, pin in self.pins.items() if name not in taken}
+        return replace(self, pins=pins | {n: pin for n, pin in other.pins.items() if n in taken})

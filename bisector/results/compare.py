@@ -8,10 +8,10 @@ from enum import StrEnum
 
 from packaging.version import Version
 
-from bisector.model import Cell, Outcome, Trial
+from bisector.model import Cell, Outcome, Trial, signature_of
 from bisector.packages.versions import as_version
 from bisector.results.runs import StoredCell
-from bisector.results.summary import Summary, signature_of, summarize
+from bisector.results.summary import Summary, summarize
 
 SIGNIFICANCE = 0.05
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bisector.model import Outcome, Signature, Trial
+from bisector.model import Outcome, Trial, by_bug
 
 
 @dataclass(frozen=True)
@@ -40,23 +40,10 @@ def summarize(trials: Sequence[Trial]) -> Summary:
     """A cell shows its commonest failure if any trial failed, else a pass if any passed."""
     ended = [trial for trial in trials if not trial.cut_short]
     counts = Counter(trial.outcome.value for trial in ended)
-    failures: list[list[Trial]] = []
-    for trial in ended:
-        if trial.outcome.failed:
-            signature = signature_of(trial)
-            for same in failures:
-                if signature.matches(signature_of(same[0])):
-                    same.append(trial)
-                    break
-            else:
-                failures.append([trial])
+    failures = list(by_bug(ended).values())
     failures.sort(key=lambda same: (-len(same), -counts[same[0].outcome.value]))
     shown = failures[0] if failures else [t for t in ended if t.outcome.ran] or ended[-1:]
     return Summary(shown[0] if shown else None, dict(counts), failures, len(trials) - len(ended))
-
-
-def signature_of(failed: Trial) -> Signature:
-    return failed.signature or Signature(failed.outcome.value, failed.outcome.value)
 
 
 def rate_interval(failed: int, ran: int) -> tuple[float, float]:

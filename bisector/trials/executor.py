@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from bisector.model import Cell, Environment, Result
+from bisector.packages.lock import Lock
 
 
 @dataclass(frozen=True)
-class Options:
+class Setup:
     backend: str = "auto"
     pull: str = "missing"
     devices: tuple[int, ...] | None = None
@@ -50,8 +51,8 @@ class Executor(Protocol):
 
     def is_built(self, cell: Cell) -> bool: ...
 
-    def resolve(self, cell: Cell) -> tuple[str, ...]:
-        """The lines of the cell's lock, with nothing installed. Raises `CannotRun`."""
+    def resolve(self, cell: Cell) -> Lock:
+        """With nothing installed. Raises `CannotRun`."""
 
     def prepare(self, cell: Cell) -> Prepared:
         """Raises `CannotRun`."""

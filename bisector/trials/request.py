@@ -59,7 +59,7 @@ def _expand(text: str, env: dict[str, str | None]) -> str:
 def make_request(
     cell: Cell, builder: Builder, ready: Ready, devices: Sequence[Device], leases: ExitStack
 ) -> tuple[Facts, Confinement]:
-    case, local = cell.case, builder.backend.name == "local"
+    case, local = cell.case, not builder.backend.contains_trials
     env = case_variables(cell, ready, local, devices)
     data = {name: builder.uv.share(Path(path), leases) for name, path in case.data.items()}
     request = {

@@ -16,12 +16,13 @@ from bisector.environments.tracer import tracer_command
 from bisector.errors import Broken, CannotRun, NotYet, Skipped, disk_full, retrying
 from bisector.model import Case, Cell, Outcome, Result, Trial
 from bisector.packages.index import Listings
+from bisector.packages.lock import Lock
 from bisector.paths import content_stamp
 from bisector.progress import Listener
 from bisector.results.store import now
 from bisector.text import digest, one_line
 from bisector.trials.diagnosis.classify import classify, on_gpu
-from bisector.trials.executor import Cut, Options, Prepared
+from bisector.trials.executor import Cut, Prepared, Setup
 from bisector.trials.machine import cores, this_machine
 from bisector.trials.request import make_request, passed_on
 from bisector.trials.slots import Gpus, Ports, Turns
@@ -46,7 +47,7 @@ def not_run(error: CannotRun, backend: str | None = None) -> Result:
 
 
 class Runner:
-    def __init__(self, options: Options, listings: Listings, listener: Listener) -> None:
+    def __init__(self, options: Setup, listings: Listings, listener: Listener) -> None:
         self.width = options.jobs or cores()
         self.looks_ahead = options.disk_budget is None
         self.gpus = Gpus(options.devices)
@@ -91,8 +92,8 @@ class Runner:
             return self.builder(cell).is_built(cell.recipe)
         return False
 
-    def resolve(self, cell: Cell) -> tuple[str, ...]:
-        return self.builder(cell).resolve(cell.recipe).lines
+    def resolve(self, cell: Cell) -> Lock:
+        return Lock.parse("\n".join(self.builder(cell).resolve(cell.recipe).lines))
 
     def prepare(self, cell: Cell) -> Prepared:
         with self.builder(cell).prepare(cell.recipe) as ready:
@@ -147,7 +148,7 @@ class Runner:
                 result, facts = self._supervise(
                     replace(cell, case=limited), builder, ready, devices, alone, hurried=bool(cut)
                 )
-                if turn.shared and builder.backend.name == "local":
+                if turn.shared and not builder.backend.contains_trials:
                     self._ports.notice(case, result.log)
                 spoiled = facts.get("fingerprint", ready.fingerprint) != ready.fingerprint
                 if spoiled:
@@ -193,7 +194,7 @@ class Runner:
             request["tracer"] = self._tracers[builder]
             request["hurried"] = hurried
             request["patience"] = _PATIENCE_ALONE if alone else _PATIENCE
-            command = ready.call("server" if builder.backend.name == "local" else "main")
+            command = ready.call("main" if builder.backend.contains_trials else "server")
             facts = retrying(lambda: builder.backend.supervise(command, request, limits))
         log = text(facts["log"])
         if facts.get("free_bytes", _FULL_BYTES) < _FULL_BYTES and "No space left" in log:

@@ -1,5 +1,6 @@
 """Finding the run to compare with."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -7,8 +8,10 @@ from datetime import datetime
 from pathlib import Path
 
 from bisector.errors import UsageError
+from bisector.reports.view.history import earlier_runs
+from bisector.reports.view.view import View, build_view
 from bisector.results.runs import Run, find_run, list_runs, read_info, read_run
-from bisector.results.store import RunInfo
+from bisector.results.store import RunInfo, RunWriter
 
 
 def find_baseline(name: str | None, runs: Sequence[Run] = ()) -> Run | None:
@@ -27,6 +30,25 @@ def find_baseline(name: str | None, runs: Sequence[Run] = ()) -> Run | None:
         return None
     parts = [read_run(path.absolute()) for path in dict.fromkeys(paths)]
     return _pooled([*parts, *_other_shards(parts, own)])
+
+
+def baseline_for(name: str | None, writer: RunWriter) -> Run | None:
+    """For a run that is starting. Without a name, the last run of the same matrix."""
+    name = str(writer.path.parent) if name is None or name == "latest" else name
+    try:
+        found = find_baseline(name, [writer.run])
+    except UsageError:
+        # On the first night, the folder that CI restores is not there.
+        if not Path(name).exists() and not re.match(r"\d{8}-", Path(name).name):
+            return None
+        raise
+    writer.update(baseline=found and str(found.path))
+    return found
+
+
+def stored_view(names: Sequence[str], baseline: str | None = None, history: bool = False) -> View:
+    runs = [read_run(find_run(name)) for name in names]
+    return build_view(runs, find_baseline(baseline, runs), earlier_runs(runs) if history else ())
 
 
 def _recorded(run: Run) -> Path | None:

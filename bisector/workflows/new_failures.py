@@ -2,26 +2,24 @@
 
 import shlex
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
+from bisector.bisection.conclusion import Conclusion, finding
 from bisector.bisection.driver import Driver
-from bisector.bisection.findings import finish, noted
-from bisector.bisection.kinds.dates import own_lines
 from bisector.bisection.kinds.locks import Mixtures
 from bisector.bisection.kinds.releases import search_releases
+from bisector.bisection.oracles.failure import FailureOracle
 from bisector.bisection.sampler import Rules, Sampler
+from bisector.bisection.search.step import Status
 from bisector.errors import UsageError
 from bisector.matrix.axes import Axes
 from bisector.matrix.subject import MatrixSubject
-from bisector.model import Cell, Finding, Signature
-from bisector.packages.lock import from_lock
-from bisector.progress import Listener
+from bisector.model import by_bug
+from bisector.packages.lock import Lock
 from bisector.results.compare import Change
-from bisector.results.runs import Run
-from bisector.results.store import RunWriter
-from bisector.results.summary import signature_of, summarize
-from bisector.trials.executor import Executor
+from bisector.results.store import Run, RunWriter
+from bisector.results.summary import summarize
+from bisector.workflows.session import Session
 
 
 def bisect_new_failures(
@@ -29,55 +27,48 @@ def bisect_new_failures(
     baseline: Run,
     axes: Axes,
     seconds: float,
-    executor: Executor,
+    session: Session,
     writer: RunWriter,
-    listener: Listener,
 ) -> None:
     """Each new failure once, in an equal share of the time that is left."""
     end = time.monotonic() + seconds
-    distinct = list(_distinct(changes, writer.run))
-    for number, (change, cell, signature) in enumerate(distinct):
-        now = time.monotonic()
+    news = {change.trial.id: change for change in changes if change.is_news and change.trial}
+    distinct = [
+        (news[trials[0].id], signature)
+        for case in axes.matrix.spec.cases
+        for signature, trials in by_bug(
+            c.trial
+            for c in news.values()
+            if c.trial and writer.cells[c.cell].cell.case.name == case
+        ).items()
+    ]
+    for number, (change, signature) in enumerate(distinct):
+        cell, now, oracle = writer.cells[change.cell].cell, time.monotonic(), FailureOracle()
+        oracle.hunt(signature)
         rules = Rules(deadline=now + (end - now) / (len(distinct) - number))
-        driver = Driver(Sampler(cell.case, rules, executor, writer, listener))
-        driver.target, driver.settled = signature, True
-        listener.note(f"Bisecting {cell.case.name} ({cell.label}): {signature.title}")
-        try:
-            finding = _bisect(driver, change, cell, baseline, axes, executor, writer.run)
-        except UsageError as error:
-            finding = noted(Finding("inconclusive"), str(error))
-        writer.add_finding(
-            finish(replace(finding, signature=finding.signature or signature.title), driver)
+        driver = Driver(
+            Sampler(cell.case, oracle, rules, session.executor, writer, session.listener)
         )
-
-
-def _distinct(changes: Sequence[Change], run: Run) -> Iterator[tuple[Change, Cell, Signature]]:
-    seen: list[tuple[str, Signature]] = []
-    for change in changes:
-        if change.is_news and change.trial:
-            cell, signature = run.cells[change.cell].cell, signature_of(change.trial)
-            if not any(case == cell.case.name and signature.matches(known) for case, known in seen):
-                seen.append((cell.case.name, signature))
-                yield change, cell, signature
+        session.listener.note(f"Bisecting {cell.case.name} ({cell.label}): {signature.title}")
+        try:
+            conclusion, command = _bisect(driver, change, baseline, axes, writer.run)
+        except UsageError as error:
+            conclusion, command = Conclusion("releases").noting(str(error)), ""
+        writer.add_finding(finding(conclusion, driver, command, signature.title))
 
 
 def _bisect(
-    driver: Driver,
-    change: Change,
-    cell: Cell,
-    baseline: Run,
-    axes: Axes,
-    executor: Executor,
-    run: Run,
-) -> Finding:
+    driver: Driver, change: Change, baseline: Run, axes: Axes, run: Run
+) -> tuple[Conclusion, str]:
+    """With the command that repeats it, if there is one."""
     assert change.baseline and change.trial
-    before = change.baseline.cell
+    cell, before = run.cells[change.cell].cell, change.baseline.cell
     moved = [name for name, text in cell.packages.items() if before.packages.get(name) != text]
     held = {name: text for name, text in cell.axes.items() if name != "platform"}
     held |= {name: "null" for name in cell.env_axes if cell.env[name] is None}
     searched = moved[0] if len(moved) == 1 else None
     settings = [f"{name}={text}" for name, text in held.items() if name != searched]
-    case, platform = cell.case.name, cell.platform.name
+    case, platform, executor = cell.case.name, cell.platform.name, driver.sampler.executor
     subject = MatrixSubject(
         Axes(axes.matrix, [case], [platform], settings, axes.listings, executor)
     )
@@ -86,17 +77,15 @@ def _bisect(
         words = ["bisector", "bisect", "--matrix", axes.matrix.document.name, "--case", case]
         words += ["--platform", platform, *(w for setting in settings for w in ("--set", setting))]
         command = shlex.join([*words, "--package", searched, "--good", good, "--bad", bad])
-        finding = replace(
-            search_releases(driver, subject, searched, good, bad).finding, command=command
-        )
+        boundary = search_releases(driver, subject, searched, good, bad)
         # If the old release fails now too, something under it has moved since the baseline.
-        if finding.status != "always_bad":
-            return finding
+        if boundary.status is not Status.ALWAYS_BAD:
+            return Conclusion("releases", searched, boundary), command
     trial = summarize(change.baseline.trials).trial
     old = baseline.environments.get(trial.environment or "") if trial else None
     new = run.environments.get(change.trial.environment or "")
-    passing, failing = (from_lock(own_lines(each.lock if each else "")) for each in (old, new))
-    if passing == failing:
+    passing, failing = (Lock.parse(each.lock if each else "").downloaded() for each in (old, new))
+    if not passing.diff(failing):
         note = "The packages are as in the baseline, so look at the machine, the image or the case."
-        return noted(Finding("inconclusive", kind="freezes"), note)
-    return Mixtures(driver, subject, cell, passing, failing).blame("freezes")
+        return Conclusion("freezes").noting(note), ""
+    return Conclusion("freezes", "", Mixtures(driver, subject, cell, passing, failing).blame()), ""

@@ -1,98 +1,74 @@
-"""Running a matrix's cells."""
+"""`bisector run`."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from itertools import islice
+import re
 
-from bisector.errors import CannotRun
-from bisector.matrix.expand import by_environment
+from bisector.errors import InfrastructureError
+from bisector.matrix import expand
+from bisector.matrix.axes import Axes
+from bisector.matrix.file.load import load_matrix
+from bisector.matrix.file.schema import parse_duration
 from bisector.model import Cell
-from bisector.progress import Listener
-from bisector.results.compare import Change, compare
-from bisector.results.runs import Run, StoredCell
-from bisector.results.store import RunWriter
+from bisector.reports.formats.plan import DryRun
+from bisector.reports.view.view import View, build_view
 from bisector.trials.executor import Executor
-from bisector.trials.threads import Background, run_all
-
-# A failure that showed by chance is unlikely to show this many times more in a row.
-_CONFIRMATIONS = 4
-_MOST_AHEAD = 8
-
-
-def run_cells(
-    cells: Sequence[Cell],
-    repeat: int | None,
-    executor: Executor,
-    writer: RunWriter,
-    listener: Listener,
-) -> None:
-    numbers = writer.add_cells(cells)
-    executor.announce(cells)
-    listener.expect(sum(repeat or cell.case.repeat for cell in cells))
-    groups = by_environment(cells)
-    # A build mostly waits for the index, so several at once keep the trials fed.
-    depth = min(2 * executor.width - 1, _MOST_AHEAD)
-    ahead = Background(depth)
-    later = (cells[group[0]] for group in groups[1:] if executor.looks_ahead)
-
-    def prepare(cell: Cell) -> None:
-        with suppress(CannotRun):
-            executor.prepare(cell)
-
-    def jobs() -> Iterator[Callable[[], None]]:
-        for position, group in enumerate(groups):
-            for cell in islice(later, 1 if position else depth):
-                ahead.submit(prepare, cell)
-            for index in group:
-                stored = writer.cells[numbers[index]]
-                job = _Repeated(stored, numbers[index], executor, writer, listener)
-                yield from [job.take] * (repeat or stored.cell.case.repeat)
-
-    run_all(jobs(), executor.width)
+from bisector.workflows.baseline import baseline_for
+from bisector.workflows.cells import confirm_new_failures, run_cells
+from bisector.workflows.options import RunOptions, parsed, text, texts
+from bisector.workflows.session import with_image, working
 
 
-def confirm_new_failures(
-    baseline: Run, executor: Executor, writer: RunWriter, listener: Listener
-) -> list[Change]:
-    """Run suspected news again, so that a flake raises no alarm. Gives the changes that stand."""
-    suspects = [
-        _Repeated(writer.cells[change.cell], change.cell, executor, writer, listener)
-        for change in compare(writer.cells, baseline.cells)
-        if change.is_news
-    ]
-    jobs = [
-        job.take for job in suspects for _ in range(1 + _CONFIRMATIONS - len(job.stored.trials))
-    ]
-    if jobs:
-        listener.note("Running what looks new again, to tell it from a flake.")
-        listener.expect(len(jobs))
-        run_all(iter(jobs), executor.width)
-    return compare(writer.cells, baseline.cells)
+def run_matrix(options: RunOptions) -> tuple[View | DryRun, bool]:
+    """The run, and whether a `fail_on` condition holds."""
+    part = parsed("--shard", _shard, options.shard)
+    seconds = parsed("--bisect-budget", parse_duration, options.bisect_budget) or 0.0
+    matrix, repeat = str(options.matrix), options.number("repeat", 100_000)
+    compares = bool(options.baseline or options.bisect_new or "new" in options.fail_on)
+    with working("run", options, options.dry_run) as session:
+        executor, listener = session.executor, session.listener
+        loaded = with_image(load_matrix(matrix), options.image, texts(options.build_arg))
+        axes = Axes(
+            loaded, options.case, options.platform, texts(options.set), session.listings, executor
+        )
+        cells = expand.expand(axes)
+        plan = expand.plan_of(cells) if part else None
+        cells = expand.shard(cells, *part) if part else cells
+        if options.dry_run:
+            return _dry_run(cells, executor), False
+        with session.recording(matrix=matrix, shard=part, plan=plan) as writer:
+            before = baseline_for(text(options.baseline), writer) if compares else None
+            if compares and not before:
+                listener.note("There is no baseline yet, so nothing counts as new.")
+            run_cells(cells, repeat, executor, writer, listener)
+            changes = confirm_new_failures(before, executor, writer, listener) if before else []
+            if before and options.bisect_new:
+                from bisector.workflows.new_failures import bisect_new_failures
+
+                bisect_new_failures(changes, before, axes, seconds, session, writer)
+    view = build_view([writer.run], before)
+    trials = [trial for stored in writer.cells if not stored.searched for trial in stored.trials]
+    seen = {trial.outcome.value for trial in trials} | {"new" for c in changes if c.is_news}
+    tripped = not seen.isdisjoint(options.fail_on)
+    if cells and not tripped and not any(trial.outcome.ran for trial in trials):
+        error = InfrastructureError(f"no cell could run. The first says: {trials[0].reason}")
+        vars(error)["view"] = view
+        raise error
+    return view, tripped
 
 
-class _Repeated:
-    """Takes trials of one cell. One that cannot run is recorded once."""
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,9})/(\d{1,9})", text.strip())
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise ValueError(f"'{text}' is not a shard. They count from 1: write 1/3, 2/3 or 3/3")
+    return int(found[1]), int(found[2])
 
-    def __init__(
-        self,
-        stored: StoredCell,
-        number: int,
-        executor: Executor,
-        writer: RunWriter,
-        listener: Listener,
-    ) -> None:
-        self.stored = stored
-        self._number = number
-        self._executor = executor
-        self._writer = writer
-        self._listener = listener
-        self._cannot_run: dict[str, str] = {}
 
-    def take(self) -> None:
-        if not self._cannot_run:
-            result = self._executor.run(self.stored.cell)
-            trial = result.trial
-            if trial.environment or self._cannot_run.setdefault("first", trial.id) == trial.id:
-                self._listener.trial(self.stored.cell, self._writer.add_trial(self._number, result))
-                return
-        self._listener.expect(-1)
+def _dry_run(cells: list[Cell], executor: Executor) -> DryRun:
+    obstacles = [executor.obstacle(cell) for cell in cells]
+    built, missing = [False] * len(cells), 0
+    for group in expand.by_environment(cells):
+        if runnable := [index for index in group if not obstacles[index]]:
+            ready = executor.is_built(cells[runnable[0]])
+            missing += not ready
+            for index in runnable:
+                built[index] = ready
+    return DryRun(list(zip(cells, built, obstacles, strict=True)), missing)

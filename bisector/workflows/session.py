@@ -1,100 +1,93 @@
 """What `run` and `bisect` both set up, and take down however they end."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
-import typer
-
-from bisector.errors import InfrastructureError, UsageError
+from bisector.environments.uv import public_index
+from bisector.errors import UsageError, from_system
+from bisector.matrix.file.load import Matrix
+from bisector.matrix.file.schema import parse_size
+from bisector.packages.index import Listings
+from bisector.packages.settings import user_settings
+from bisector.progress import Lines, Listener
+from bisector.reports.view.view import build_view
 from bisector.results.store import RunInfo, RunWriter, now
 from bisector.text import note_credentials
-from bisector.trials.executor import Executor, Options
-
-if TYPE_CHECKING:
-    from bisector.cli.display import Display
-    from bisector.matrix.file.load import Matrix
-    from bisector.packages.index import Listings
-    from bisector.results.runs import Run
+from bisector.trials.executor import Executor, Setup
+from bisector.trials.runner import Runner
+from bisector.workflows.options import Options, parsed
 
 
-def require_linux() -> None:
-    if sys.platform != "linux":
-        raise InfrastructureError(
-            "cases run on Linux only. On Windows use WSL 2, and on macOS a Linux virtual machine. "
-            "`report`, `show` and `export` work here."
-        )
+@dataclass(frozen=True)
+class Session:
+    executor: Executor
+    listings: Listings
+    listener: Listener
+    words: list[str]  # the command line that does the same, after `bisector`
+
+    @contextmanager
+    def recording(self, **facts: Any) -> Iterator[RunWriter]:
+        """A new run. If it stops early, what it has is kept and marked, and goes with the error."""
+        writer = RunWriter(RunInfo(self.words[0], now(), tuple(self.words), **facts))
+        try:
+            yield writer
+        except BaseException as error:
+            interrupted = isinstance(error, KeyboardInterrupt)
+            with suppress(OSError):  # the disk may be why
+                state, cause = ("interrupted", None) if interrupted else ("failed", str(error))
+                writer.update(state=state, error=cause, ended=now())
+            if any(stored.trials for stored in writer.cells) or interrupted:
+                vars(error)["view"] = build_view([writer.run])
+            else:
+                writer.discard()
+            raise
+        writer.update(state="finished", ended=now())
 
 
 @contextmanager
-def working(
-    options: Options, scheduler: str | None, searching: bool = False
-) -> Iterator[tuple[Executor, "Listings", "Display"]]:
-    from bisector.cli.display import Display
-    from bisector.packages.index import Listings
-    from bisector.trials.runner import Runner
-
-    for word in sys.argv:
+def working(command: str, options: Options, dry_run: bool = False) -> Iterator[Session]:
+    user_settings.cache_clear()  # a program may have changed them since its last call
+    for word in options.words:
         note_credentials("", word)
-    listings = Listings()
-    with closing(Display()) as display:
-        executor: Executor
-        if scheduler:
-            try:
-                from bisector.trials.cluster.executor import Cluster
-            except ImportError as error:
-                raise UsageError("--scheduler needs Dask. Install 'bisector[cluster]'.") from error
-            executor = Cluster(scheduler, options, display, alike=searching)
-        else:
-            executor = Runner(options, listings, display)
-        with closing(executor):
-            yield executor, listings, display
-
-
-@contextmanager
-def recording(kind: str, as_json: bool, display: "Display", **facts: Any) -> Iterator[RunWriter]:
-    """A new run. If it stops early, what it has is kept, marked and shown."""
-    writer = RunWriter(RunInfo(kind, now(), tuple(sys.argv[1:]), **facts))
-    try:
-        yield writer
-    except BaseException as error:
-        interrupted = isinstance(error, KeyboardInterrupt)
-        display.close()
-        with suppress(OSError):  # the disk may be why
-            state, cause = ("interrupted", None) if interrupted else ("failed", str(error))
-            writer.update(state=state, error=cause, ended=now())
-        if any(stored.trials for stored in writer.cells) or interrupted:
-            show_run(writer.run, None, as_json)
-        else:
-            writer.discard()
-        raise
-    writer.update(state="finished", ended=now())
-
-
-def show_run(run: "Run", baseline: "Run | None", as_json: bool) -> None:
-    from bisector.reports.view.view import build_view
-
-    view = build_view([run], baseline)
-    if as_json:
-        from bisector.reports.formats.json_report import render_json
-        from bisector.text import redact
-
-        typer.echo(redact(render_json(view)), nl=False)
+    progress, listings = options.progress, Listings(public_index)
+    listener = (
+        progress if isinstance(progress, Listener) else Lines(progress) if progress else Listener()
+    )
+    devices = parsed("--devices", _devices, options.devices)
+    budget = parsed("--disk-budget", parse_size, options.disk_budget)
+    jobs, pull = options.number("jobs", 1024), options.pull or "missing"
+    setup = Setup(options.backend, pull, devices, jobs, budget, dry_run)
+    executor: Executor
+    if options.scheduler:
+        try:
+            from bisector.trials.cluster.executor import Cluster
+        except ImportError as error:
+            raise UsageError("--scheduler needs Dask. Install 'bisector[cluster]'.") from error
+        executor = Cluster(options.scheduler, setup, listener, alike=command == "bisect")
     else:
-        from rich.console import Console
+        executor = Runner(setup, listings, listener)
+    try:
+        with closing(executor), closing(listener):
+            yield Session(executor, listings, listener, [command, *options.words])
+    except OSError as error:
+        raise from_system(error) from error
 
-        from bisector.reports.formats.console import print_report
 
-        print_report(view, Console())
+def _devices(text: str) -> tuple[int, ...]:
+    words = text.replace(",", " ").split()
+    if not words or not all(word.isdecimal() for word in words):
+        raise ValueError(f"'{text}' is not a list of GPU numbers. Write it as 0,1")
+    return tuple(map(int, words))
 
 
-def with_image(matrix: "Matrix", image: str | None, build_args: list[str] | None) -> "Matrix":
+def with_image(matrix: Matrix, image: str | None, build_args: list[str]) -> Matrix:
     """`--image` and `--build-arg` go into the platforms, so that results record what ran."""
     if image is None and not build_args:
         return matrix
     arguments = {}
-    for argument in build_args or ():
+    for argument in build_args:
         name, equals, value = argument.partition("=")
         if not equals:
             raise UsageError(f"--build-arg {argument}: write it as NAME=VALUE.")

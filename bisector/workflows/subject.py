@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bisector.backends.accelerators import VENDORS
-from bisector.cli.options import parsed
+from bisector.bisection.question import Question
 from bisector.errors import UsageError
 from bisector.matrix.axes import with_python
 from bisector.matrix.file.load import Matrix, find_case, load_matrix, matrix_for
@@ -18,12 +18,11 @@ from bisector.matrix.file.schema import (
     parse_duration,
 )
 from bisector.matrix.subject import MatrixSubject
+from bisector.workflows.options import BisectOptions, parsed, text, texts
+from bisector.workflows.session import with_image
 
 
-def find_matrix(
-    case: str | None, matrix: str | None, command: list[str] | None
-) -> tuple[Matrix, str]:
-    """The matrix, and the name of the case in it."""
+def _find_matrix(case: str | None, matrix: str | None, command: list[str]) -> tuple[Matrix, str]:
     if case and command:
         raise UsageError(
             f"give --case or a command after --, not both. '{command[0]}' was taken for a command."
@@ -31,7 +30,7 @@ def find_matrix(
     loaded = load_matrix(matrix) if matrix else None
     is_script = case and (os.path.isfile(case) or "/" in case or case.endswith(".py"))
     if command or (is_script and not (loaded and case in loaded.spec.cases)):
-        name = Path(case or (command or [""])[0]).stem or "command"
+        name = Path(case or command[0]).stem or "command"
         own = matrix_for({"script": case} if case else {"command": command}, name)
         if not loaded:
             return own, name
@@ -58,35 +57,32 @@ def _place(text: str) -> str:
     return text if "://" in text else os.path.abspath(text)
 
 
-def adjusted(
-    matrix: Matrix,
-    case: str,
-    requirements: list[str],
-    files: list[str],
-    python: str | None,
-    deps: str | None,
-    timeout: str | None,
-    indexes: tuple[str | None, list[str], list[str]],
-) -> Matrix:
+def matrix_of(options: BisectOptions, question: Question) -> tuple[Matrix, str]:
+    """The matrix with what the flags add, and the name of the case in it."""
+    matrix, case = _find_matrix(text(options.case), text(options.matrix), texts(options.command))
+    requirements = texts(options.requirements)
+    if question.package and question.kind in ("dates", "freezes", "images"):
+        requirements.append(question.package)
     for requirement in requirements:
         parsed("--with", check_requirement, requirement)
-    if chosen := parsed("--python", check_python, python):
+    if chosen := parsed("--python", check_python, options.python):
         matrix = with_python(matrix, [_whole(chosen)])
-    if when := parsed("--deps", check_deps, deps):
+    if when := parsed("--deps", check_deps, options.deps):
         matrix = matrix.changed(deps=when)
     section = matrix.spec.cases[case]
     changes = {
-        "timeout": parsed("--timeout", parse_duration, timeout) or section.timeout,
-        "files": [*section.files, *map(os.path.abspath, files)],
+        "timeout": parsed("--timeout", parse_duration, options.timeout) or section.timeout,
+        "files": [*section.files, *map(os.path.abspath, texts(options.file))],
     }
     matrix = matrix.changed(cases={case: section.model_copy(update=changes)})
     last = Layer.model_construct(
         requirements=list(map(_whole, requirements)),
-        index_url=indexes[0] and _place(indexes[0]),
-        extra_index_urls=list(map(_place, indexes[1])),
-        find_links=list(map(_place, indexes[2])),
+        index_url=options.index_url and _place(options.index_url),
+        extra_index_urls=list(map(_place, options.extra_index_url)),
+        find_links=list(map(_place, texts(options.find_links))),
     )
-    return replace(matrix, last=last)
+    image = question.images[0] if question.images else options.image
+    return with_image(replace(matrix, last=last), image, texts(options.build_arg)), case
 
 
 def control_caveat(subject: MatrixSubject) -> str | None:

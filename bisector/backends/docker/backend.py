@@ -46,6 +46,7 @@ _CHECK = "uname -m; ls /lib/ld-musl-*; ls /lib*/ld-linux*.so* /usr/lib*/ld-linux
 
 class Docker:
     name = "docker"
+    shares_files, contains_trials = False, True
     root = ROOT
 
     def __init__(self, engine: Engine, image: str, image_digest: str) -> None:

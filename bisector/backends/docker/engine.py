@@ -13,7 +13,7 @@ from typing import Any
 import docker
 from docker.errors import APIError, DockerException, NotFound
 
-from bisector.errors import Cancelled, InfrastructureError, TransientError
+from bisector.errors import Cancelled, InfrastructureError, TransientError, Unavailable
 from bisector.paths import cache_dir
 from bisector.text import digest, one_line, redact
 
@@ -28,12 +28,6 @@ _REAPER = (
 )
 
 
-class NoEngine(InfrastructureError):
-    def __init__(self, cause: str, remedy: str) -> None:
-        super().__init__(f"{cause}. {remedy}")
-        self.cause = cause
-
-
 class Engine:
     def __init__(self) -> None:
         self.address = redact(os.environ.get("DOCKER_HOST") or "the default socket")
@@ -41,11 +35,11 @@ class Engine:
             self.api: Any = docker.from_env(timeout=120, max_pool_size=64).api
         except DockerException as error:
             if "Permission denied" in str(error):
-                raise NoEngine(
+                raise Unavailable(
                     f"no permission to use the Docker engine at {self.address}",
                     "Join the 'docker' group, or use --backend local.",
                 ) from error
-            raise NoEngine(
+            raise Unavailable(
                 f"no Docker engine answers at {self.address}",
                 "Start it, correct DOCKER_HOST, or use --backend local.",
             ) from error

@@ -11,24 +11,16 @@ from pathlib import Path
 
 from docker.errors import APIError, ImageNotFound, NotFound
 from docker.utils import parse_repository_tag
-from docker.utils.build import tar
+from docker.utils.build import create_archive, tar
 
 from bisector.backends.docker.engine import CACHE, LABEL, Engine
-from bisector.errors import InfrastructureError, NotYet
+from bisector.errors import InfrastructureError, NotYet, Unavailable
 from bisector.model import Image
 from bisector.paths import content_stamp
 from bisector.progress import Listener
 from bisector.text import digest, one_line, redact
 
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
-
-
-class NoImage(InfrastructureError):
-    """The engine cannot supply an image."""
-
-    def __init__(self, cause: str, remedy: str) -> None:
-        super().__init__(f"{cause}. {remedy}")
-        self.cause = cause
 
 
 def obtain(engine: Engine, image: Image, pull: str, listener: Listener, build: bool = True) -> str:
@@ -103,7 +95,7 @@ def _named(engine: Engine, name: str, pull: str, listener: Listener, fetch: bool
     if (pull != "always" or not fetch) and (found := _inspect(engine, name)):
         return found
     if pull == "never":
-        raise NoImage(
+        raise Unavailable(
             f"the image {name} is not on the engine, and pulls are turned off",
             "Load or pull it, or allow pulls with --pull missing.",
         )
@@ -122,7 +114,7 @@ def _named(engine: Engine, name: str, pull: str, listener: Listener, fetch: bool
         except APIError as error:
             trouble = str(error.explanation)
     if trouble or not (found := _inspect(engine, name)):
-        raise NoImage(
+        raise Unavailable(
             f"the image {name} cannot be pulled ({one_line(trouble)})",
             "Check its name, the network and `docker login`.",
         )
@@ -130,8 +122,6 @@ def _named(engine: Engine, name: str, pull: str, listener: Listener, fetch: bool
 
 
 def _build(engine: Engine, image: Image, tag: str, listener: Listener) -> None:
-    from docker.utils.build import create_archive
-
     dockerfile = (".bisector.Dockerfile", image.dockerfile or "")
     context: io.IOBase
     if copied_paths(image) and image.context:

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from bisector.bisection.candidates import Candidate
+from bisector.bisection.conclusion import Conclusion
 from bisector.bisection.driver import Driver
-from bisector.bisection.findings import joint, noted
 from bisector.bisection.kinds.commits import CommitSearch
 from bisector.bisection.kinds.history import History
-from bisector.bisection.kinds.releases import Boundary, version_of
+from bisector.bisection.search.step import Status
 from bisector.errors import InfrastructureError, UsageError
-from bisector.model import Case, Cell, Finding, Source
+from bisector.model import Case, Cell, Source
 
 _PRINT_URLS = """
 import glob, os, re, sys
@@ -37,66 +38,60 @@ _FORGE = re.compile(
 _SOURCE_LABEL = re.compile(r"source|repo|code|git", re.IGNORECASE)
 
 
-def to_commit(driver: Driver, boundary: Boundary, source: Source) -> Finding:
-    finding, searched = boundary.finding, boundary.searched
-    if not searched or not searched.located or not searched.last_good:
-        return finding
-    good, bad = searched.last_good, searched.suspects[-1]
+def to_commit(driver: Driver, conclusion: Conclusion, source: Source) -> Conclusion:
+    boundary = conclusion.boundary
+    boundary = boundary if boundary.good else conclusion.went or boundary
+    good, bad = boundary.good, boundary.bad
+    if not good or not bad:
+        return conclusion
     record = driver.sampler.record(good if boundary.fix else bad)
     assert record.cell and record.environment
-    history = _find_history(driver, record.cell, source)
-    if not history:
-        return noted(
-            finding,
-            f"{source.package}'s metadata names no repository that can be fetched. Give --repo.",
+    if not (history := _find_history(driver, record.cell, source)):
+        return conclusion.noting(
+            f"{source.package}'s metadata names no repository that can be fetched. Give --repo."
         )
     ends = {end: _commit_of(driver, history, end, source) for end in (good, bad)}
     passing, failing = ends.values()
     if not passing or not failing:
         missing = " or ".join(end.label for end, commit in ends.items() if not commit)
         advice = "Give the commits with --repo, --good and --bad, or set 'commit-attribute'."
-        return noted(finding, f"{history.name} has no tag for {missing}. {advice}")
+        return conclusion.noting(f"{history.name} has no tag for {missing}. {advice}")
     if passing == failing:
-        return noted(
-            finding, "Both releases come from one commit, so the packaging differs, not the source."
+        return conclusion.noting(
+            "Both releases come from one commit, so the packaging differs, not the source."
         )
     recipe = replace(record.cell.recipe, cutoff=record.environment.cutoff)
     search = CommitSearch(driver, history, replace(record.cell, recipe=recipe), source)
     try:
-        inner = (
-            search.fixed_between(failing, passing)
-            if boundary.fix
-            else search.between(passing, failing)
-        )
+        inner = search.between(passing, failing, boundary.fix)
     except UsageError as error:
-        return noted(finding, f"The commits cannot be searched: {error}")
-    confidence = joint(finding.confidence, inner.confidence)
-    if inner.status == "found":
-        if finding.status == "range":
-            finding = noted(finding, "The commit is known, though not which release first had it.")
-        return noted(replace(finding, commit=inner.commit, confidence=confidence), *inner.notes)
-    if inner.status == "range":
-        release = f"The boundary is between releases {good.label} and {bad.label}."
-        finding = replace(finding, status="range", first_bad=None, first_fixed=None)
-        return noted(
-            replace(finding, suspects=inner.suspects, confidence=confidence), release, *inner.notes
+        return conclusion.noting(f"The commits cannot be searched: {error}")
+    if inner.status is Status.RANGE:
+        conclusion = conclusion.noting(
+            f"The boundary is between releases {good.label} and {bad.label}."
         )
-    if inner.status in ("not_reproduced", "always_bad"):
-        alike = "pass" if inner.status == "not_reproduced" else "fail"
-        return noted(
-            finding,
-            f"Built from source with the same dependencies, {good.label} and {bad.label} both "
-            f"{alike}. So the packaging differs, or a dependency does, and the search stops at "
-            "the release.",
+    elif inner.found and not boundary.found:
+        conclusion = conclusion.noting(
+            "The commit is known, though not which release first had it."
         )
-    return noted(
-        finding, "The commits gave no answer, so the search stops at the release.", *inner.notes
+    if inner.located:
+        return replace(conclusion, cause=inner)
+    if inner.status is Status.INCONCLUSIVE:
+        reasons = (caveat.text for caveat in inner.caveats)
+        return conclusion.noting(
+            "The commits gave no answer, so the search stops at the release.", *reasons
+        )
+    alike = "pass" if inner.status is Status.NOT_REPRODUCED else "fail"
+    return conclusion.noting(
+        f"Built from source with the same dependencies, {good.label} and {bad.label} both "
+        f"{alike}. So the packaging differs, or a dependency does, and the search stops at "
+        "the release."
     )
 
 
 def _ask(driver: Driver, cell: Cell, script: str, argument: str) -> str:
     case = Case("metadata", ("python", "-c", script, argument), timeout=300)
-    return driver.sampler.output_of(replace(cell, case=case))
+    return driver.sampler.executor.run(replace(cell, case=case)).log  # no trial of the bisection
 
 
 def _find_history(driver: Driver, cell: Cell, source: Source) -> History | None:
@@ -126,7 +121,7 @@ def repository_urls(metadata: str) -> Iterator[str]:
 
 
 def _commit_of(driver: Driver, history: History, release: Candidate, source: Source) -> str | None:
-    version, cell = version_of(release), driver.sampler.record(release).cell
+    version, cell = Version(release.label), driver.sampler.record(release).cell
     if tagged := history.tag(source.package, version):
         return tagged
     said = (

@@ -1,28 +1,17 @@
 """Searching a package's releases."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from packaging.version import Version
 
+from bisector.bisection.boundary import Boundary
 from bisector.bisection.candidates import Candidate, Subject
-from bisector.bisection.driver import Driver, Searched
-from bisector.bisection.findings import describe, noted
+from bisector.bisection.driver import Driver
 from bisector.bisection.search.step import Status
 from bisector.errors import UsageError
-from bisector.model import Finding
 from bisector.packages.index import Release, find_release
-from bisector.packages.versions import Selector, as_version, nearest
-
-
-@dataclass(frozen=True)
-class Boundary:
-    """A release search's finding, with the search that gave it."""
-
-    finding: Finding
-    searched: Searched | None = None
-    fix: bool = False
+from bisector.packages.versions import Selector, nearest
 
 
 def as_candidates(
@@ -116,7 +105,7 @@ def search_releases(
             )
         fix = passing.version > failing.version
         releases = between(subject, package, *((failing, passing) if fix else (passing, failing)))
-        return _search(driver, title, package, as_candidates(subject, package, releases), fix)
+        return driver.search(title, as_candidates(subject, package, releases), fix)
     if passing or failing:
         releases = between(subject, package, passing, failing)
         if len(releases) < 2:
@@ -132,31 +121,7 @@ def search_releases(
             "Give --good and --bad, or --versions."
         )
     candidates = as_candidates(subject, package, between(subject, package, chosen[0], chosen[-1]))
-    return _either_way(driver, title, package, candidates)
-
-
-def _search(
-    driver: Driver, title: str, package: str, candidates: list[Candidate], fix: bool
-) -> Boundary:
-    searched = driver.search(title, candidates[::-1] if fix else candidates, fix)
-    return Boundary(describe(searched, "releases", package, fix), searched, fix)
-
-
-def _either_way(driver: Driver, title: str, package: str, candidates: list[Candidate]) -> Boundary:
-    """Nobody said which end is good, so the ends do."""
-    oldest, newest = candidates[0], candidates[-1]
-    driver.try_once(oldest, newest)
-
-    def looks_fixed() -> bool:
-        if driver.settled:
-            return bool(driver.read(oldest).failures) and not driver.read(newest).failures
-        return driver.failed(oldest) and driver.passed(newest) and not driver.failed(newest)
-
-    if not looks_fixed():
-        boundary = _search(driver, title, package, candidates, fix=False)
-        if boundary.finding.status != "not_reproduced" or not looks_fixed():
-            return boundary
-    return _search(driver, title, package, candidates, fix=True)
+    return driver.either_way(title, candidates)
 
 
 def _widen(
@@ -172,20 +137,11 @@ def _widen(
     driver.try_once(path[0])
     for step in steps:
         driver.try_once(path[step])
-        failed = driver.read(path[step]).failures if driver.settled else driver.failed(path[step])
-        if step == steps[-1] or (failed if upward else driver.passed(path[step])):
-            span = path[: step + 1] if upward else path[step::-1]
-            boundary = _search(driver, title, package, span, fix=False)
-            assert boundary.searched
+        if step == steps[-1] or (driver.looks_bad if upward else driver.passed)(path[step]):
+            boundary = driver.search(title, path[: step + 1] if upward else path[step::-1])
             misled = Status.NOT_REPRODUCED if upward else Status.ALWAYS_BAD
-            if boundary.searched.status is not misled or step == steps[-1]:
+            if boundary.estimate.status is not misled:
                 break
-    if boundary.finding.status == "always_bad" and not upward:
-        return Boundary(noted(boundary.finding, f"No older release of {package} passes."))
+    if boundary.status is Status.ALWAYS_BAD and not upward:
+        return boundary.noting(f"No older release of {package} passes.")
     return boundary
-
-
-def version_of(candidate: Candidate) -> Version:
-    version = as_version(candidate.label)
-    assert version
-    return version

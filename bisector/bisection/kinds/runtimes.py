@@ -8,18 +8,21 @@ from itertools import groupby
 
 from packaging.version import Version
 
-from bisector.bisection.candidates import Candidate, Subject, fixed
+from bisector.bisection.boundary import Boundary
+from bisector.bisection.candidates import Subject, fixed
+from bisector.bisection.conclusion import Conclusion
 from bisector.bisection.driver import Driver
-from bisector.bisection.findings import describe, joint, noted
 from bisector.environments import conda
 from bisector.environments.interpreters import downloads_allowed, uv_versions
 from bisector.errors import CannotRun, UsageError
-from bisector.model import Cell, Finding, Image
+from bisector.model import Cell, Image
 from bisector.packages.compatibility import OLDEST
 from bisector.packages.versions import Selector, as_version, nearest
 
 
-def search_pythons(driver: Driver, subject: Subject, good: str | None, bad: str | None) -> Finding:
+def search_pythons(
+    driver: Driver, subject: Subject, good: str | None, bad: str | None
+) -> Conclusion:
     """Minor versions by their first and last patch, then the patches in between."""
     base = subject.cell()
 
@@ -46,27 +49,22 @@ def search_pythons(driver: Driver, subject: Subject, good: str | None, bad: str 
     minors = [list(same) for _, same in groupby(versions, key=lambda version: version.minor)]
     coarse = sorted({version for same in minors for version in (same[0], same[-1])})
 
-    def search(title: str, chosen: Sequence[Version]) -> tuple[Finding, list[Candidate]]:
+    def search(title: str, chosen: Sequence[Version]) -> tuple[Boundary, list[Version]]:
         candidates = [fixed(str(version), on(version, provider)) for version in chosen]
-        searched = driver.search(title, candidates[::-1] if fix else candidates, fix)
-        edge = [searched.last_good, searched.suspects[-1]] if searched.located else []
-        return describe(searched, "pythons", "python", fix), list(filter(None, edge))
+        found = driver.search(title, candidates, fix)
+        return found, sorted(Version(side.label) for side in (found.good, found.bad) if side)
 
-    finding, edge = search("minor versions of Python", coarse)
-    if edge:
-        low, high = sorted(Version(candidate.label) for candidate in edge)
-        if (finer := [version for version in versions if low <= version <= high])[2:]:
-            confidence = finding.confidence
-            finding, edge = search("patch releases of Python", finer)
-            finding = replace(finding, confidence=joint(confidence, finding.confidence))
-    if edge:
-        low, high = sorted(Version(candidate.label) for candidate in edge)
+    boundary, sides = search("minor versions of Python", coarse)
+    if sides and (finer := [v for v in versions if sides[0] <= v <= sides[1]])[2:]:
+        inner, sides = search("patch releases of Python", finer)
+        boundary = inner.after(boundary)
+    if sides:
+        low, high = sides
         if high.micro > (low.micro + 1 if low.minor == high.minor else 0):
-            finding = noted(
-                finding,
-                f"{provider} has no Python between {low} and {high}; one of those may be first.",
+            boundary = boundary.noting(
+                f"{provider} has no Python between {low} and {high}; one of those may be first."
             )
-    return finding
+    return Conclusion("pythons", "python", boundary)
 
 
 def _ends(offered: Sequence[Version], good: str | None, bad: str | None) -> tuple[Version, Version]:
@@ -92,7 +90,7 @@ def _ends(offered: Sequence[Version], good: str | None, bad: str | None) -> tupl
     return passing, failing
 
 
-def search_images(driver: Driver, subject: Subject, images: Sequence[str]) -> Finding:
+def search_images(driver: Driver, subject: Subject, images: Sequence[str]) -> Conclusion:
     base = subject.cell()
     # What differs between images is often their Python's packages, so use it where there is one.
     python = ("system", *base.recipe.python) if base.python == "auto" else base.recipe.python
@@ -107,11 +105,4 @@ def search_images(driver: Driver, subject: Subject, images: Sequence[str]) -> Fi
         for name in images
     ]
     candidates = [fixed(name, cell) for name, cell in zip(images, cells, strict=True)]
-    driver.try_once(candidates[0], candidates[-1])
-    fix = (
-        driver.failed(candidates[0])
-        and driver.passed(candidates[-1])
-        and not driver.failed(candidates[-1])
-    )
-    searched = driver.search("images", candidates[::-1] if fix else candidates, fix)
-    return describe(searched, "images", "image", fix)
+    return Conclusion("images", "image", driver.either_way("images", candidates))

@@ -1,134 +1,102 @@
-"""Outcomes are facts. Good, bad and skip are a reading of them, for one failure. No I/O."""
+"""The oracle that hunts one hang or crash."""
 
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 
-from bisector.bisection.search.step import Tally
-from bisector.model import Case, Outcome, Signature, Trial
+from bisector.bisection.evidence import Observation, Record, Verdict
+from bisector.bisection.oracles.base import Oracle
+from bisector.bisection.oracles.pace import Pace
+from bisector.model import Case, Outcome, Signature, Trial, by_bug, signature_of
 from bisector.trials.executor import Cut
 
 
-@dataclass(frozen=True)
-class Seen:
-    trial: Trial
-    asked_for: bool = False  # it fits --symptom and --match
+class FailureOracle(Oracle):
+    """The failure is the one that the user describes, or else the one at the bad end."""
 
+    def __init__(self, symptom: str | None = None, pattern: re.Pattern[str] | None = None) -> None:
+        self._symptom = symptom
+        self._pattern = pattern
+        self.described = self._settled = bool(symptom or pattern)
+        self._target: Signature | None = None
+        self._pace: Pace | None = None
+        self._fitting: set[Observation] = set()
 
-@dataclass(frozen=True)
-class Wanted:
-    """The failure that the user described, if they did."""
+    def hunt(self, signature: Signature) -> None:
+        self._target, self._settled = signature, True
 
-    symptom: str | None = None
-    pattern: re.Pattern[str] | None = None
+    def settle(self) -> None:
+        self._settled = True
 
-    def __bool__(self) -> bool:
-        return bool(self.symptom or self.pattern)
+    def notice(self, seen: Observation) -> None:
+        trial = seen.trial
+        if trial.outcome is Outcome.PASS:
+            self._pace = (self._pace or Pace()).including(trial)
+        elif trial.signature and self._symptom in (None, trial.outcome.value):
+            texts = (
+                (trial.signature.title, seen.read_log(), trial.stack or "") if self._pattern else ()
+            )
+            if not self._pattern or any(map(self._pattern.search, texts)):
+                self._fitting.add(seen)
 
-    def fits(self, trial: Trial, log: str) -> bool:
-        if not self or not trial.signature or self.symptom not in (None, trial.outcome.value):
-            return False
-        texts = trial.signature.title, log, trial.stack or ""
-        return not self.pattern or any(map(self.pattern.search, texts))
+    def failures(self, record: Record) -> list[Trial]:
+        """Those that fit the user's description, whichever bug they are."""
+        return [s.trial for s in record.seen if s in self._fitting and self._stands(s.trial)]
 
+    def judge(self, seen: Observation) -> Verdict:
+        trial = seen.trial
+        if trial.outcome is Outcome.PASS:
+            return Verdict.GOOD
+        if not self._stands(trial):
+            return Verdict.UNDECIDED
+        if self._is_ours(seen):
+            return Verdict.LIKELY_BAD if trial.cut_short else Verdict.BAD
+        # Another failure may hide ours, so it is evidence for neither side.
+        return Verdict.UNDECIDED if trial.cut_short else Verdict.SKIP
 
-@dataclass(frozen=True)
-class Pace:
-    """The slowest pass so far, which says when a trial is probably hung."""
+    def looks_bad(self, record: Record) -> bool:
+        return super().looks_bad(record) if self._settled else bool(self.failures(record))
 
-    seconds: float
-    silence: float
-
-    @staticmethod
-    def of(trials: Iterable[Trial]) -> "Pace | None":
-        passes = [trial for trial in trials if trial.outcome is Outcome.PASS]
-        if not passes:
+    def study(self, records: Mapping[int, Record], last: int) -> int | None:
+        if self._settled:
             return None
-        return Pace(max(t.seconds for t in passes), max(t.longest_silence for t in passes))
-
-    def cut(self, case: Case) -> Cut | None:
-        # A first import can take three times as long as the next.
-        timeout = min(case.timeout, 3 * self.seconds + 1)
-        idle = min(case.idle_timeout or case.timeout, 3 * self.silence + 1)
-        if idle >= timeout:
-            return Cut(timeout, case.idle_timeout) if timeout < case.timeout else None
-        return Cut(timeout, idle)
-
-    def outlasted_by(self, trial: Trial) -> bool:
-        # Looser than `cut`, so that a pass a little slower than the last retracts nothing.
+        ran = [index for index, record in records.items() if record.trials]
+        top = max(ran, default=0)
+        blocked = all(index in records for index in range(top, last + 1))
+        # Until the bad end has had its say, a failure at the good end is not the one we hunt.
+        learning = top > 0 and (blocked or top > min(ran) or last in records)
+        self._target = self._commonest(self.failures(records[top])) if learning else None
+        # Only the bad end can say whether a failure at the good end is the one we hunt.
         return (
-            trial.seconds >= 2 * self.seconds + 0.5
-            or trial.longest_silence >= 2 * self.silence + 0.5
+            last if 0 in records and last not in records and self.read(records[0]).others else None
         )
 
+    def limits(self, case: Case, record: Record) -> Cut | None:
+        may_hang = self._target.kind == "hang" if self._target else self._symptom != "crash"
+        cut = [s for s in record.seen if s.trial.cut_short and self._stands(s.trial)]
+        # A trial that was cut short somewhere else has not shown how it would end.
+        elsewhere = (self._target or self.described) and not all(map(self._is_ours, cut))
+        return self._pace.cut(case) if self._pace and may_hang and not elsewhere else None
 
-@dataclass
-class Reading:
-    """One candidate's trials, sorted by what they say about the failure being hunted."""
+    def bad_seconds(self, case: Case) -> float:
+        cut = self._pace and self._pace.cut(case)
+        hangs = self._target and self._target.kind == "hang"
+        return (cut.timeout if cut else case.timeout) if hangs else 0.0
 
-    passes: int = 0
-    failures: list[Trial] = field(default_factory=list)
-    others: list[Trial] = field(default_factory=list)  # another failure may hide ours
-    needs_full: bool = False  # a trial was cut somewhere that says nothing
+    def _is_ours(self, seen: Observation) -> bool:
+        if self._target:
+            return self._target.matches(signature_of(seen.trial))
+        return self.described and seen in self._fitting
 
-    @property
-    def confirmed(self) -> bool:
-        return any(not trial.cut_short for trial in self.failures)
+    def _stands(self, trial: Trial) -> bool:
+        """A trial that was cut short counts only while no pass has come near its time."""
+        return not trial.cut_short or bool(self._pace and self._pace.outlasted_by(trial))
 
-    @property
-    def runs(self) -> int:
-        return self.passes + len(self.failures)
-
-    def tally(self, patience: int, unrunnable: bool) -> Tally:
-        hopeless = len(self.others) >= patience + 4 * self.runs
-        return Tally(self.passes, len(self.failures), unrunnable or hopeless)
-
-
-def stands(trial: Trial, pace: Pace | None) -> bool:
-    """A trial that was cut short counts only while no pass has come near its time."""
-    return trial.outcome.failed and (not trial.cut_short or bool(pace and pace.outlasted_by(trial)))
-
-
-def read(seen: Sequence[Seen], target: Signature | Wanted | None, pace: Pace | None) -> Reading:
-    reading = Reading()
-    for each in seen:
-        trial = each.trial
-        if trial.outcome is Outcome.PASS:
-            reading.passes += 1
-        elif stands(trial, pace) and trial.signature:
-            ours = (
-                each.asked_for
-                if isinstance(target, Wanted)
-                else target and target.matches(trial.signature)
-            )
-            if ours:
-                reading.failures.append(trial)
-            elif trial.cut_short:
-                reading.needs_full = True
-            else:
-                reading.others.append(trial)
-    return reading
-
-
-def group(trials: Iterable[Trial]) -> dict[Signature, list[Trial]]:
-    """Failed trials by bug, commonest first."""
-    groups: dict[Signature, list[Trial]] = {}
-    for trial in trials:
-        if signature := trial.signature:
-            known = next((known for known in groups if known.matches(signature)), signature)
-            groups.setdefault(known, []).append(trial)
-    return dict(sorted(groups.items(), key=lambda item: -len(item[1])))
-
-
-def learn(
-    at_bad_end: Sequence[Seen], pace: Pace | None, before: Signature | None
-) -> Signature | None:
-    """The commonest failure at the bad end. It takes a clear lead to change our mind."""
-    failed = [each.trial for each in at_bad_end if stands(each.trial, pace)]
-    # What a trial does in the end outweighs where it was when it was cut short.
-    groups = group([trial for trial in failed if not trial.cut_short] or failed)
-    if not groups:
-        return None
-    leader = next(iter(groups))
-    held = sum(len(trials) for known, trials in groups.items() if before and before.matches(known))
-    return before if held and len(groups[leader]) <= held + 1 else leader
+    def _commonest(self, failed: list[Trial]) -> Signature | None:
+        """It takes a clear lead to change our mind."""
+        # What a trial does in the end outweighs where it was when it was cut short.
+        groups = by_bug([trial for trial in failed if not trial.cut_short] or failed)
+        if not groups:
+            return None
+        leader, before = max(groups, key=lambda known: len(groups[known])), self._target
+        held = sum(len(same) for known, same in groups.items() if before and before.matches(known))
+        return before if held and len(groups[leader]) <= held + 1 else leader

@@ -64,6 +64,10 @@ class Estimate:
     ruled_out_rate: float | None = None
     """If not reproduced: a failure this frequent at the bad end would have shown."""
 
+    @property
+    def every_suspect(self) -> tuple[int, ...]:
+        return self.suspects if self.first_bad is None else (self.first_bad,)
+
 
 @dataclass(frozen=True)
 class Step:
@@ -78,7 +82,6 @@ def next_step(
     tallies: Mapping[int, Tally],
     *,
     confidence: float = 0.99,
-    max_trials: int = 1000,
     rarest: float = 0.1,
     built: Collection[int] = (),
 ) -> Step:
@@ -95,7 +98,7 @@ def next_step(
             return Step(None, answer)
         probe = _reproducing_probe(evidence)
     if evidence.low >= evidence.high:
-        return Step(probe if evidence.trials < max_trials else None, Estimate(Status.INCONCLUSIVE))
+        return Step(probe, Estimate(Status.INCONCLUSIVE))
 
     posterior = Posterior(evidence.low, evidence.high, evidence.observed)
     if probe is None and evidence.failures:
@@ -108,7 +111,7 @@ def next_step(
 
     suspects = posterior.credible(confidence)
     guess = _answer(Status.INCONCLUSIVE, suspects, evidence, posterior)
-    if probe is None or evidence.trials >= max_trials:
+    if probe is None:
         return Step(None, guess)
     leader = posterior.leader()
     return Step(probe, replace(guess, confidence=posterior.mass(leader, leader)))
@@ -142,7 +145,6 @@ class _Evidence:
         self.skipped = {index for index, tally in tallies.items() if tally.skipped}
         self.untestable = self.skipped - self.observed.keys()
         self.failures = sum(counts.failures for counts in self.observed.values())
-        self.trials = sum(map(sum, self.observed.values()))
         # The ends are the outermost candidates that have given evidence, or still may.
         self.low = next((i for i in range(size) if i not in self.untestable), size)
         self.high = next((i for i in reversed(range(size)) if i not in self.untestable), -1)

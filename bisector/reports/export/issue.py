@@ -3,13 +3,13 @@
 import shlex
 from collections.abc import Iterator
 
+from bisector.model import signature_of
 from bisector.reports.export.plan import Plan
 from bisector.reports.export.scripts import docker_run
 from bisector.reports.formats.detail import cell_facts
 from bisector.reports.formats.markdown_text import bullets, code, fenced, folded, prose
 from bisector.reports.inert import excerpt
 from bisector.reports.view.view import build_view
-from bisector.results.summary import signature_of
 
 # In characters. Together they leave the text well within an issue's 65,536.
 SCRIPT, STACK, LOG, LOCK = 8_000, 12_000, 8_000, 12_000

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from packaging.utils import canonicalize_name
-
 from bisector.model import Cell, Environment, Indexes, Source, Trial
+from bisector.packages.lock import Lock, Origin, Pin
 from bisector.reports.view.entries import Entry
 from bisector.text import HIDDEN, count, redact
 
@@ -24,13 +23,13 @@ class Build:
     """A package that is compiled rather than installed from the lock."""
 
     source: Source
-    line: str | None  # its line in the lock
+    pin: Pin | None
 
     @property
     def repository(self) -> str | None:
         if not self.source.commit:
             return None
-        if found := re.search(r" @ git\+(\S+)@\w+", self.line or ""):
+        if found := re.search(r" @ git\+(\S+)@\w+", self.pin.line if self.pin else ""):
             return found[1]
         return self.source.repository and without_login(self.source.repository)
 
@@ -71,13 +70,8 @@ class Plan:
 
     @cached_property
     def builds(self) -> list[Build]:
-        lines = {
-            canonicalize_name(found[0]): line
-            for line in self.lock.splitlines()
-            if (found := re.match(r"\w[\w.-]*", line))
-        }
-        sources = self.cell.recipe.sources
-        return [Build(source, lines.get(canonicalize_name(source.package))) for source in sources]
+        pins = Lock.parse(self.lock).pins
+        return [Build(source, pins.get(source.package)) for source in self.cell.recipe.sources]
 
     def tools(self, source: Source) -> list[str]:
         """What is installed for one build alone."""
@@ -121,12 +115,11 @@ class Plan:
         return [*self._local_things(), *self._left_out(), *self._surroundings()]
 
     def _local_things(self) -> Iterator[str]:
-        cloned = {build.line: build for build in self.builds if build.repository}
+        cloned = {build.pin: build for build in self.builds if build.repository}
         places = {build.source.package: build.repository or "" for build in cloned.values()}
-        for line in self.lock.splitlines():
-            name, at, place = line.partition(" @ ")
-            if at and line not in cloned:
-                places[name] = place
+        for pin in Lock.parse(self.lock).pins.values():
+            if pin.origin is Origin.ADDRESS and pin not in cloned:
+                places[pin.name] = pin.label
         for name, place in places.items():
             if _ON_THIS_MACHINE.match(place):
                 yield (

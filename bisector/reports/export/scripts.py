@@ -7,9 +7,8 @@ from importlib.resources import files
 
 import jinja2
 
-from bisector.model import Image, Indexes
+from bisector.model import Image, Indexes, signature_of
 from bisector.reports.export.plan import SOURCE_DIR, Plan, is_secret, without_login
-from bisector.results.summary import signature_of
 from bisector.text import one_line
 
 DEFAULT_IMAGE = "debian:bookworm-slim"

@@ -2,12 +2,12 @@
 
 from rich.console import Console
 
-from bisector.model import Trial
+from bisector.model import Trial, signature_of
 from bisector.reports.formats.terminal import STYLES, Page
 from bisector.reports.inert import excerpt, near
 from bisector.reports.view.entries import Entry
 from bisector.reports.view.view import CONTROL, NOT_RUN
-from bisector.results.summary import rate_text, signature_of
+from bisector.results.summary import rate_text
 from bisector.text import count, size_text
 
 LOG_CHARACTERS = 12_000

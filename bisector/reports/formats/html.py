@@ -17,14 +17,14 @@ import jinja2
 from markupsafe import Markup, escape
 
 from bisector import __version__
-from bisector.model import Evidence, Finding, Stage
+from bisector.model import Evidence, Finding, Stage, signature_of
 from bisector.reports.formats.detail import cell_facts
 from bisector.reports.inert import excerpt, few_lines, inert_json, inert_markup
 from bisector.reports.logs import log_excerpts
 from bisector.reports.view.answers import trials_text
 from bisector.reports.view.entries import Entry
 from bisector.reports.view.view import CONTROL, NOT_RUN, View, moment
-from bisector.results.summary import percent, signature_of
+from bisector.results.summary import percent
 from bisector.text import count, one_line, printable
 
 MOST_LISTED = 200

@@ -5,19 +5,22 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from bisector.model import Finding, Trial
+from bisector.model import Finding, Trial, signature_of
+from bisector.reports.formats.plan import DryRun
 from bisector.reports.inert import inert_json
 from bisector.reports.view.answers import Answer
 from bisector.reports.view.changes import Shift
 from bisector.reports.view.entries import Entry
 from bisector.reports.view.failures import Failure
 from bisector.reports.view.view import View
-from bisector.results.summary import rate_interval, signature_of
+from bisector.results.summary import rate_interval
 
 SCHEMA = 1
 
 
-def render_json(view: View) -> str:
+def render_json(view: View | DryRun) -> str:
+    if isinstance(view, DryRun):
+        return dumps({"schema": SCHEMA, "run": None, "cells": view.cells()})
     return dumps(to_json(view))
 
 

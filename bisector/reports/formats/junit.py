@@ -3,6 +3,7 @@
 from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from bisector.model import signature_of
 from bisector.reports.formats.detail import cell_facts
 from bisector.reports.inert import excerpt, inert_markup
 from bisector.reports.logs import log_excerpts
@@ -10,7 +11,6 @@ from bisector.reports.view.answers import Answer
 from bisector.reports.view.changes import Shift
 from bisector.reports.view.entries import Entry
 from bisector.reports.view.view import CONTROL, NOT_RUN, View
-from bisector.results.summary import signature_of
 from bisector.text import one_line, printable
 
 STACK_CHARACTERS = 8_000

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bisector.model import Trial
+from bisector.model import Trial, signature_of
 from bisector.reports.view.entries import Entry
 from bisector.results.compare import Kind, compare
 from bisector.results.runs import Run
-from bisector.results.summary import Summary, signature_of
+from bisector.results.summary import Summary
 from bisector.text import size_text
 
 

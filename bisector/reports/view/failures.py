@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from string import ascii_uppercase
 
-from bisector.model import Signature, Trial
+from bisector.model import Signature, Trial, by_bug, signature_of
 from bisector.reports.view.entries import Entry
 from bisector.reports.view.explain import Explainer, Explanation, ObservedCell
-from bisector.results.summary import rate_text, signature_of
+from bisector.results.summary import rate_text
 from bisector.text import count
 
 
@@ -48,38 +48,39 @@ class Failure:
 
 def find_failures(entries: Sequence[Entry]) -> dict[Signature, Failure]:
     """The failure that each signature belongs to, lettered in the order of the cells."""
-    failures: dict[Signature, Failure] = {}
-    by_title: dict[str, Failure] = {}
-    alike: dict[tuple[str, str], list[Failure]] = defaultdict(list)
-    cells: dict[Failure, dict[str, dict[Entry, list[Trial]]]] = {}
     cases: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
-        case = entry.cell.case.name
         if entry.summary.ran:
-            cases[case].append(entry)
-        for trials in entry.summary.failures:
-            signature = signature_of(trials[0])
-            if not (failure := by_title.get(signature.title)):
-                near = alike[signature.kind, signature.detail]
-                # Only within a case is a like failure in a caller evidence of one bug.
-                same = (f for f in near if case in cells[f] and f.signature.matches(signature))
-                if failure := next(same, None):
-                    failure.variants.append(signature.title)
-                else:
-                    failure = Failure(_letter(len(cells)), signature)
-                    near.append(failure)
-                    cells[failure] = defaultdict(dict)
-                by_title[signature.title] = failure
-            failures[signature] = failure
-            cells[failure][case].setdefault(entry, []).extend(trials)
+            cases[entry.cell.case.name].append(entry)
+    failed = {id(same[0]): (e, same) for e in entries for same in e.summary.failures}
+    # Only within a case is a like failure in a caller evidence of one bug.
+    titles = {
+        id(trial): known.title
+        for own in cases.values()
+        for known, trials in by_bug(same[0] for e in own for same in e.summary.failures).items()
+        for trial in trials
+    }
+    failures: dict[Signature, Failure] = {}
+    by_title: dict[str, Failure] = {}
+    cells: dict[Failure, dict[str, dict[Entry, list[Trial]]]] = {}
+    for key, (entry, trials) in failed.items():
+        signature = signature_of(trials[0])
+        if not (failure := by_title.get(signature.title)):
+            if failure := by_title.get(titles[key]):
+                failure.variants.append(signature.title)
+            else:
+                failure = Failure(_letter(len(cells)), signature)
+                cells[failure] = defaultdict(dict)
+        failures[signature] = by_title[signature.title] = failure
+        cells[failure][entry.cell.case.name].setdefault(entry, []).extend(trials)
 
     failing = {case for shown in cells.values() for case in shown}
     explainers = {case: _explainer(cases[case]) for case in failing}
     index = {entry: at for case in failing for at, entry in enumerate(cases[case])}
     for failure, shown in cells.items():
         for case, found in shown.items():
-            failed = {index[entry]: len(trials) for entry, trials in found.items()}
-            failure.showings.append(Showing(case, found, explainers[case].explain(failed)))
+            times = {index[entry]: len(trials) for entry, trials in found.items()}
+            failure.showings.append(Showing(case, found, explainers[case].explain(times)))
     return failures
 
 

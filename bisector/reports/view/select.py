@@ -11,21 +11,10 @@ from bisector.reports.inert import inert
 from bisector.reports.view.entries import Entry
 from bisector.reports.view.explain import in_order
 from bisector.reports.view.view import build_view
-from bisector.results.runs import Run, StoredCell
+from bisector.results.runs import Run
 from bisector.text import count, one_line
 
 MOST_LISTED = 15
-
-
-def pick_cell(
-    run: Run,
-    cell: str | None = None,
-    case: str | None = None,
-    settings: Sequence[str] | None = None,
-    platform: str | None = None,
-) -> StoredCell:
-    """`cell` is a number, a failure's letter or a case's name; `settings` are AXIS=VALUE."""
-    return run.cells[pick(run, cell, case, settings, platform)[0].number]
 
 
 def pick(
@@ -35,7 +24,10 @@ def pick(
     settings: Sequence[str] | None = None,
     platform: str | None = None,
 ) -> tuple[Entry, Trial | None]:
-    """The cell, and the trial that stands for it or for the failure that was named."""
+    """The cell, and the trial that stands for it or for the failure that was named.
+
+    `cell` is a number, a failure's letter or a case's name; `settings` are AXIS=VALUE.
+    """
     entries = [Entry(((run, number),)) for number in range(len(run.cells))]
     if not entries:
         raise UsageError(f"{run.path} has no cells: it stopped early. Choose another with --run.")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from bisector.model import Outcome, Signature, Trial
+from bisector.model import Outcome, Signature, Trial, signature_of
 from bisector.reports.view.answers import Answer
 from bisector.reports.view.changes import Shift, find_shifts
 from bisector.reports.view.entries import Entry, merge
@@ -13,7 +13,6 @@ from bisector.reports.view.failures import Failure, find_failures
 from bisector.reports.view.history import Tick, ticks
 from bisector.reports.view.layout import Table, lay_out
 from bisector.results.runs import Run
-from bisector.results.summary import signature_of
 from bisector.text import count
 
 NOT_RUN = "not run"

@@ -13,13 +13,14 @@ from typing import Any
 
 from bisector.errors import CannotRun, InfrastructureError, Skipped
 from bisector.model import Cell, Result
+from bisector.packages.lock import Lock
 from bisector.packages.settings import user_settings
 from bisector.progress import Listener
 from bisector.text import digest
 from bisector.trials.cluster import remote, transfer
 from bisector.trials.cluster.connection import Connection, WorkerLost
 from bisector.trials.cluster.placement import Placement, Worker
-from bisector.trials.executor import Cut, Options, Prepared
+from bisector.trials.executor import Cut, Prepared, Setup
 from bisector.trials.runner import not_run
 
 # A worker may be starting beside us, or be restarted by its nanny.
@@ -31,7 +32,7 @@ _MOST_LOSSES = 3
 class Cluster:
     looks_ahead = False
 
-    def __init__(self, address: str, options: Options, listener: Listener, alike: bool) -> None:
+    def __init__(self, address: str, options: Setup, listener: Listener, alike: bool) -> None:
         """`alike` keeps to equal workers, so that a search cannot blame their difference."""
         self._connection = Connection(address, listener)
         self._options = options
@@ -69,8 +70,9 @@ class Cluster:
             return any(self._holds(worker, cell) for worker in self._able(cell))
         return False
 
-    def resolve(self, cell: Cell) -> tuple[str, ...]:
-        return tuple(self._submit("resolve", cell))
+    def resolve(self, cell: Cell) -> Lock:
+        lock: Lock = self._submit("resolve", cell)
+        return lock
 
     def prepare(self, cell: Cell) -> Prepared:
         prepared: Prepared = self._submit("prepare", cell)

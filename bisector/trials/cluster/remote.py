@@ -6,12 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from bisector.environments.uv import public_index
 from bisector.errors import BisectorError, Cancelled, CannotRun, InfrastructureError
 from bisector.model import Result
 from bisector.packages.index import Listings
 from bisector.progress import Listener
 from bisector.text import redact, redact_bytes
-from bisector.trials.executor import Options
+from bisector.trials.executor import Setup
 from bisector.trials.runner import Runner
 
 # A coordinator that was killed never says goodbye.
@@ -40,12 +41,12 @@ _guests: dict[str, _Guest] = {}
 _lock = threading.Lock()
 
 
-def call(token: str, options: Options, method: str, *arguments: Any) -> Reply:
+def call(token: str, options: Setup, method: str, *arguments: Any) -> Reply:
     """Call a method of the coordinator's runner. This worker's credentials stay here."""
     with _lock:
         if (guest := _guests.get(token)) is None:
             guest = _guests[token] = _Guest()
-            guest.runner = Runner(options, Listings(), guest)
+            guest.runner = Runner(options, Listings(public_index), guest)
         guest.calls += 1
         if guest.timer:
             guest.timer.cancel()

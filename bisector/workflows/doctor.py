@@ -6,17 +6,19 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
-import typer
-
-from bisector.cli import options as shared
-from bisector.errors import BisectorError
+from bisector.backends.accelerators import survey
+from bisector.backends.docker.engine import Engine
+from bisector.backends.local import uv_binary
+from bisector.environments.uv import public_index
+from bisector.errors import BisectorError, Unavailable
+from bisector.packages import web
+from bisector.packages.settings import user_settings
 from bisector.paths import cache_dir, results_dir
-from bisector.reports.inert import inert
-from bisector.text import redact, size_text
-from bisector.workflows.session import require_linux
+from bisector.supervisor.processes import read
+from bisector.text import size_text
 
 _TORCH_BYTES = 10 * 2**30
 _SANDBOX = (
@@ -32,27 +34,11 @@ class Check:
     remedy: str | None = None
 
 
-def doctor(as_json: shared.Json = False) -> None:
-    """Check uv, the index, the disk, Docker and the GPUs."""
-    require_linux()
-    from bisector.reports.formats.json_report import SCHEMA, dumps
-
-    checks = []
-    for check in (*_tools(), *_folders(), _index(), *_accelerators()):
-        checks.append(check)
-        if not as_json:
-            remedy = f"\n{' ' * 20}{check.remedy}" if check.remedy else ""
-            typer.echo(inert(redact(f"{check.state:<8}{check.name:<12}{check.found}{remedy}")))
-    if as_json:
-        typer.echo(redact(dumps({"schema": SCHEMA, "checks": list(map(asdict, checks))})), nl=False)
-    if any(check.state == "problem" for check in checks):
-        raise typer.Exit(3)
+def run_checks() -> list[Check]:
+    return [*_tools(), *_folders(), _index(), *_accelerators()]
 
 
 def _tools() -> Iterator[Check]:
-    from bisector.backends.local import uv_binary
-    from bisector.supervisor.processes import read
-
     yield Check("python", "ok", sys.version.split()[0])
     yield Check(
         "uv",
@@ -113,10 +99,6 @@ def _folders() -> Iterator[Check]:
 
 
 def _index() -> Check:
-    from bisector.packages import web
-    from bisector.packages.index import public_index
-    from bisector.packages.settings import user_settings
-
     try:
         url = user_settings().indexes.index_url or public_index()
         if not web.local_path(url):
@@ -127,9 +109,6 @@ def _index() -> Check:
 
 
 def _accelerators() -> Iterator[Check]:
-    from bisector.backends.accelerators import survey
-    from bisector.backends.docker.engine import Engine, NoEngine
-
     engine = None
     try:
         engine = Engine()
@@ -142,7 +121,7 @@ def _accelerators() -> Iterator[Check]:
                 "docker", "note", f"{size_text(free)} free in {root}", "Run `bisector cache prune`."
             )
     except BisectorError as error:
-        cause = error.cause if isinstance(error, NoEngine) else "the engine does not work"
+        cause = error.cause if isinstance(error, Unavailable) else "the engine does not work"
         engine = None
         yield Check("docker", "note", cause, str(error).removeprefix(f"{cause}. "))
     for accelerator in ("cuda", "rocm"):

@@ -1,11 +1,9 @@
 """`bisector init`."""
 
 import json
+from collections.abc import Iterator
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated
-
-import typer
 
 from bisector.errors import UsageError
 from bisector.text import redact
@@ -14,12 +12,8 @@ _EXAMPLE = {"matrices/example.yaml": "example.yaml", "repro_cases/example.py": "
 _WORKFLOW = {".github/workflows/bisector.yml": "workflow.yml"}
 
 
-def init(
-    workflow: Annotated[
-        bool, typer.Option("--workflow", help="Also write a scheduled GitHub Actions workflow.")
-    ] = False,
-) -> None:
-    """Write a matrix and a case to start from."""
+def write_examples(workflow: bool) -> Iterator[str]:
+    """Says what it writes."""
     has_matrix = any(Path("matrices").glob("*.y*ml"))
     wanted = (_WORKFLOW if has_matrix else _EXAMPLE | _WORKFLOW) if workflow else _EXAMPLE
     if taken := [name for name in wanted if Path(name).exists()]:
@@ -29,13 +23,13 @@ def init(
     origin = _origin() if workflow else ""
     for name, template in wanted.items():
         Path(name).parent.mkdir(parents=True, exist_ok=True)
-        text = (files("bisector.cli") / "templates" / template).read_text("utf-8")
+        text = (files("bisector.workflows") / "templates" / template).read_text("utf-8")
         Path(name).write_text(text.replace("ORIGIN", origin), "utf-8")
-        typer.echo(f"Wrote {name}")
+        yield f"Wrote {name}"
     if workflow and not origin:
-        typer.echo("Set the repository variable BISECTOR to what pip installs bisector from.")
+        yield "Set the repository variable BISECTOR to what pip installs bisector from."
     if "matrices/example.yaml" in wanted:
-        typer.echo("Try it: bisector run matrices/example.yaml")
+        yield "Try it: bisector run matrices/example.yaml"
 
 
 def _origin() -> str:

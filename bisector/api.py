@@ -1,0 +1,178 @@
+"""The public Python interface. `docs/api.md` describes it."""
+
+import inspect
+import json
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+from bisector.errors import InfrastructureError, UsageError, require_linux
+from bisector.text import redact
+from bisector.workflows.options import BisectOptions, Options, RunOptions
+
+if TYPE_CHECKING:
+    from bisector.reports.formats.plan import DryRun
+    from bisector.reports.view.view import View
+
+__all__ = [
+    "BisectResult",
+    "InfrastructureError",
+    "RunResult",
+    "UsageError",
+    "bisect",
+    "load",
+    "run",
+]
+Keywords = ParamSpec("Keywords")
+Given = TypeVar("Given", bound=Options)
+Made = TypeVar("Made", bound="_Result")
+
+
+class Fields(dict[str, Any]):
+    """A JSON object whose fields are also attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+class CellResult(Fields):
+    case: str
+    packages: dict[str, str]
+    python: str | None
+    platform: str
+    env: dict[str, str | None]
+    outcome: str | None
+    signature: str | None
+    signal: str | None
+    exception: str | None
+    exit_code: int | None
+    stack: str | None
+    seconds: float | None
+    log: str | None
+    counts: dict[str, int]
+
+
+class _Result:
+    """Its attributes are the fields of the JSON document."""
+
+    schema: int
+    run: str
+    complete: bool
+
+    def __init__(self, view: "View | DryRun") -> None:
+        self._view = view
+
+    @cached_property
+    def _json(self) -> str:
+        from bisector.reports.formats.json_report import render_json
+
+        return redact(render_json(self._view))
+
+    @cached_property
+    def _fields(self) -> Any:
+        return json.loads(self._json, object_hook=CellResult)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The document that `--json` prints."""
+        return dict(json.loads(self._json))
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._fields, name)
+
+    def __dir__(self) -> list[str]:
+        return [*self._fields, "to_dict"]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Result) and self.to_dict() == other.to_dict()
+
+    def __repr__(self) -> str:
+        return (
+            f"<{type(self).__name__} {self._fields.get('summary') or self._fields.get('counts')}>"
+        )
+
+
+class RunResult(_Result):
+    cells: list[CellResult]
+    counts: dict[str, int]
+    failures: list[Fields]
+    changes: list[Fields]
+    findings: list[Fields]
+    tripped: bool = False  # a `fail_on` condition holds
+
+
+class BisectResult(_Result):
+    status: str
+    summary: str
+    signature: str | None
+    last_good: str | None
+    first_bad: str | None
+    first_fixed: str | None
+    suspects: list[str]
+    commit: str | None
+    culprits: list[Fields]
+    confidence: float | None
+    failure_rate: float | None
+    trials: int
+    environments: int
+    notes: list[str]
+
+
+def _taking(
+    options: Callable[Keywords, Given],
+) -> Callable[[Callable[[Given], Made]], Callable[Keywords, Made]]:
+    """Give a function the keywords that the command line has as flags."""
+
+    def decorate(function: Callable[[Given], Made]) -> Callable[Keywords, Made]:
+        def call(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Made:
+            require_linux()
+            try:
+                return function(options(*arguments, **keywords))
+            except (InfrastructureError, UsageError, KeyboardInterrupt) as error:
+                view = vars(error).pop("view", None)
+                vars(error)["result"] = view and _result(view)
+                raise
+
+        call.__name__ = call.__qualname__ = function.__name__
+        call.__doc__ = function.__doc__
+        vars(call)["__signature__"] = inspect.signature(options).replace(
+            return_annotation=function.__annotations__["return"]
+        )
+        return call
+
+    return decorate
+
+
+@_taking(RunOptions)
+def run(options: RunOptions) -> RunResult:
+    """Run every cell of a matrix, and show the grid."""
+    from bisector.workflows.run import run_matrix
+
+    view, tripped = run_matrix(options)
+    result = RunResult(view)
+    result.tripped = tripped
+    return result
+
+
+@_taking(BisectOptions)
+def bisect(options: BisectOptions) -> BisectResult:
+    """Find the first bad release, commit, dependency, Python or image."""
+    from bisector.workflows.bisect import run_bisection
+
+    return BisectResult(run_bisection(options))
+
+
+def load(run: str | Path | None = None) -> RunResult | BisectResult:
+    """A stored run, by its folder or its name. By default the latest."""
+    from bisector.workflows.baseline import stored_view
+
+    return _result(stored_view([str(run or "latest")]))
+
+
+def _result(view: "View") -> RunResult | BisectResult:
+    return BisectResult(view) if view.runs[0].info.kind == "bisect" else RunResult(view)

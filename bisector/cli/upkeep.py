@@ -1,0 +1,91 @@
+"""`bisector init`, `doctor` and `cache`."""
+
+import time
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from bisector.cli.trials import Json
+from bisector.errors import require_linux
+from bisector.reports.inert import inert
+from bisector.text import one_line, redact, size_text
+from bisector.workflows.options import parsed
+
+cache = typer.Typer(
+    help="List or prune environments, images and the Docker volume.", rich_markup_mode=None
+)
+
+
+def init(
+    workflow: Annotated[
+        bool, typer.Option("--workflow", help="Also write a scheduled GitHub Actions workflow.")
+    ] = False,
+) -> None:
+    """Write a matrix and a case to start from."""
+    from bisector.workflows.init import write_examples
+
+    typer.echo("\n".join(write_examples(workflow)))
+
+
+def doctor(as_json: Json = False) -> None:
+    """Check uv, the index, the disk, Docker and the GPUs."""
+    require_linux()
+    from bisector.workflows.doctor import run_checks
+
+    checks = run_checks()
+    lines = [
+        f"{c.state:<8}{c.name:<12}{c.found}" + (f"\n{' ' * 20}{c.remedy}" if c.remedy else "")
+        for c in checks
+    ]
+    _echo({"checks": list(map(asdict, checks))}, lines, as_json)
+    raise typer.Exit(3 * any(check.state == "problem" for check in checks))
+
+
+@cache.callback(invoke_without_command=True)
+def _default(context: typer.Context, as_json: Json = False) -> None:
+    require_linux()
+    if not context.invoked_subcommand:
+        list_cache(as_json)
+
+
+@cache.command("list")
+def list_cache(as_json: Json = False) -> None:
+    """Show what is kept, least recently used first."""
+    from bisector.workflows.cache import contents
+
+    kept, lines = contents(), []
+    for store in kept["stores"]:
+        lines.append(f"{store['backend']}: {size_text(store['bytes'])} in {store['place']}")
+        for entry in store["entries"]:
+            day = time.strftime("%Y-%m-%d %H:%M", time.localtime(entry["used"]))
+            lines.append(f"  {day}  {entry['kind']:<12} {one_line(str(entry['label']))}")
+    for image in kept["images"]:
+        lines.append(f"image: {image['tag']}, {size_text(image['bytes'])}, from {image['source']}")
+    _echo(kept, lines, as_json)
+
+
+@cache.command()
+def prune(
+    older_than: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Only what has been idle this long, such as 30d."),
+    ] = None,
+    to: Annotated[
+        str | None, typer.Option(metavar="SIZE", help="Only until each store is within this size.")
+    ] = None,
+) -> None:
+    """Remove what is not in use. Results are never touched."""
+    from bisector.matrix.file.schema import parse_duration, parse_size
+    from bisector.workflows.cache import prune
+
+    age, size = parsed("--older-than", parse_duration, older_than), parsed("--to", parse_size, to)
+    for line in prune(age, size):
+        typer.echo(line)
+
+
+def _echo(document: dict[str, Any], lines: list[str], as_json: bool) -> None:
+    from bisector.reports.formats.json_report import SCHEMA, dumps
+
+    text = dumps({"schema": SCHEMA, **document}) if as_json else inert("\n".join(lines)) + "\n"
+    typer.echo(redact(text), nl=False)

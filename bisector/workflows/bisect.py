@@ -1,0 +1,88 @@
+"""`bisector bisect`."""
+
+import re
+import shlex
+from pathlib import Path
+
+from bisector.bisection.conclusion import finding
+from bisector.bisection.driver import Driver
+from bisector.bisection.oracles.base import Oracle
+from bisector.bisection.oracles.failure import FailureOracle
+from bisector.bisection.question import Question, answer
+from bisector.bisection.sampler import Rules, Sampler
+from bisector.errors import InfrastructureError, UsageError
+from bisector.matrix.axes import Axes
+from bisector.matrix.file.schema import parse_moment
+from bisector.matrix.subject import MatrixSubject
+from bisector.reports.view.view import View, build_view
+from bisector.workflows.options import BisectOptions, parsed, text, texts
+from bisector.workflows.session import working
+from bisector.workflows.subject import control_caveat, matrix_of
+
+
+def run_bisection(options: BisectOptions, oracle: Oracle | None = None) -> View:
+    confidence = parsed("--confidence", _confidence, options.confidence)
+    most = options.number("max_trials")
+    assert confidence and most
+    rules, question = Rules(confidence, most, reuse=not options.fresh), _question(options)
+    if question.kind == "images":
+        if options.backend == "local":
+            raise UsageError("--images needs Docker. Leave out --backend local.")
+        options.backend = "docker"
+    oracle = oracle or FailureOracle(options.symptom, parsed("--match", _pattern, options.match))
+    with working("bisect", options) as session:
+        executor, listener = session.executor, session.listener
+        matrix, name = matrix_of(options, question)
+        axes = Axes(
+            matrix, [name], options.platform, texts(options.set), session.listings, executor
+        )
+        subject = MatrixSubject(axes)
+        if caveat := control_caveat(subject):
+            listener.note(caveat)
+        document = matrix.document
+        with session.recording(matrix=document.name if document.root.line else None) as writer:
+            driver = Driver(Sampler(subject.case, oracle, rules, executor, writer, listener))
+            conclusion = answer(question, subject, driver).noting(*filter(None, [caveat]))
+            writer.add_finding(
+                finding(conclusion, driver, shlex.join(["bisector", *session.words]))
+            )
+    view = build_view([writer.run])
+    reasons = [trial.reason for stored in writer.cells for trial in stored.trials]
+    if reasons and not driver.sampler.trials:
+        error = InfrastructureError(f"no candidate could run. The first says: {reasons[0]}")
+        vars(error)["view"] = view
+        raise error
+    return view
+
+
+def _question(options: BisectOptions) -> Question:
+    return Question(
+        options.package,
+        options.good,
+        options.bad,
+        options.versions,
+        options.commits,
+        text(options.repo),
+        options.subdirectory,
+        options.build,
+        parsed("--good-date", parse_moment, options.good_date),
+        parsed("--bad-date", parse_moment, options.bad_date),
+        parsed("--good-env", Path, options.good_env),
+        parsed("--bad-env", Path, options.bad_env),
+        tuple(filter(None, map(str.strip, str(options.images or "").split(",")))),
+    )
+
+
+def _confidence(text: str) -> float:
+    if not 0.5 <= float(text) < 1:
+        raise ValueError(f"'{text}' is not a number from 0.5 to below 1, such as 0.99")
+    return float(text)
+
+
+def _pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text, re.MULTILINE)
+    except re.error as error:
+        raise ValueError(
+            f"'{text}' is not a regular expression ({error}). Escape ( [ * + with \\"
+        ) from None
