@@ -26,13 +26,36 @@ def lint(session: nox.Session) -> None:
     session.run("lint-imports")
 
 
-@nox.session
-def tests(session: nox.Session) -> None:
-    """Run the tests. Arguments go to pytest: -m "not mirror" downloads no framework."""
+def _pytest(session: nox.Session, tier: str) -> None:
     session.install("-e", ".[cluster,test]")
     # Many tests wait on a timeout, so two cores keep three of them busy.
-    workers = min((os.cpu_count() or 1) + 1, 8)
-    session.run("pytest", f"--numprocesses={workers}", "--dist=loadgroup", *session.posargs)
+    workers = f"--numprocesses={min((os.cpu_count() or 1) + 1, 8)}"
+    session.run("pytest", f"--tier={tier}", workers, "--dist=loadgroup", *session.posargs)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """Run the quick tests, which need no framework, engine or browser. Arguments go to pytest."""
+    _pytest(session, "quick")
+
+
+@nox.session(requires=["test_image"])
+def heavy_tests(session: nox.Session) -> None:
+    """Run the tests that need Docker or Chromium, and two releases of dgl."""
+    _pytest(session, "heavy")
+
+
+@nox.session(requires=["test_image"])
+def slow_tests(session: nox.Session) -> None:
+    """Run the long tests, and those of real packages."""
+    _pytest(session, "slow")
+
+
+@nox.session
+def record_facts(session: nox.Session) -> None:
+    """Write tests/facts again, after a change to what the supervisor reports."""
+    session.install("-e", ".")
+    session.run("python", "-m", "tests.support.facts")
 
 
 @nox.session(python=False)
@@ -55,7 +78,7 @@ def test_image(session: nox.Session) -> None:
 def regressions(session: nox.Session) -> None:
     """Bisect twelve real regressions in small packages, and check each known answer."""
     session.install("-e", ".[test]")
-    session.run("pytest", "tests/mirror/test_regressions.py", "-v", "--slow", *session.posargs)
+    session.run("pytest", "tests/mirror/test_regressions.py", "-v", "--tier=all", *session.posargs)
 
 
 @nox.session

@@ -13,7 +13,7 @@ from statistics import fmean
 
 from bisector.bisection.search.step import Estimate, Status, Tally, next_step
 
-CONFIDENCE = 0.99
+CONFIDENCE, MOST_TRIALS = 0.99, 1000
 PROBE_CANDIDATES, PROBE_SECONDS = 10_000, 0.2
 
 
@@ -111,6 +111,8 @@ class Result:
 def search(world: World, confidence: float = CONFIDENCE) -> Estimate:
     size = world.row.size
     while (step := next_step(size, world.tallies, confidence=confidence)).probe is not None:
+        if sum(t.passes + t.failures for t in world.tallies.values()) >= MOST_TRIALS:
+            break
         world.fails(step.probe)
     return step.answer
 

@@ -8,15 +8,22 @@ from tests.support.tool import BARE_IMAGE, Tool
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+    choices = "quick", "heavy", "slow", "all"
+    parser.addoption("--tier", choices=choices, default="quick", help="which tests to run")
+
+
+def tier(item):
+    marks = {mark.name for mark in item.iter_markers()}
+    if "slow" in marks or ("mirror" in marks and "heavy" not in marks):
+        return "slow"
+    return "heavy" if marks & {"heavy", "docker", "browser"} else "quick"
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--slow"):
-        slow = [item for item in items if item.get_closest_marker("slow")]
-        config.hook.pytest_deselected(items=slow)
-        items[:] = [item for item in items if item not in slow]
+    if (chosen := config.getoption("--tier")) != "all":
+        config.hook.pytest_deselected(items=[item for item in items if tier(item) != chosen])
+        items[:] = [item for item in items if tier(item) == chosen]
     for item in items:
         if item.get_closest_marker("docker"):
             # One process, so that they share a volume and can count its containers.

@@ -33,6 +33,22 @@ jobs:
           name: ${{ matrix.name }}
           arguments: matrices/${{ matrix.name }}.yaml --backend ${{ matrix.backend }}
 
+  slow-tests:
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    env: {CI: 1, BISECTOR_PULL: never, UV_PYTHON_DOWNLOADS: never}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: |
+          sudo apt-get update -qq && sudo apt-get install -qq debootstrap debian-archive-keyring
+          pip install nox uv
+          nox -s slow_tests
+
   gpu:
     # Without such a runner the job would wait for a day, so it has to be turned on.
     if: vars.GPU_RUNNER == 'true'

@@ -59,6 +59,7 @@ def cluster(tool, tmp_path):
     started.close()
 
 
+@pytest.mark.slow
 def test_two_workers_with_one_killed_give_the_single_machine_grid(tool, index, cluster):
     index.series([FINE, CRASH, None, FINE, HANG, FINE])
     scripts = {"a": f"import time\ntime.sleep(0.5)\n{CASE}", "b": "import lib"}
@@ -78,6 +79,7 @@ def test_two_workers_with_one_killed_give_the_single_machine_grid(tool, index, c
     assert [cell["signature"] for cell in cells] == [cell["signature"] for cell in alone]
 
 
+@pytest.mark.heavy
 def test_a_flaky_bisection_takes_independent_samples(tool, index, cluster):
     coin = """
         import os
@@ -120,6 +122,7 @@ def test_an_interrupt_stops_the_workers_trial(tool, cluster):
     wait_for(lambda: not processes_with("python remote_sleeper.py"), 20)
 
 
+@pytest.mark.slow
 def test_no_worker_and_no_scheduler(tool, cluster):
     words = "run", tool.matrix({"case": "pass"}), "--scheduler", cluster.address
     assert "no worker is connected" in tool.error(*words, code=3)

@@ -89,6 +89,7 @@ def test_a_dockerfile_is_built_once_and_again_when_it_changes(contained):
     assert outcomes(contained.cells(matrix, code=3)) == ["skipped"]
 
 
+@pytest.mark.slow
 def test_the_shipped_cpu_image_goes_from_releases_to_a_c_commit(contained, index, tmp_path):
     culprit = extension_project(tmp_path / "repo", index)
     platforms = {"cpu": {"dockerfile": str(ROOT / "Dockerfiles" / "cpu.Dockerfile")}}
@@ -112,6 +113,7 @@ def test_a_search_over_images_shows_what_differs(contained):
     assert found["differences"] == ["libfoo 1 -> 2"]
 
 
+@pytest.mark.slow
 def test_the_images_own_python_lends_its_packages(contained):
     install = "RUN apt-get update && apt-get install -y --no-install-recommends python3-six"
     matrix = contained.matrix({"case": "import six"}, python="system")

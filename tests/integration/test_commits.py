@@ -18,6 +18,7 @@ def search(tool, repo, good, bad="main", *words, script=CASE, **options):
     return tool.bisect(script, "--repo", repo, "--good", good, "--bad", bad, *words, **options)
 
 
+@pytest.mark.slow
 def test_200_commits_of_one_version_with_20_that_do_not_build(tool, repo):
     spoiled = {*range(95, 105), *range(120, 127), 50, 150, 175}
     commits = [

@@ -10,7 +10,7 @@ from tests.support.tool import BARE_IMAGE, SCRIPTS, Tool, processes_with
 
 FOLDER = SCRIPTS / "misbehaving"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
-pytestmark = pytest.mark.xdist_group("docker")
+pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("docker")]
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,12 @@ def test_outcome_and_cause(results, backend, name):
         assert expected.get("function", "") in (cell["stack"] or "")
         assert expected.get("native_function", "") in (cell["stack"] or "")
     assert Path(cell["log"]).stat().st_size < 2 * 2**20
-    assert cell["signature"] == results("local")[name]["signature"]
+
+
+@pytest.mark.docker
+@pytest.mark.parametrize("name", sorted(EXPECTED.keys() - {"pass_writes_site_packages"}))
+def test_both_backends_give_one_signature(results, name):
+    assert results("docker")[name]["signature"] == results("local")[name]["signature"]
 
 
 def test_every_script_has_an_expectation():

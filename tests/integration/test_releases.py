@@ -132,6 +132,7 @@ def test_versions_with_nothing_older_that_passes(tool, index):
     assert fields(found, *BOUNDARY, "first_fixed") == ("found", None, "1.1", "1.3")
 
 
+@pytest.mark.heavy
 def test_a_hang_over_64_releases_is_waited_out_once(tool, index):
     index.series([FINE] * 37 + [HANG] * 27)
     found = tool.bisect(CASE, *ends("1.0", "1.63"), "--timeout", "8s")
@@ -144,12 +145,14 @@ def test_a_hang_over_64_releases_is_waited_out_once(tool, index):
 SLOW = HANG.replace("600", "2.5")
 
 
+@pytest.mark.slow
 def test_a_release_that_is_only_slower_is_not_blamed(tool, index):
     index.series([FINE, FINE, SLOW, SLOW, HANG])
     found = tool.bisect(CASE, *ends("1.0", "1.4"), "--timeout", "5s")
     assert fields(found, *BOUNDARY) == ("found", "1.3", "1.4")
 
 
+@pytest.mark.slow
 def test_a_slow_bad_end_is_no_failure(tool, index):
     index.series([FINE, SLOW])
     for trials, status in ((3, "inconclusive"), (9, "not_reproduced")):

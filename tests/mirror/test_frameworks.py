@@ -52,6 +52,16 @@ def test_the_dgl_grid_is_the_known_one(dgl_cells):
     assert len({c["signature"] for c in dgl_cells if c["outcome"] == "crash"}) == 4
 
 
+@pytest.mark.heavy
+@pytest.mark.browser
+def test_two_dgl_releases_and_their_report_in_a_browser(tool):
+    two = "1.0.4", "1.1.0"
+    cells = tool.cells(MATRIX, "--backend", "local", *(f"--set=dgl={release}" for release in two))
+    assert on_cpu(cells) == {key: outcome for key, outcome in KNOWN.items() if key[1] in two}
+    tool("report", "--output", "report.html")
+    drive(tool.folder / "report.html")
+
+
 @pytest.mark.browser
 def test_the_dgl_report_works_in_a_browser(shared, dgl_cells):
     shared("report", "--output", "report.html")

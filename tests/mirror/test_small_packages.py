@@ -23,6 +23,7 @@ def test_a_real_spinning_hang_has_one_signature(tool):
     assert list(cell["signatures"].values()) == [20]
 
 
+@pytest.mark.heavy
 def test_bugs_under_pytest_keep_their_own_signatures(tool):
     tool.write(
         "suite/parts.py",
@@ -52,7 +53,7 @@ def test_bugs_under_pytest_keep_their_own_signatures(tool):
     assert stall.startswith("hang in stall")
 
 
-@pytest.mark.parametrize("form", ["wheel", "git"])
+@pytest.mark.parametrize("form", [pytest.param("wheel", marks=pytest.mark.heavy), "git"])
 def test_init_and_run_work_outside_the_checkout(tool, tmp_path, form):
     def run(*words):
         done = subprocess.run(words, cwd=tool.folder, env=tool.env, capture_output=True, text=True)
@@ -72,4 +73,9 @@ def test_init_and_run_work_outside_the_checkout(tool, tmp_path, form):
     shown = run(installed, "run", "matrices/example.yaml")
     assert "pass" in shown and "crash" in shown
     assert "<dialog" in run(installed, "report", "--format", "html")
+    script = (
+        "import bisector; print(*{c.outcome for c in bisector.run('matrices/example.yaml').cells})"
+    )
+    assert sorted(run(installed.with_name("python"), "-c", script).split()) == ["crash", "pass"]
+    assert list(tmp_path.glob("venv/lib/*/site-packages/bisector/py.typed"))
     assert "schedule:" in (tool.folder / ".github/workflows/bisector.yml").read_text()

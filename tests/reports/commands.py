@@ -3,9 +3,8 @@
 import typer
 from typer.testing import CliRunner, Result
 
-from bisector.cli.export import export
 from bisector.cli.report import report
-from bisector.cli.show import show
+from bisector.cli.show import export, show
 
 app = typer.Typer()
 for command in (report, show, export):

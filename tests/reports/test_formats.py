@@ -206,6 +206,8 @@ def test_a_finding_is_put_in_words(tmp_path, render, finding, words):
 
 
 def test_the_console_and_json_load_no_template_engine():
-    code = "import sys, bisector.reports.formats.console, bisector.reports.formats.json_report; print(*sys.modules)"
+    code = (
+        "import sys; from bisector.reports.formats import console, json_report; print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "jinja2" not in loaded

@@ -38,7 +38,7 @@ class Index:
         self.status = self.file_status = self.login = None
         # Without this header uv would fetch files again, and hide any mistake about its cache.
         self.caching = "max-age=99999, immutable"
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.index = self
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
         self.url = f"http://127.0.0.1:{self._server.server_port}/simple"
@@ -77,6 +77,10 @@ class Index:
             day = day or date(2020, 1, 1) + timedelta(days=10 * len(listed))
             entry["upload-time"] = f"{day}T12:00:00Z"
         listed.append(entry)
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 256  # uv opens many connections at once, and waits a second for a lost one
 
 
 class _Handler(BaseHTTPRequestHandler):

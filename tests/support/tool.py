@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -10,10 +11,14 @@ from pathlib import Path
 
 import psutil
 
+import bisector
+
 BIN = Path(sys.executable).parent
 ROOT = Path(__file__).parents[2]
 SCRIPTS = ROOT / "tests" / "scripts"
 BARE_IMAGE = "bisector-test:bare"
+# A case's own traceback may be shown. One with a frame of the tool's code may not.
+OUR_TRACEBACK = re.compile(rf'File "{re.escape(str(Path(bisector.__file__).parent))}/')
 
 
 class Tool:
@@ -63,7 +68,7 @@ class Tool:
                 stdout, stderr = process.communicate(input, timeout=3000)
             finally:
                 process.kill()
-        assert 'Traceback (most recent call last):\n  File "/' + str(ROOT)[1:] not in stderr, stderr
+        assert not OUR_TRACEBACK.search(stderr), stderr
         assert code is None or process.returncode == code, f"{process.returncode}\n{stdout}{stderr}"
         return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
 

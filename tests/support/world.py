@@ -1,0 +1,148 @@
+"""Histories in memory, so that the real driver and oracles can be tested with no process.
+
+`lib` needs every other package. A world's `behave` is given the installed minor versions, as in
+`{"lib": 3, "dep": 0}`, and says how a trial ends.
+"""
+
+import os
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from packaging.version import Version
+
+from bisector.bisection.conclusion import finding
+from bisector.bisection.driver import Driver
+from bisector.bisection.oracles.failure import FailureOracle
+from bisector.bisection.question import Question, answer
+from bisector.bisection.sampler import Rules, Sampler
+from bisector.errors import Broken
+from bisector.model import (
+    Case,
+    Cell,
+    Environment,
+    Outcome,
+    Platform,
+    Recipe,
+    Result,
+    Signature,
+    Trial,
+)
+from bisector.packages.index import File, Release
+from bisector.packages.lock import Lock
+from bisector.progress import Listener
+from bisector.results.store import RunInfo, RunWriter, now
+from bisector.text import digest
+from bisector.trials.executor import Prepared
+
+START = datetime(2020, 1, 1, tzinfo=UTC)
+
+
+@dataclass(frozen=True)
+class End:
+    signature: Signature | None = None
+    seconds: float = 0.1
+    log: str = ""
+
+
+def crash(kind="KeyError", place="work", detail="", **more):
+    return End(Signature(f"{kind} in {place}: {detail}".rstrip(": "), kind, place, detail, **more))
+
+
+PASS, BUG, OTHER, HANG = End(), crash(), crash("OSError"), End(seconds=1e9)
+
+
+class World:
+    """It is the subject, the index and the executor."""
+
+    width, looks_ahead, is_control, packages = 1, False, False, ("lib",)
+
+    def __init__(self, folder, behave, size=8, broken=lambda installed: False, **days):
+        """`days` gives, for each other package, the day of each release. lib's are 10 apart."""
+        self.folder, self.behave, self.broken = folder, behave, broken
+        self.case, self.listings, self.deps = Case("case", ("python",)), self, "release-date"
+        self.taken = []
+        self._built = set()
+        self._releases = {
+            name: [self._release(name, minor, day) for minor, day in enumerate(own)]
+            for name, own in {"lib": range(0, 10 * size, 10), **days}.items()
+        }
+
+    def bisect(self, oracle=None, rules=None, **asked):
+        last = self._releases["lib"][-1].version
+        question = Question(**(asked or {"good": "1.0", "bad": str(last)}))
+        writer = RunWriter(RunInfo("bisect", now()), self.folder)
+        oracle, rules = oracle or FailureOracle(), rules or Rules()
+        driver = Driver(Sampler(self.case, oracle, rules, self, writer, Listener()))
+        return finding(answer(question, self, driver), driver)
+
+    @staticmethod
+    def _release(name, minor, day):
+        uploaded = (START + timedelta(days=day)).isoformat()
+        return Release(
+            Version(f"1.{minor}"), (File(f"{name}-1.{minor}-py3-none-any.whl", "", uploaded),)
+        )
+
+    def releases(self, name, *_):
+        return self._releases[name]
+
+    searchable = releases
+
+    def range_of(self, package):
+        return []
+
+    def cell(self, without=None, among=()):
+        return Cell(self.case, Platform(), Recipe(("3.11",), deps=self.deps))
+
+    def with_release(self, package, release, among):
+        cell = self.cell()
+        recipe = replace(cell.recipe, pins=(f"{package}=={release.version}",))
+        return replace(cell, recipe=recipe, packages={package: str(release.version)})
+
+    def announce(self, cells):
+        pass
+
+    def is_built(self, cell):
+        return digest(cell.recipe) in self._built
+
+    def resolve(self, cell):
+        recipe = cell.recipe
+        asked = Lock.parse("\n".join([*recipe.constraints, *recipe.requirements, *recipe.pins]))
+        chosen = {name: pin.version.minor for name, pin in asked.pins.items() if pin.version}
+        cutoff = recipe.cutoff and datetime.fromisoformat(recipe.cutoff)
+        if recipe.deps == "release-date":
+            cutoff = self._releases["lib"][chosen["lib"]].cutoff
+        for name, releases in self._releases.items():
+            dated = [r for r in releases if not cutoff or r.uploads[0] < cutoff] or releases[:1]
+            chosen.setdefault(name, dated[-1].version.minor)
+        if self.broken(chosen):
+            raise Broken("it does not resolve")
+        return Lock.parse("".join(f"{name}==1.{minor}\n" for name, minor in sorted(chosen.items())))
+
+    def prepare(self, cell):
+        lock = self.resolve(cell)
+        self._built.add(digest(cell.recipe))
+        text, packages = "\n".join(lock.requirements), {n: lock.label(n) for n in lock.pins}
+        return Prepared(
+            Environment(digest(text), "3.11.0", "installed", packages, text), digest(text)
+        )
+
+    def run(self, cell, cut=None):
+        prepared, case = self.prepare(cell), cell.case
+        installed = {name: int(text[2:]) for name, text in prepared.environment.packages.items()}
+        end, limit = self.behave(installed), cut.timeout if cut else case.timeout
+        outcome = Outcome.CRASH if end.signature else Outcome.PASS
+        if end.seconds > limit:
+            outcome, end = Outcome.HANG, End(Signature("hang in work", "hang", "work"), limit)
+        trial = Trial(
+            os.urandom(8).hex(),
+            outcome,
+            now(),
+            end.seconds,
+            end.signature,
+            cut_short=outcome is Outcome.HANG and limit < case.timeout,
+            longest_silence=end.seconds,
+            sample=prepared.sample,
+            environment=prepared.environment.key,
+        )
+        self.taken.append((installed["lib"], trial))
+        return Result(trial, end.log, environment=prepared.environment)
