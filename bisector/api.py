@@ -116,6 +116,7 @@ class BisectResult(_Result):
     suspects: list[str]
     commit: str | None
     culprits: list[Fields]
+    proof: Fields | None
     confidence: float | None
     failure_rate: float | None
     trials: int

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -93,6 +93,7 @@ class Source:
     env: dict[str, str] = field(default_factory=dict)
     timeout: float = 3600.0
     commit_attribute: str | None = None  # such as "torch.version.git_version"
+    clean: bool = False  # never built in a tree that another commit was built in
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Recipe:
     indexes: Indexes = Indexes()
     deps: str = "release-date"  # or "latest", "date" (the user chose `cutoff`), "frozen"
     cutoff: str | None = None  # UTC; nothing unpinned uploaded from this moment on is used
-    python_provider: str | None = None  # tried first, to keep a search on one provider
+    python_provider: str | None = None  # no other will do, since their builds differ
 
 
 @dataclass(frozen=True)
@@ -176,6 +177,8 @@ class Environment:
     commit: str | None = None
     notes: tuple[str, ...] = ()
     image_packages: dict[str, str] = field(default_factory=dict)  # by the image's package manager
+    kept_tree: bool = False  # its commit was built in a tree that another commit had used
+    wheel: str | None = None  # names the content of its commit's wheel
 
 
 @dataclass(frozen=True)
@@ -195,6 +198,14 @@ class Signature:
     place: str = ""  # the function
     detail: str = ""  # the scrubbed message; for a hang, "spinning" or "sleeping"
     path: tuple[str, ...] = ()  # the functions that led there, outermost first
+    # What tells apart two bugs of one title. A search uses these; grids and baselines do not.
+    owner: str = field(default="", compare=False)  # of the function: "module:Class"
+    # The owners of the package's other functions of that name, if they are known.
+    namesakes: tuple[str, ...] | None = field(default=None, compare=False)
+    calls: tuple[str, ...] = field(default=(), compare=False)  # the case's lines on the stack
+    code: str = field(default="", compare=False)  # error codes in the message
+    test: str = field(default="", compare=False)
+    output: str = field(default="", compare=False)  # the last line, if only the exit code is known
 
     def matches(self, other: "Signature") -> bool:
         """Whether both are one bug, allowing for a release that moved it into a helper."""
@@ -224,6 +235,7 @@ class Trial:
     warnings: tuple[str, ...] = ()
     cut_short: bool = False  # a search stopped it early: still running, not yet a hang
     longest_silence: float = 0.0
+    stuck: bool = False  # SIGKILL did not end it
     sample: str | None = None  # trials with one key are samples of the same thing
     environment: str | None = None  # Environment.key
     machine: str | None = None  # Machine.id
@@ -233,23 +245,32 @@ class Trial:
     runtime: str | None = None
     log: str | None = None  # relative to the run's folder
     artifacts: tuple[str, ...] = ()  # likewise
+    untested: str | None = None  # why it says nothing about the package, whatever its outcome
+    misuse: str | None = None  # what is wrong with the command, if every release gives this
+    later_failures: tuple[Signature, ...] = ()  # of the tests that failed after the first
+    passed_tests: str = ""  # their ids, as `tested.test_key` shortens them
+    skipped_tests: str = ""
+    imported: tuple[str, ...] = ()  # the environment's packages that it used
+    inputs: dict[str, str] = field(default_factory=dict)  # hashes of passed variables and data
 
 
 def signature_of(failed: Trial) -> Signature:
     return failed.signature or Signature(failed.outcome.value, failed.outcome.value)
 
 
-def by_bug(trials: Iterable[Trial]) -> dict[Signature, list[Trial]]:
+def by_bug(
+    trials: Iterable[Trial], same: Callable[[Signature, Signature], bool] | None = None
+) -> dict[Signature, list[Trial]]:
     """The failed trials, under the first signature of each bug, in the order that they came."""
     groups: dict[Signature, list[Trial]] = {}
-    alike: dict[tuple[str, str], list[Signature]] = defaultdict(list)
+    alike: dict[object, list[Signature]] = defaultdict(list)
     for trial in trials:
         if trial.outcome.failed:
             signature = signature_of(trial)
-            near = alike[signature.kind, signature.detail]
-            if not (known := next((known for known in near if known.matches(signature)), None)):
-                near.append(known := signature)
-            groups.setdefault(known, []).append(trial)
+            near = alike[signature.kind, None if same else signature.detail]
+            known = next((k for k in near if (same or Signature.matches)(k, signature)), None)
+            near += [signature] * (not known)
+            groups.setdefault(known or signature, []).append(trial)
     return groups
 
 
@@ -316,6 +337,32 @@ class Window:
 
 
 @dataclass(frozen=True)
+class Line:
+    """Where one of several release lines, kept at the same time, got the change."""
+
+    line: str  # such as "1.2"
+    first_bad: str | None = None
+    first_fixed: str | None = None
+
+
+@dataclass(frozen=True)
+class ProofSide:
+    lock: str  # relative to the run's folder
+    trials: int
+    failures: int
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Proof:
+    """The fresh trials that closed a search."""
+
+    good: ProofSide | None  # None if nothing that could be tested passes
+    bad: ProofSide
+    differs: tuple[str, ...] = ()  # all that differs between the two environments
+
+
+@dataclass(frozen=True)
 class Finding:
     status: str  # found, range, not_reproduced, always_bad or inconclusive
     case: str = ""
@@ -343,3 +390,7 @@ class Finding:
     stages: tuple[Stage, ...] = ()
     held: str = ""  # the values of the other axes
     command: str = ""  # repeats the search
+    proof: Proof | None = None
+    bad_end_signature: str | None = None  # if it is not `signature`
+    lines: tuple[Line, ...] = ()
+    rebuilds: int = 0  # commits that the proof built again, from a clean tree

@@ -62,10 +62,28 @@ def own_files(folder: Path) -> list[str]:
     return sorted(names)
 
 
+def _linked_files(folder: Path) -> list[str]:
+    """What lies behind its links to folders, as a data set's parts often do."""
+    names, seen = [], {folder.resolve()}
+    folders = [folder]
+    for each in folders:
+        for parent, below, _ in os.walk(each):
+            below[:] = [name for name in below if name not in _LITTER]
+            for link in (path for name in below if (path := Path(parent, name)).is_symlink()):
+                if not any(
+                    link.resolve().is_relative_to(known) or known.is_relative_to(link.resolve())
+                    for known in seen
+                ):
+                    seen.add(link.resolve())
+                    folders.append(link)
+                    names += [str(link.relative_to(folder) / name) for name in own_files(link)]
+    return names
+
+
 def content_stamp(path: Path) -> str:
     """Changes when a file, or any file in a folder, does. It reads none of them."""
     stamp = hashlib.sha256()
-    for name in own_files(path) if path.is_dir() else [""]:
+    for name in own_files(path) + _linked_files(path) if path.is_dir() else [""]:
         status = (path / name).stat()
         stamp.update(ascii((name, status.st_size, status.st_mtime_ns)).encode())
     return stamp.hexdigest()[:16]

@@ -2,14 +2,15 @@
 
 import queue
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
 
-def run_all(jobs: Iterator[Callable[[], object]], width: int) -> None:
+def run_all(given: Iterable[Callable[[], object]], width: int) -> None:
     """Run jobs in order, `width` at a time. The first error stops new ones, and is raised."""
-    lock = threading.Lock()
+    width = min(width, len(given)) if isinstance(given, list) else width
+    jobs, lock = iter(given), threading.Lock()
     errors: list[BaseException] = []
 
     def work() -> None:

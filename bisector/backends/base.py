@@ -49,6 +49,7 @@ class Backend(Protocol):
     catalog: Path  # where this machine lists them
     image: str | None
     image_digest: str | None
+    toolchain: str | None  # equal where one source compiles alike: the image, or CFLAGS and such
 
     @property
     def uv(self) -> str: ...

@@ -25,14 +25,18 @@ from bisector.backends.base import (
 )
 from bisector.errors import Cancelled
 from bisector.paths import cache_dir
+from bisector.text import digest
 
 Child = subprocess.Popen[bytes]
 _GUARD = "import sys; sys.path.append(sys.argv.pop(1)); from supervisor.guard import main; main()"
 # What a compiler needs from the user's shell. PYTHON* and most UV_* would change the result.
+_COMPILER_VARIABLES = (
+    *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "PKG_CONFIG_PATH", "CUDA_HOME"),
+    *("ROCM_PATH", "CMAKE_ARGS", "RUSTFLAGS", "TORCH_CUDA_ARCH_LIST", "PYTORCH_ROCM_ARCH"),
+)
 _BUILD_VARIABLES = (
-    *("PATH", "HOME", "USER", "TMPDIR", "LANG", "XDG_DATA_HOME", "LD_LIBRARY_PATH", "CC", "CXX"),
-    *("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "PKG_CONFIG_PATH", "MAX_JOBS", "CUDA_HOME"),
-    *("ROCM_PATH", "CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT", "SSH_AUTH_SOCK"),
+    *("PATH", "HOME", "USER", "TMPDIR", "LANG", "XDG_DATA_HOME", "LD_LIBRARY_PATH", "MAX_JOBS"),
+    *("CARGO_HOME", "RUSTUP_HOME", "PYENV_ROOT", "SSH_AUTH_SOCK", *_COMPILER_VARIABLES),
 )
 
 
@@ -51,6 +55,8 @@ class Local:
     def __init__(self) -> None:
         self.root = str(cache_dir() / "local")
         self.catalog = cache_dir() / "catalog" / "local"
+        settings = {name: os.environ[name] for name in _COMPILER_VARIABLES if os.environ.get(name)}
+        self.toolchain = digest(settings) if settings else None
         self._children: set[Child] = set()
         self._idle: dict[object, list[Child]] = {}
         self._lock = threading.Lock()

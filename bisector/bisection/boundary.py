@@ -7,7 +7,7 @@ from enum import Enum
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.evidence import Reading
 from bisector.bisection.search.step import Estimate, Status
-from bisector.model import Commit, Culprit, Trial
+from bisector.model import Commit, Culprit, Line, Trial
 
 MOST_NAMED = 6
 
@@ -39,6 +39,8 @@ class Boundary:
     caveats: tuple[Caveat, ...] = ()
     commit: Commit | None = None
     culprits: tuple[Culprit, ...] = ()
+    lines: tuple[Line, ...] = ()  # if several release lines each have a boundary
+    proof: "Boundary | None" = None  # a narrower one, whose two sides prove this
 
     @property
     def located(self) -> bool:
@@ -51,7 +53,7 @@ class Boundary:
     @property
     def example(self) -> tuple[Trial, bool] | None:
         """A failing trial as near the boundary as there is, and whether its verdict is final."""
-        near = [self.readings[self.bad]] if self.bad else []
+        near = [self.readings[self.bad].trusted, self.readings[self.bad]] if self.bad else []
         readings = [*near, *self.readings.values()]
         trials = [(trial, True) for reading in readings for trial in reading.confirmed]
         trials += [(trial, False) for reading in readings for trial in reading.failures]
@@ -112,9 +114,12 @@ def interpret(
     else:
         boundary = replace(boundary, suspects=labels)
     swapped = (estimate.background_rate or 0) > (estimate.failure_rate or 0)
-    if swapped or (
-        estimate.status is Status.NOT_REPRODUCED and 0 in readings and readings[0].others
-    ):
+    failing = (
+        [t for t in readings[0].others if t.outcome.failed and not t.untested]
+        if 0 in readings
+        else []
+    )
+    if swapped or (estimate.status is Status.NOT_REPRODUCED and failing):
         notes += ["The good end fails and the bad end does not. Swap them to search the other way."]
     return boundary.noting(*notes)
 
@@ -122,7 +127,12 @@ def interpret(
 def _with_fix(boundary: Boundary, suspects: Sequence[Candidate]) -> Boundary:
     """The fix is the first candidate that passes. A changed symptom on the way is no fix."""
     assert boundary.good
-    others = {c: r.other for c in suspects[:-1] if (r := boundary.readings.get(c)) and r.other}
+    tried = {c: r for c in suspects[:-1] if (r := boundary.readings.get(c)) and r.others}
+    others = {
+        c: r.other
+        for c, r in tried.items()
+        if r.others[0].outcome.failed and not r.others[0].untested
+    }
     changes = {title: candidate.label for candidate, title in others.items()}
     caveats = tuple(
         Caveat(f"At {label} the symptom changes to: {title}. That is no fix.", Topic.SYMPTOM)

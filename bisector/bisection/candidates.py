@@ -25,7 +25,7 @@ class Subject(Protocol):
 
     case: Case
     listings: Listings
-    deps: str
+    deps: str | None  # None unless the user chose
     is_control: bool
     packages: list[str]
 

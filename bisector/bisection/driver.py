@@ -1,4 +1,4 @@
-"""Running one search over candidates: it takes the trials that the search asks for."""
+"""Running one search over candidates: the trials that it asks for, then those that prove it."""
 
 import math
 from collections.abc import Sequence
@@ -6,14 +6,29 @@ from dataclasses import replace
 
 from bisector.bisection.boundary import Boundary, interpret
 from bisector.bisection.candidates import Candidate
+from bisector.bisection.contradictions import (
+    check_machine,
+    fails_only_in_a_crowd,
+    find_contradiction,
+)
 from bisector.bisection.evidence import Reading, Record
+from bisector.bisection.proof import Due, closing_trial, is_spent, repeat_in_turn
 from bisector.bisection.sampler import Sampler
 from bisector.bisection.search.step import Estimate, Status, Step, Tally, next_step
-from bisector.model import Evidence, Outcome, Stage
+from bisector.errors import UsageError
+from bisector.model import Evidence, Stage, Trial
 
 # How long to go on passing before a failure is called absent, and the bounds on those trials.
 _REPRODUCING_SECONDS = 90
 _FEWEST_PASSES, _MOST_PASSES, _CONTROL_PASSES = 10, 60, 3
+# If this many candidates ran and none tested anything, the rest will not either.
+_MOST_UNTESTED = 12
+
+
+_MACHINE_CHANGED = (
+    "{} passed earlier, and now fails every time. So the machine changed, or something else that "
+    "the case uses: a service, a file, the disk. Mend that, and search again."
+)
 
 
 class Driver:
@@ -22,13 +37,20 @@ class Driver:
     def __init__(self, sampler: Sampler) -> None:
         self.sampler = sampler
         self.oracle = sampler.oracle
-        self.failure_rate: float | None = None
         self.stages: list[Stage] = []
-        self._searches = 1
+        self.retractions: list[str] = []  # why evidence was dropped
+        self.restart()
+
+    def restart(self, *kept: Boundary) -> None:
+        """The searches from here on make an answer with these, and with no other so far."""
+        self._failure_rate = next((boundary.estimate.failure_rate for boundary in kept), None)
+        spent = sum(1 - boundary.confidence for boundary in kept if boundary.confidence)
+        self._doubt_left = 1 - self.sampler.rules.confidence - spent
+        self._shares = 2.0 if kept else 1.01  # a little is kept for a stage that nobody expected
 
     def expect(self, searches: int) -> None:
-        """The answer may rest on this many searches, so each gets a share of the doubt allowed."""
-        self._searches = max(self._searches, searches)
+        """The answer may rest on this many more, so each gets a share of the doubt allowed."""
+        self._shares = max(self._shares, searches + 0.01)
 
     def read(self, candidate: Candidate) -> Reading:
         return self.oracle.read(self.sampler.record(candidate))
@@ -42,10 +64,9 @@ class Driver:
     def try_once(self, *candidates: Candidate) -> None:
         """Make sure that each has had a trial, or cannot have one."""
         list(self.sampler.recall(candidates))
-        for candidate in candidates:
-            record = self.sampler.record(candidate)
+        for record in map(self.sampler.record, candidates):
             if not record.obstacle and not record.trials:
-                self.sampler.take([candidate])
+                self.sampler.take([record])
 
     def either_way(self, title: str, candidates: Sequence[Candidate]) -> Boundary:
         """Nobody said which end is good, so the ends do."""
@@ -55,39 +76,77 @@ class Driver:
         def looks_fixed() -> bool:
             return self.looks_bad(oldest) and self.passed(newest) and not self.looks_bad(newest)
 
-        if not looks_fixed():
-            boundary = self.search(title, candidates)
-            if boundary.status is not Status.NOT_REPRODUCED or not looks_fixed():
-                return boundary
-        return self.search(title, candidates, fix=True)
+        fix = looks_fixed()
+        boundary = self.search(title, candidates, fix)
+        if boundary.status is Status.NOT_REPRODUCED and looks_fixed() != fix:
+            return self.search(title, candidates, not fix)
+        return boundary
+
+    def retract(self) -> list[Reading] | None:
+        """Drop evidence that is contradicted. If there is none, give the readings of all."""
+        readings = [self.oracle.read(r) for r in self.sampler.records.values() if r.seen]
+        if not (contradiction := find_contradiction(readings)):
+            return readings
+        self.sampler.drop(contradiction)
+        self.sampler.listener.note(contradiction.why)
+        self.retractions.append(contradiction.why)
+        return None
 
     def search(self, title: str, candidates: Sequence[Candidate], fix: bool = False) -> Boundary:
         """Candidates are oldest first. With `fix`, the newest is the good end."""
         sampler, path = self.sampler, candidates[::-1] if fix else candidates
-        built = set(sampler.recall(path))
+        built, trouble = set(sampler.recall(path)), None
         while True:
             records = self._records(path)
             asked = self.oracle.study(records, len(path) - 1)
-            readings = {index: self.oracle.read(record) for index, record in records.items()}
+            if (every := self.retract()) is None:
+                continue
+            known = {reading.record: reading for reading in every}
+            readings = {
+                i: known.get(record) or Reading(record, []) for i, record in records.items()
+            }
             tallies = _tallies(readings)
             step = self._step(path, tallies, built)
-            probe, full, estimate = step.probe if asked is None else asked, False, step.answer
+            estimate = step.answer
+            wishes = (_other_end(len(path), readings, every), asked, step.probe)
+            probe = next((index for index in wishes if index is not None), None)
             if probe is None:
-                probe, full = _doubt(len(path), readings, estimate), True
-            if probe is None or not sampler.trials_left:
+                due = closing_trial(len(path), readings, estimate)
+            else:
+                turn = (
+                    repeat_in_turn(readings, probe, estimate.confidence) if asked is None else None
+                )
+                due = turn or Due(sampler.record(path[probe]))
+            alike = not due and estimate.status is Status.ALWAYS_BAD
+            if witness := check_machine(every, insist=alike):
+                due, probe = Due(witness[0], full=True), None
+                trouble = _MACHINE_CHANGED.format(witness[0].label[:40]) if witness[1] else None
+            elif due and due.proves and is_spent(known[due.record]):
+                trouble = f"{due.record.label[:40]} can no longer be tested, so nothing is proven."
+            elif len(readings) >= _MOST_UNTESTED and all(map(_tests_nothing, readings.values())):
+                due, estimate = None, Estimate(Status.INCONCLUSIVE)
+            if not due or trouble or not sampler.trials_left:
                 break
             sampler.listener.search(self.stage(title, candidates, estimate), _guess(path, estimate))
-            if not sampler.prepare(sampler.record(path[probe])):
+            if (due.proves and sampler.rebuild(due.record)) or sampler.prepare(due.record):
+                continue
+            repeats = 1
+            if probe is not None:
                 self._look_ahead(path, tallies, built, probe)
-                repeats = 1 if full or probe not in readings else self._batch(readings[probe])
-                sampler.take([path[probe]] * repeats, full)
-        if probe is not None:
+                repeats = self._batch(readings.get(probe), every)
+            sampler.take([due.record] * repeats, due.full)
+        if due and not trouble:
             estimate = _out_of_trials(estimate, readings, len(path), sampler.rules.confidence)
         self.stages.append(self.stage(title, candidates, estimate))
         boundary = interpret(path, readings, estimate, fix)
-        if boundary.located:
-            self.oracle.settle()
-            self.failure_rate = estimate.failure_rate
+        if trouble:
+            return boundary.withdrawn(trouble)
+        if not boundary.located:
+            return boundary.noting(*self.oracle.remarks(list(boundary.readings.values())))
+        self.oracle.settle()
+        self._failure_rate = estimate.failure_rate
+        self._doubt_left -= 1 - estimate.confidence
+        self._shares = max(2.0, self._shares - 1)
         return boundary
 
     def stage(
@@ -96,12 +155,8 @@ class Driver:
         seen = [Evidence(c.label, c.date, c.yanked) for c in candidates]
         for index, record in self._records(candidates).items():
             reading = self.oracle.read(record)
-            seen[index] = replace(
-                seen[index],
-                passes=reading.passes,
-                failures=len(reading.failures),
-                other=reading.other or record.obstacle,
-            )
+            counts = {"passes": reading.passes, "failures": len(reading.failures)}
+            seen[index] = replace(seen[index], other=reading.other or record.obstacle, **counts)  # type: ignore[arg-type]
         return Stage(title, tuple(seen), estimate.confidence if estimate else None)
 
     def _records(self, candidates: Sequence[Candidate]) -> dict[int, Record]:
@@ -110,15 +165,15 @@ class Driver:
         return {i: record for i, record in known if record and (record.seen or record.obstacle)}
 
     def _step(self, path: Sequence[Candidate], tallies: dict[int, Tally], built: set[int]) -> Step:
-        doubt = (1 - self.sampler.rules.confidence) / self._searches
+        doubt = max(self._doubt_left / self._shares, 1e-12)
         rarest = 1 - doubt ** (1 / (self._passes_needed(path[-1]) - 0.01))
         return next_step(len(path), tallies, confidence=1 - doubt, rarest=rarest, built=built)
 
     def _passes_needed(self, bad_end: Candidate) -> int:
         """Before a failure is called absent. Cheap trials rule out a rarer one."""
         sampler = self.sampler
-        if self.failure_rate:
-            rate = min(self.failure_rate / 2, 0.5)
+        if self._failure_rate:
+            rate = min(self._failure_rate / 2, 0.5)
             return math.ceil(math.log(1 - sampler.rules.confidence) / math.log(1 - rate))
         cell = sampler.record(bad_end).cell
         if cell and cell.control:
@@ -126,8 +181,14 @@ class Driver:
         affordable = _REPRODUCING_SECONDS / max(sampler.good_seconds or 0, 0.001)
         return max(_FEWEST_PASSES, sampler.case.repeat, int(min(_MOST_PASSES, affordable)))
 
-    def _batch(self, reading: Reading) -> int:
+    def _batch(self, reading: Reading | None, every: Sequence[Reading]) -> int:
         """Once a candidate is being repeated, it will be repeated again: use the idle cores."""
+        if not reading or fails_only_in_a_crowd(every):
+            return 1
+        # A steady failure needs few repeats, and alone they also serve as its proof.
+        steady = any(r.failures for r in every) and not any(r.failures and r.passes for r in every)
+        if steady and self.sampler.good_seconds is not None:
+            return 1
         repeats = reading.runs * 3 if self.sampler.good_seconds is None else reading.runs
         return max(1, min(self.sampler.width, repeats // 2))
 
@@ -162,32 +223,32 @@ def _tallies(readings: dict[int, Reading]) -> dict[int, Tally]:
     }
 
 
-def _doubt(size: int, readings: dict[int, Reading], estimate: Estimate) -> int | None:
-    """A candidate that needs a full trial before the answer may be given."""
-    failing = sorted(index for index, reading in readings.items() if reading.failures)
-    if estimate.status in (Status.FOUND, Status.RANGE, Status.ALWAYS_BAD) and failing:
-        edge = (estimate.every_suspect or failing[:1])[-1]
-        reading = readings[edge]
-        if not reading.confirmed and not reading.record.obstacle and len(reading.others) < 5:
-            return edge
-    # One unrelated crash may have been chance, and would cost the exact answer.
-    blocking = estimate.suspects if estimate.status is Status.RANGE else ()
-    if estimate.status is Status.INCONCLUSIVE and not estimate.suspects:
-        blocking = (0, size - 1)
-    for index in filter(readings.__contains__, blocking):
-        reading = readings[index]
-        crashed = any(trial.outcome is Outcome.CRASH for trial in reading.others)
-        if crashed and not reading.runs and len(reading.others) < 3 and not reading.record.obstacle:
-            return index
-    return None
+def _other_end(size: int, readings: dict[int, Reading], every: Sequence[Reading]) -> int | None:
+    """If the good end gives no evidence, only the bad end can say what that means."""
+    good, bad = readings.get(0), readings.get(size - 1)
+    if good and bad and not any(reading.passes for reading in every):
+        refused = [
+            [t for t in end.trusted.others if t.misuse and t.untested] for end in (good, bad)
+        ]
+        if all(refused):
+            raise misuse(refused[1][0])
+    return size - 1 if good and good.others and not good.runs and not bad else None
+
+
+def misuse(trial: Trial) -> UsageError:
+    return UsageError(f"at both ends, {trial.misuse}. Correct the command, or the case's files.")
+
+
+def _tests_nothing(reading: Reading) -> bool:
+    return not reading.runs and bool(reading.others) and bool(reading.others[0].untested)
 
 
 def _out_of_trials(
     guess: Estimate, readings: dict[int, Reading], size: int, confidence: float
 ) -> Estimate:
-    passes = readings[size - 1].passes if size - 1 in readings else 0
-    if passes and not any(reading.failures for reading in readings.values()):
-        rate = 1 - (1 - confidence) ** (1 / passes)
+    end = readings.get(size - 1)
+    if end and end.trusted.passes and not any(reading.failures for reading in readings.values()):
+        rate = 1 - (1 - confidence) ** (1 / end.passes)
         return Estimate(Status.NOT_REPRODUCED, confidence=confidence, ruled_out_rate=rate)
     return replace(guess, status=Status.INCONCLUSIVE, first_bad=None, suspects=guess.every_suspect)
 

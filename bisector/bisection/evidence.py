@@ -14,11 +14,25 @@ class Verdict(Enum):
     SKIP = "evidence for neither side, and another trial is likely to be the same"
     UNDECIDED = "no evidence, but another trial may give some"
 
+    @property
+    def is_bad(self) -> bool:
+        return self in (Verdict.BAD, Verdict.LIKELY_BAD)
 
-@dataclass(frozen=True, eq=False)
+
+class Doubt(Enum):
+    """Why a trial may steer a search, but prove nothing."""
+
+    EARLIER_RUN = "an earlier run took it"
+    KEPT_TREE = "its commit was built in a tree that other commits had used"
+    CROWDED = "other trials ran beside it"
+
+
+@dataclass(eq=False)
 class Observation:
     trial: Trial
     read_log: Callable[[], str]
+    order: int = 0  # among the bisection's trials
+    doubts: set[Doubt] = field(default_factory=set)
 
 
 @dataclass(eq=False)
@@ -26,10 +40,12 @@ class Record:
     """All that is known of one cell. Searches that share the cell share this."""
 
     cell: Cell | None
+    label: str = ""
     number: int | None = None  # in the run
     environment: Environment | None = None
     seen: list[Observation] = field(default_factory=list)
     obstacle: str | None = None  # why it cannot run
+    passed_earlier: bool = False  # in every trial of earlier runs, even if those were dropped
 
     @property
     def trials(self) -> list[Trial]:
@@ -38,23 +54,31 @@ class Record:
 
 @dataclass
 class Reading:
-    """One record's trials, sorted by their verdicts."""
+    """One record's trials, with their verdicts."""
 
     record: Record
-    passes: int = 0
-    failures: list[Trial] = field(default_factory=list)
-    confirmed: list[Trial] = field(default_factory=list)  # the failures that are not provisional
-    others: list[Trial] = field(default_factory=list)  # the skips
-    other: str | None = None  # what the first of those was
+    judged: list[tuple[Observation, Verdict]]
+    other: str | None = None  # what the first skipped trial did
+
+    def __post_init__(self) -> None:
+        self.passed = [seen.trial for seen, verdict in self.judged if verdict is Verdict.GOOD]
+        self.failures = [seen.trial for seen, verdict in self.judged if verdict.is_bad]
+        self.confirmed = [seen.trial for seen, verdict in self.judged if verdict is Verdict.BAD]
+        self.others = [seen.trial for seen, verdict in self.judged if verdict is Verdict.SKIP]
+        self.passes = len(self.passed)
+        self.runs = self.passes + len(self.failures)
 
     @property
-    def runs(self) -> int:
-        return self.passes + len(self.failures)
+    def trusted(self) -> "Reading":
+        """Only the trials that a proof may use."""
+        return Reading(self.record, [pair for pair in self.judged if not pair[0].doubts])
 
     @property
     def untested(self) -> str | None:
         """Why it gave no evidence, if it was tried."""
-        obstacle = self.record.obstacle and f"cannot run ({self.record.obstacle})"
+        if self.runs or not self.other:
+            obstacle = not self.runs and self.record.obstacle
+            return f"cannot run ({obstacle})" if obstacle else None
         return (
-            None if self.runs else f"fails another way ({self.other})" if self.other else obstacle
+            f"{'tests nothing' if self.others[0].untested else 'fails another way'} ({self.other})"
         )

@@ -8,7 +8,8 @@ from pathlib import Path
 from bisector.bisection.boundary import Topic
 from bisector.bisection.candidates import Subject
 from bisector.bisection.conclusion import Conclusion
-from bisector.bisection.driver import Driver
+from bisector.bisection.driver import Driver, misuse
+from bisector.bisection.kinds.crossing import cross, with_todays_dependencies
 from bisector.bisection.kinds.releases import search_releases
 from bisector.bisection.kinds.scan import scan_versions
 from bisector.bisection.search.step import Status
@@ -69,6 +70,11 @@ class Question:
 
 def answer(question: Question, subject: Subject, driver: Driver) -> Conclusion:
     conclusion = _search(question, subject, driver)
+    ends = [reading.failures for reading in conclusion.boundary.readings.values()]
+    if conclusion.boundary.status is Status.ALWAYS_BAD and all(
+        end and end[-1].misuse for end in ends
+    ):
+        raise misuse(ends[-1][-1])
     return conclusion.noting(*_advice(conclusion, question, subject), topic=Topic.ADVICE)
 
 
@@ -93,7 +99,7 @@ def _search(question: Question, subject: Subject, driver: Driver) -> Conclusion:
             return search_images(driver, subject, question.images)
         return search_pythons(driver, subject, question.good, question.bad)
     if kind == "commits":
-        return _search_commits(question, subject, driver, package)
+        return _checked(driver, subject, _search_commits(question, subject, driver, package))
     if not package:
         raise UsageError(
             "there is nothing to search. Give --package with --good and --bad or --versions; or "
@@ -106,11 +112,21 @@ def _search(question: Question, subject: Subject, driver: Driver) -> Conclusion:
     else:
         boundary = search_releases(driver, subject, package, question.good, question.bad)
         conclusion = Conclusion("releases", package, boundary)
+    conclusion = _checked(driver, subject, conclusion)
     if not question.commits:
         return conclusion
     from bisector.bisection.kinds.release_commits import to_commit
 
     return to_commit(driver, conclusion, _source(question, subject, package))
+
+
+def _checked(driver: Driver, subject: Subject, conclusion: Conclusion) -> Conclusion:
+    """With the package's dependencies ruled out, or blamed."""
+    if conclusion.boundary.status is not Status.NOT_REPRODUCED:
+        return cross(driver, subject, conclusion)
+    if subject.deps or subject.is_control or not driver.sampler.trials_left:
+        return conclusion
+    return with_todays_dependencies(driver, subject, conclusion)
 
 
 def _source(question: Question, subject: Subject, package: str | None) -> Source:
@@ -158,6 +174,9 @@ def _advice(conclusion: Conclusion, question: Question, subject: Subject) -> Ite
         and conclusion.kind == "releases"
         and not subject.is_control
     ):
+        ideas = ["--versions RANGE, for a failure that came and went between the ends"] * (
+            not question.versions
+        )
         other = "release-date" if subject.deps == "latest" else "latest"
-        scan = "--versions RANGE, for a failure that came and went between the ends; or "
-        yield f"Try {scan * (not question.versions)}--deps {other}, in case a dependency matters."
+        ideas += [f"--deps {other}, in case a dependency matters"]
+        yield f"Try {'; or '.join(ideas)}."

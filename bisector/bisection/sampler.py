@@ -3,16 +3,17 @@
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from bisector.bisection.candidates import Candidate
-from bisector.bisection.evidence import Observation, Record
+from bisector.bisection.contradictions import Contradiction
+from bisector.bisection.evidence import Doubt, Observation, Record
 from bisector.bisection.oracles.base import Oracle
 from bisector.errors import CannotRun
 from bisector.model import Case, Cell, Outcome, Result, Trial
 from bisector.progress import Listener
-from bisector.results.earlier import Samples
+from bisector.results.earlier import EarlierTrials
 from bisector.results.store import RunWriter
 from bisector.text import digest
 from bisector.threads import Background, run_all
@@ -42,6 +43,17 @@ def _held(ends: Sequence[Cell]) -> str:
     )
 
 
+def _clean(cell: Cell) -> Cell:
+    sources = tuple(replace(source, clean=bool(source.commit)) for source in cell.recipe.sources)
+    return replace(cell, recipe=replace(cell.recipe, sources=sources))
+
+
+def _reads_checkout(cell: Cell) -> bool:
+    texts = [*cell.case.command, *filter(None, cell.env.values())]
+    contents = [*map(str.encode, texts), *(file.content for file in cell.case.files)]
+    return any(b"BISECTOR_SOURCE_DIR" in content for content in contents)
+
+
 class Sampler:
     def __init__(
         self,
@@ -52,31 +64,27 @@ class Sampler:
         writer: RunWriter,
         listener: Listener,
     ) -> None:
-        self.oracle = oracle
         self.case = case
+        self.oracle = oracle
         self.rules = rules
         self.executor = executor
         self.listener = listener
-        self.reused = 0
+        self.width = executor.width if oracle.overlaps else 1
+        self.known: dict[Candidate, Record] = {}
+        self.records: dict[str, Record] = {}
+        self.trials: list[Trial] = []  # all that ran, even those that were dropped
+        self.environments: set[str | None] = set()  # without the proof's rebuilds
+        self.reused = self.rebuilds = 0
         self.held = ""
         self.build_seconds = 0.0
-        self._writer = writer
-        self._samples = Samples(case, writer.path) if rules.reuse else None
-        self._records: dict[str, Record] = {}
-        self.known: dict[Candidate, Record] = {}
         self.good_seconds: float | None = None  # of the slowest pass
-        self.width = executor.width if oracle.overlaps else 1
+        self._writer = writer
+        self._earlier = EarlierTrials(case, writer.path) if rules.reuse else None
+        self._clean_builds = False
+        self._counted: set[Record] = set()
         self._ahead = Background(2)
         self._lock = threading.RLock()
         self._started = False
-
-    @property
-    def trials(self) -> list[Trial]:
-        return [t for record in self._records.values() for t in record.trials]
-
-    @property
-    def environments(self) -> int:
-        return len({trial.environment for trial in self.trials})
 
     @property
     def trials_left(self) -> int:
@@ -89,10 +97,13 @@ class Sampler:
                 try:
                     cell = candidate.make()
                 except CannotRun as error:
-                    self.known[candidate] = Record(None, obstacle=error.reason)
+                    self.known[candidate] = Record(None, candidate.label, obstacle=error.reason)
                 else:
                     key = digest(cell.recipe, cell.platform.name, cell.platform.image, cell.env)
-                    self.known[candidate] = self._records.setdefault(key, Record(cell))
+                    cell = _clean(cell) if self._clean_builds else cell
+                    self.known[candidate] = self.records.setdefault(
+                        key, Record(cell, candidate.label)
+                    )
             return self.known[candidate]
 
     def recall(self, candidates: Sequence[Candidate]) -> Iterator[int]:
@@ -107,11 +118,11 @@ class Sampler:
                 self.listener.note(f"Holding: {held}")
         # Asking after each of thousands of commits costs more than it could save in a first run.
         for index, candidate in enumerate(
-            candidates if self._samples or len(candidates) < 300 else ()
+            candidates if self._earlier or len(candidates) < 300 else ()
         ):
             record = self.record(candidate)
             if record.cell and (record.environment or self.executor.is_built(record.cell)):
-                if self._samples:
+                if self._earlier:
                     self.prepare(record)
                 yield index
 
@@ -124,53 +135,97 @@ class Sampler:
             prepared = self.executor.prepare(record.cell)
         except CannotRun as error:
             record.obstacle = error.reason
-            self._keep(record, not_run(error), announce=True)
+            self.listener.trial(record.cell, self._keep(record, not_run(error)))
             return True
         self.build_seconds = time.monotonic() - start
         record.environment = prepared.environment
         with self._lock:
-            stored = self._samples.take(prepared.sample) if self._samples else []
+            stored = self._earlier.take(prepared.sample) if self._earlier else []
             for result in stored:
-                self._keep(record, result, announce=False)
+                self._keep(record, result, Doubt.EARLIER_RUN)
             self.reused += len(stored)
+        record.passed_earlier |= {result.trial.outcome for result in stored} == {Outcome.PASS}
         return bool(stored)
 
     def prepare_ahead(self, candidate: Candidate) -> None:
         if cell := self.record(candidate).cell:
             self._ahead.submit(self.executor.prepare, cell)
 
-    def take(self, candidates: Sequence[Candidate], full: bool = False) -> None:
+    def rebuild(self, record: Record) -> bool:
+        """If its commit was built in a kept tree, build it in a clean one. Says if it did."""
+        before = record.environment
+        if not before or not before.kept_tree or not record.cell:
+            return False
+        record.cell, record.environment, record.number = _clean(record.cell), None, None
+        self.rebuilds += 1
+        self.prepare(record)
+        after = record.environment
+        if (
+            after
+            and before.wheel
+            and after.wheel == before.wheel
+            and not _reads_checkout(record.cell)
+        ):
+            for seen in record.seen:
+                seen.doubts.discard(Doubt.KEPT_TREE)
+        elif not after:
+            record.seen.clear()  # only what other commits left in the tree let it build
+        return True
+
+    def drop(self, contradiction: Contradiction) -> None:
+        gone = set(contradiction.dropped)
+        for record in self.records.values():
+            record.seen = [seen for seen in record.seen if seen not in gone]
+        self._writer.update(dropped=(*self._writer.info.dropped, *(seen.trial.id for seen in gone)))
+        if contradiction.doubt is Doubt.EARLIER_RUN:
+            self._earlier = None
+        elif contradiction.doubt is Doubt.CROWDED:
+            self.width = 1
+        elif contradiction.doubt is Doubt.KEPT_TREE:
+            self._clean_builds = True
+            for record in self.records.values():
+                if record.cell and (not record.environment or record.environment.kept_tree):
+                    record.cell, record.environment, record.number = _clean(record.cell), None, None
+                    record.seen.clear()
+
+    def take(self, records: Sequence[Record], full: bool = False) -> None:
         """One trial of each, side by side. Stored trials stand in for the first."""
-        records = list(map(self.record, candidates))
         informed: list[Record] = []
 
         def prepare(record: Record) -> None:
             if self.prepare(record):
                 informed.append(record)
 
-        run_all((partial(prepare, record) for record in dict.fromkeys(records)), self.width)
-        due = [record for record in records if record not in informed and not record.obstacle]
-        run_all((partial(self._run, r, full) for r in due[: self.trials_left]), self.width)
+        run_all(
+            [partial(prepare, r) for r in dict.fromkeys(records) if not r.environment], self.width
+        )
+        due = [r for r in records if r not in informed and not r.obstacle][: self.trials_left]
+        doubts = [Doubt.CROWDED] * (len(due) > 1 and self.width > 1)
+        run_all([partial(self._run, record, full, doubts) for record in due], self.width)
 
-    def _run(self, record: Record, full: bool) -> None:
+    def _run(self, record: Record, full: bool, doubts: list[Doubt]) -> None:
         assert record.cell
-        cut = None if full else self.oracle.limits(self.case, record)
-        result = self.executor.run(record.cell, cut)
-        self._keep(record, result, announce=True)
+        result = self.executor.run(record.cell, self.oracle.limits(self.case, record, full))
+        self.listener.trial(record.cell, self._keep(record, result, *doubts))
         skips = len(record.seen) - len(record.trials)
         if not result.trial.outcome.ran and (skips >= _SKIPS or not result.trial.environment):
             record.obstacle = result.trial.reason
 
-    def _keep(self, record: Record, result: Result, announce: bool) -> None:
+    def _keep(self, record: Record, result: Result, *doubts: Doubt) -> Trial:
         assert record.cell
         with self._lock:
             if record.number is None:
                 record.number = self._writer.add_cells([record.cell], searched=True)[0]
             trial = self._writer.add_trial(record.number, result)
-            seen = Observation(trial, partial(self._writer.run.read_log, trial.log))
-            self.oracle.notice(seen)
+            kept = [Doubt.KEPT_TREE] if result.environment and result.environment.kept_tree else []
+            log = partial(self._writer.run.read_log, trial.log)
+            seen = Observation(trial, log, len(self.trials), {*doubts, *kept})
+            if trial.outcome.ran:
+                self.trials.append(trial)
+                self.environments |= set() if record in self._counted else {trial.environment}
+                self._counted.add(record)
+                self.oracle.notice(seen)
             record.seen.append(seen)
             if trial.outcome is Outcome.PASS:
                 self.good_seconds = max(self.good_seconds or 0.0, trial.seconds)
-        if announce:
-            self.listener.trial(record.cell, trial)
+        return trial

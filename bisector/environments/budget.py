@@ -37,7 +37,7 @@ def evict(uv: Uv, chosen: Callable[[CacheEntry], bool], enough: Callable[[], boo
 def drop_caches(uv: Uv) -> None:
     """Remove what only makes builds faster."""
     uv.forget(None)
-    uv.cache.delete(*(f"{uv.backend.root}/{name}" for name in ("ccache", "conda")))
+    uv.cache.delete(*(f"{uv.backend.root}/{name}" for name in ("ccache", "conda", "uv-other")))
 
 
 def _pins(entry: CacheEntry) -> set[tuple[str, str]]:

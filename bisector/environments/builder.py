@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
-from bisector import supervisor
 from bisector.backends.base import Backend
+from bisector.environments import supervision
 from bisector.environments.budget import Budget
 from bisector.environments.cache import CacheEntry, Data
 from bisector.environments.downloads import first_downloads
@@ -29,9 +29,7 @@ from bisector.paths import content_stamp
 from bisector.progress import Listener
 from bisector.text import digest, redact
 
-_HOOK = (
-    "import os; 'BISECTOR_RECORDS' in os.environ and __import__('_bisector.hook').hook.install()\n"
-)
+_LAYOUT = 2  # raise it when what an environment or its manifest holds changes
 _LIST_IMAGE = "dpkg-query -W || rpm -qa --qf '%{NAME}\\t%{VERSION}-%{RELEASE}\\n'"
 
 
@@ -42,27 +40,20 @@ class Ready:
     environment: Environment
     entry: str
     folder: str
-    site: str
     fingerprint: int
     source: str | None  # the checkout that it was built from
     borrowed: tuple[str, ...]  # the system's folders that it imports from
+    modules: dict[str, list[str]]  # the names that each package is imported by
+    built: tuple[str, ...]  # the packages that came from a commit
+    code: str  # the folder of the supervisor
+
+    @property
+    def python(self) -> str:
+        return f"{self.folder}/bin/python"
 
     def call(self, module: str) -> list[str]:
         """The command that runs a module of the supervisor on this interpreter."""
-        code = f"import sys; sys.path.append({self.site!a}); from _bisector.{module} import main"
-        return [f"{self.folder}/bin/python", "-I", "-S", "-B", "-c", f"{code}; main()"]
-
-
-@cache
-def _supervisor_files() -> dict[str, bytes]:
-    sources = sorted(Path(supervisor.__file__).parent.glob("*.py"))
-    files = {f"_bisector/{path.name}": path.read_bytes() for path in sources}
-    return {**files, "_bisector.pth": _HOOK.encode()}
-
-
-@cache
-def _supervisor_digest() -> str:
-    return digest([content.decode() for content in _supervisor_files().values()])
+        return supervision.call(self.python, self.code, module)
 
 
 class Builder:
@@ -96,12 +87,30 @@ class Builder:
                     with self._budget.room():
                         entry = self._build(recipe, python, key, leases)
             counted.enter_context(self._budget.leased())
-            yield _ready(entry)
+            yield self._ready(entry, leases)
 
     def reopen(self, key: str, leases: ExitStack) -> Ready | None:
         """The very environment of a stored trial, if it is still there."""
         entry = self.cache.lease(f"environments/{key}", leases) if key.isalnum() else None
-        return _ready(entry) if entry else None
+        return self._ready(entry, leases) if entry and "modules" in entry.data else None
+
+    def _ready(self, entry: CacheEntry, leases: ExitStack) -> Ready:
+        data = entry.data
+        environment = Environment(
+            **{**data["environment"], "notes": tuple(data["environment"]["notes"])}
+        )
+        python = Interpreter(f"{entry.folder}/bin/python", environment.python, environment.provider)
+        return Ready(
+            environment,
+            entry.name,
+            entry.folder,
+            data["fingerprint"],
+            data["source"],
+            tuple(data["borrowed"]),
+            data["modules"],
+            tuple(data["built"]),
+            supervision.install(self.cache, python, leases),
+        )
 
     def is_built(self, recipe: Recipe) -> bool:
         with suppress(Broken):
@@ -146,7 +155,7 @@ class Builder:
                 self._stamps[folder] = content_stamp(Path(folder))
         asked = replace(recipe, python=(), python_provider=None, indexes=used)
         stamps = [self._stamps[folder] for folder in folders]
-        return digest(asked, stamps, python, self.backend.image_digest, _supervisor_digest())
+        return digest(asked, stamps, python, self.backend.toolchain, _LAYOUT)
 
     def _known(self, recipe: Recipe, key: str, leases: ExitStack) -> CacheEntry | None:
         name = self._resolved.get(key)
@@ -180,8 +189,8 @@ class Builder:
                 resolution, wheels = self._resolve(recipe, python, building)
                 used = user_settings().apply(recipe.indexes)
                 origin = used, _local_files(used.find_links, resolution.lines)
-                contents = digest(resolution.lines, origin, python, self.backend.image_digest)
-                identity = digest(contents, _supervisor_digest())
+                contents = digest(resolution.lines, origin, python, self.backend.toolchain)
+                identity = digest(contents, _LAYOUT)
 
                 def make(folder: str) -> Data:
                     with self.listener.working(f"building {_label(recipe, python)}"):
@@ -212,22 +221,24 @@ class Builder:
         site = f"{folder}/lib/python{python.minor}/site-packages"
         if not (done := self.uv(["venv", "--no-project", "--python", python.path, folder])).ok:
             raise broken("making the environment", done)
-        files = {f"{site[len(folder) + 1 :]}/{n}": c for n, c in _supervisor_files().items()}
+        files = {"_bisector.pth": supervision.HOOK.encode()}
         if python.sites:
             lend = "".join(f"import site; site.addsitedir({path!a})\n" for path in python.sites)
-            files[f"{site[len(folder) + 1 :]}/~system.pth"] = lend.encode()
-        self.backend.write(folder, files)
+            files["~system.pth"] = lend.encode()
+        self.backend.write(site, files)
         if resolution.lines:
             with first_downloads(self.backend.catalog, resolution.lines, python.minor):
                 self._install(folder, recipe, resolution)
-        ready = Ready(Environment(key, "", "", {}, ""), "", folder, site, 0, None, ())
-        store = f"{self.backend.root}/bytecode"
-        done = self.backend.run([*ready.call("finish"), folder, site, store, *python.scripts])
+        with ExitStack() as leases:
+            code = supervision.install(self.cache, python, leases)
+            finish = supervision.call(f"{folder}/bin/python", code, "finish")
+            store = f"{self.backend.root}/bytecode"
+            done = self.backend.run([*finish, folder, site, store, *python.scripts])
         check_infrastructure(done, self.backend.root)
         if not done.ok:
             raise broken("compiling bytecode", done)
         facts = ast.literal_eval(done.stdout.splitlines()[-1])
-        installed = distributions(facts["installed"])
+        installed = distributions(list(facts["installed"]))
         packages = python.packages | installed
         built = {wheel.name: wheel.lock_line for wheel in wheels}
         for line in (*recipe.pins, *resolution.lines):
@@ -249,11 +260,16 @@ class Builder:
             commit.commit if commit else None,
             resolution.notes,
             self._image_packages,
+            any(wheel.kept_tree for wheel in wheels),
+            commit.content if commit else None,
         )
         return {
             "label": _label(recipe, python),
             "environment": asdict(environment),
-            "site": site,
+            "modules": {
+                name_of(n.partition("-")[0]): tops for n, tops in facts["installed"].items()
+            },
+            "built": [wheel.name for wheel in wheels if wheel.commit],
             "fingerprint": facts["fingerprint"],
             "source": commit and commit.source,
             "borrowed": python.sites,
@@ -283,15 +299,6 @@ class Builder:
         listing = self.backend.run(["sh", "-c", _LIST_IMAGE]).stdout if self.backend.image else ""
         rows = (line.split("\t") for line in listing.splitlines())
         return {row[0]: row[1] for row in rows if len(row) == 2}
-
-
-def _ready(entry: CacheEntry) -> Ready:
-    data = entry.data
-    environment = Environment(
-        **{**data["environment"], "notes": tuple(data["environment"]["notes"])}
-    )
-    where = entry.name, entry.folder, data["site"]
-    return Ready(environment, *where, data["fingerprint"], data["source"], tuple(data["borrowed"]))
 
 
 def _label(recipe: Recipe, python: Interpreter) -> str:

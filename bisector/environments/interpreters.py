@@ -108,11 +108,12 @@ class Interpreters:
         if wanted == ("system",):
             where = self._uv.backend.image or "this machine"
             raise Broken(f"`python: system` finds no Python 3.6 or later in {where}")
-        raise Broken(
-            f"no Python {' or '.join(wanted)} is installed, and neither uv nor conda-forge has one"
-        )
+        asked = " or ".join(wanted)
+        if provider:
+            raise Broken(f"{provider} cannot supply Python {asked}")
+        raise Broken(f"no Python {asked} is installed, and neither uv nor conda-forge has one")
 
-    def _find(self, request: str, preferred: str | None, fetch: bool) -> Interpreter | None:
+    def _find(self, request: str, only: str | None, fetch: bool) -> Interpreter | None:
         if request == "system":
             with suppress(Broken):
                 return self._survey("system", "python3", "python")
@@ -122,7 +123,7 @@ class Interpreters:
         # Ones already downloaded come before any new download.
         steps = [(provider, False) for provider in PROVIDERS]
         steps += [(provider, True) for provider in PROVIDERS[1:] if fetch]
-        for provider, download in sorted(steps, key=lambda step: step[0] != preferred):
+        for provider, download in (step for step in steps if only in (None, step[0])):
             if provider == "installed":
                 found = self._installed(request)
             else:

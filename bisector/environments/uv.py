@@ -96,6 +96,9 @@ class Uv:
     def __init__(self, backend: Backend) -> None:
         self.backend = backend
         self.cache = Cache(backend)
+        # uv reuses a wheel that it compiled, whatever CFLAGS was then.
+        own = backend.toolchain if backend.shares_files else None
+        self.cache_folder = f"{backend.root}/uv-other/{own}" if own else f"{backend.root}/uv"
 
     def __call__(
         self,
@@ -129,7 +132,7 @@ class Uv:
             **settings.variables,
             **files,
             **({"UV_INSECURE_HOST": insecure} if insecure else {}),
-            "UV_CACHE_DIR": f"{self.backend.root}/uv",
+            "UV_CACHE_DIR": self.cache_folder,
             "UV_NO_CONFIG": "1",
             "UV_NO_PROGRESS": "1",
             "UV_NO_WRAP": "1",

@@ -39,7 +39,7 @@ class MatrixSubject:
             o for p, o in obstacles.items() if sections[p].accelerator == self.case.accelerator
         ]
         self.missing = next(filter(None, wanted), None)
-        self.deps = axes.matrix.spec.deps
+        self.deps = axes.matrix.spec.deps if "deps" in axes.matrix.spec.model_fields_set else None
         self.is_control = self.case.accelerator not in (None, self.accelerator)
         self.packages = [bare_name(key) for key in axes.matrix.spec.packages]
 

@@ -9,17 +9,20 @@ from bisector.model import Case, Result, Trial
 from bisector.results.runs import Run, list_runs, read_info, read_run
 
 
-class Samples:
+class EarlierTrials:
     def __init__(self, case: Case, own: Path) -> None:
         self._stored: dict[str, dict[str, tuple[Run, Trial]]] = defaultdict(dict)
+        runs = []
         for path in list_runs(own.parent):
             with suppress(UsageError):  # a damaged run only costs its trials
                 if path != own and case.identity in read_info(path).cases:
-                    run = read_run(path)
-                    for trial in (trial for stored in run.cells for trial in stored.trials):
-                        if trial.sample and trial.outcome.ran:
-                            # By id, since a run also keeps the trials that it reused.
-                            self._stored[trial.sample][trial.id] = run, trial
+                    runs.append(read_run(path))
+        dropped = {trial for run in runs for trial in run.info.dropped}
+        for run in runs:
+            for trial in (trial for stored in run.cells for trial in stored.trials):
+                if trial.sample and trial.outcome.ran and trial.id not in dropped:
+                    # By id, since a run also keeps the trials that it reused.
+                    self._stored[trial.sample][trial.id] = run, trial
 
     def __bool__(self) -> bool:
         return bool(self._stored)

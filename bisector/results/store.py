@@ -37,6 +37,7 @@ class RunInfo:
     error: str | None = None
     ended: str | None = None
     cases: tuple[str, ...] = field(default=())  # Case.identity, to find samples quickly
+    dropped: tuple[str, ...] = ()  # the ids of trials that later ones contradicted
     format: int = FORMAT
     version: str = __version__
 

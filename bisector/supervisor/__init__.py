@@ -1,4 +1,4 @@
-"""Code that is copied into each environment, as `_bisector`, and runs on its interpreter.
+"""Code that runs on each environment's interpreter, as `_bisector`.
 
 It uses the standard library alone, in Python 3.6 syntax. Every trial pays for its imports, so
 it avoids the slow ones: typing, json, re, signal and subprocess.

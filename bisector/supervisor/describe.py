@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 _MOST_FRAMES = 100
 _MESSAGE_LENGTH = 20000
+_MOST_NAMESAKES = 30
 
 
 def stack(frame: "FrameType | None") -> "list[FrameType]":
@@ -34,16 +35,36 @@ def _message(error: BaseException) -> str:
         return ""
 
 
+def _namesakes(frame: "FrameType") -> "list[str] | None":
+    """Who else in the frame's package has a function of its name. None if that is too many."""
+    name, package = frame.f_code.co_name, str(frame.f_globals.get("__name__")).partition(".")[0]
+    found = set()
+    for title, module in list(sys.modules.items()):
+        if title.partition(".")[0] == package:
+            for key, value in list(getattr(module, "__dict__", {}).items()):
+                if issubclass(type(value), type):
+                    if name in vars(value) and vars(value).get("__module__") == title:
+                        found.add("%s:%s" % (title, key))
+                elif key == name and getattr(value, "__module__", title) == title:
+                    found.add(title + ":")
+    return sorted(found) if len(found) <= _MOST_NAMESAKES else None
+
+
 def describe(error: BaseException) -> "dict[str, object]":
     import linecache
 
-    frames = []
+    frames, innermost = [], None
     trace = error.__traceback__
     while trace is not None:
         frame = trace.tb_frame
         if not frame.f_locals.get("__tracebackhide__"):  # a test framework's own helpers
             frames.append((frame.f_code.co_filename, trace.tb_lineno or 0, frame.f_code.co_name))
+            innermost = frame if "-packages/" in frame.f_code.co_filename else innermost
         trace = trace.tb_next
+    try:
+        namesakes = innermost and _namesakes(innermost)
+    except Exception:
+        namesakes = None
     cause = error.__cause__
     members = getattr(error, "exceptions", None)
     if type(error).__name__.endswith("ExceptionGroup") and members:
@@ -52,6 +73,7 @@ def describe(error: BaseException) -> "dict[str, object]":
         "type": type(error).__name__,
         "message": _message(error),
         "frames": frames[-_MOST_FRAMES:],
+        "namesakes": namesakes,
         "source": linecache.getline(*frames[-1][:2]).strip()[:500] if frames else "",
         "cause_type": type(cause).__name__ if cause else "",
         "cause": _message(cause) if cause else "",

@@ -11,6 +11,7 @@ import os
 import sys
 import warnings
 
+from .processes import read
 from .sandbox import fingerprint
 
 # Seldom imported, and half of some packages. They are compiled in memory when a case wants them.
@@ -65,6 +66,16 @@ def _lend_scripts(folder: str, scripts: str) -> None:
                 os.chmod(target, 0o755)
 
 
+def _modules(packages: str, metadata: str) -> "list[str]":
+    """The top-level names that one installed package can be imported by."""
+    lines = read(os.path.join(packages, metadata, "RECORD")).decode("utf-8", "replace").splitlines()
+    files = [line.partition(",")[0] for line in lines]
+    tops = {
+        file.partition("/")[0].partition(".")[0] for file in files if file.endswith((".py", ".so"))
+    }
+    return sorted(filter(str.isidentifier, tops))
+
+
 def main() -> None:
     environment, packages, store = sys.argv[1:4]
     warnings.simplefilter("ignore")
@@ -81,7 +92,8 @@ def main() -> None:
                         raise
     for folder in filter(os.path.isdir, sys.argv[4:]):
         _lend_scripts(folder, os.path.join(environment, "bin"))
-    installed = [name for name in os.listdir(packages) if name.endswith(".dist-info")]
+    listed = [name for name in os.listdir(packages) if name.endswith(".dist-info")]
+    installed = {name: _modules(packages, name) for name in listed}
     print(ascii({"installed": installed, "fingerprint": fingerprint(environment)}))
     sys.stdout.flush()
     os._exit(0)

@@ -7,6 +7,7 @@ import sys
 import time
 
 from . import DUMP_SIGNAL, FRAMES_SIGNAL
+from .imports import Watcher
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,6 +35,16 @@ def _write(kind: str, record: object) -> None:
     fd = _open(kind)
     os.write(fd, ascii(record).encode() + b"\n")
     os.close(fd)
+
+
+def note(kind: str, line: str) -> None:
+    """Add a line to a file that all the trial's processes share."""
+    try:
+        fd = os.open("%s/all.%s" % (RECORDS, kind), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        os.write(fd, line.replace("\n", " ").encode("utf-8", "replace") + b"\n")
+        os.close(fd)
+    except OSError:
+        pass
 
 
 def record(kind: str, error: "BaseException | None", **more: object) -> None:
@@ -151,6 +162,10 @@ def install() -> None:
     sys.excepthook = _on_exception
     sys.exit = exit  # type: ignore[assignment]
     atexit.register(_at_exit)
+    os.environ["BISECTOR_IN_PYTHON"] = "1"
+    watcher = Watcher(lambda line: note("imports", line))
+    sys.meta_path.insert(0, watcher)
+    atexit.register(watcher.look_back)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
     else:

@@ -46,7 +46,8 @@ def variables(request: "Record", space: Workspace) -> "dict[bytes, bytes]":
     if processes.read("/proc/sys/kernel/yama/ptrace_scope").strip() == b"1":
         env["BISECTOR_TRACER"] = str(os.getpid())
     env.update(request["env"])
-    env["PATH"] = request["environment"] + "/bin:" + (env.get("PATH") or os.defpath)
+    own = [request["environment"] + "/bin", request["host_tools"]]
+    env["PATH"] = ":".join([*own, env.get("PATH") or os.defpath])
     return {_raw(name): _raw(value) for name, value in env.items() if value is not None}
 
 
@@ -56,14 +57,9 @@ def _raw(text: str) -> bytes:
 
 
 def _refuse_foreign_script(name: bytes, path: bytes) -> None:
-    """Another Python's script, such as the host's pytest, would test that Python's packages."""
-    for number, folder in enumerate([] if b"/" in name else path.split(b":")):
-        if os.path.isfile(folder + b"/" + name):
-            first = processes.read(os.fsdecode(folder + b"/" + name), 300).partition(b"\n")[0]
-            script = first.startswith(b"#!") and b"python" in first and b"/env " not in first
-            if number and (script or name.startswith(b"python") or folder.endswith(b"/shims")):
-                raise OSError(0, "it is not installed in the environment")
-            return
+    own, foreign = (os.path.join(folder, name) for folder in path.split(b":")[:2])
+    if b"/" not in name and os.path.isfile(foreign) and not os.path.isfile(own):
+        raise OSError(0, "it is not installed in the environment")
 
 
 def _become_case(
@@ -209,7 +205,14 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
             output, space.records, request["tracer"], quick, request["hurried"]
         )
     facts["unkillable"] = processes.kill_all()
+    facts["notes"] = space.read_notes()
     if facts["status"] != 0:
+        from .places import look_up
+
+        texts = [content for _, content in facts["records"]]
+        for process in facts["processes"]:
+            texts += [process["frames"], *(dump for _, dump in process["dumps"]), process["trace"]]
+        facts["places"] = look_up(texts, space.work)
         facts["oom_killed"] = meters.oom_kills(request["contained"]) > kills
         facts["free_bytes"] = space.free_bytes()
     facts["artifacts"], facts["large_artifacts"] = space.read_artifacts(request["artifacts"])

@@ -6,8 +6,8 @@ It never sees a request, so nothing carries over from one trial to the next.
 import os
 import sys
 
-# All at once: the environment that this was loaded from may be evicted while it serves others.
-from . import sandbox, stacks  # noqa: F401
+# All at once: the folder that this was loaded from may be evicted while it serves.
+from . import places, sandbox, stacks  # noqa: F401
 from .main import main as supervise
 
 

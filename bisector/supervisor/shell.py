@@ -19,6 +19,7 @@ def main() -> None:
     space.fill(request["files"], request["data"])
     env = variables(request, space)
     del env[b"BISECTOR_RECORDS"]
+    env[b"PYTEST_PLUGINS"] = b",".join(env[b"PYTEST_PLUGINS"].split(b",")[1:])
 
     def confine() -> None:
         try:

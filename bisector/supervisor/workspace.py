@@ -6,6 +6,7 @@ from .processes import listing, read
 
 _MOST_RECORDS = 200
 _RECORD_BYTES = 2**20
+_NOTE_BYTES = 16 * 2**20
 ARTIFACT_BYTES = 64 * 2**20
 
 
@@ -36,12 +37,17 @@ class Workspace:
         written = []
         for name in listing(self.records):
             status = os.stat(os.path.join(self.records, name))
-            if status.st_size:
+            if status.st_size and not name.startswith("all."):
                 written.append((status.st_mtime_ns, name))
         names = [name for _, name in sorted(written)]
         if len(names) > _MOST_RECORDS:
             names = names[: _MOST_RECORDS // 2] + names[-_MOST_RECORDS // 2 :]
         return [(name, read(os.path.join(self.records, name), _RECORD_BYTES)) for name in names]
+
+    def read_notes(self) -> "dict[str, bytes]":
+        """The files that all processes wrote to, by their kind."""
+        names = [name for name in listing(self.records) if name.startswith("all.")]
+        return {name[4:]: read(os.path.join(self.records, name), _NOTE_BYTES) for name in names}
 
     def read_artifacts(self, patterns: "list[str]") -> "tuple[dict[str, bytes], list[str]]":
         """The matching files, and the names of those past the size limit."""

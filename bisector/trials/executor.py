@@ -25,8 +25,8 @@ class Prepared:
 
 
 @dataclass(frozen=True)
-class Cut:
-    """Limits tighter than the case's own. A trial that reaches one is only "still running"."""
+class Limits:
+    """In place of the case's own. A trial that reaches a tighter one is only "still running"."""
 
     timeout: float
     idle_timeout: float | None = None
@@ -57,7 +57,7 @@ class Executor(Protocol):
     def prepare(self, cell: Cell) -> Prepared:
         """Raises `CannotRun`."""
 
-    def run(self, cell: Cell, cut: Cut | None = None) -> Result:
+    def run(self, cell: Cell, cut: Limits | None = None) -> Result:
         """One new trial. A cell that cannot run is a result too."""
 
     def close(self) -> None: ...

@@ -10,10 +10,12 @@ from pathlib import Path
 from bisector.backends import accelerators
 from bisector.backends.accelerators import Device
 from bisector.backends.base import Confinement, Facts
+from bisector.environments import supervision
 from bisector.environments.builder import Builder, Ready
 from bisector.model import Cell
 from bisector.text import note_credentials
 
+_PLUGIN = "_bisector.pytest_plugin"
 _OURS = re.compile(r"\$(?:(BISECTOR_\w+)|\{(BISECTOR_\w+)\})")
 
 
@@ -31,7 +33,7 @@ def case_variables(
         "VIRTUAL_ENV": ready.folder,
         "PYTHONUNBUFFERED": "1",
         "PYTHONDONTWRITEBYTECODE": "1",
-        "PYTEST_PLUGINS": "_bisector.pytest_plugin",
+        "BISECTOR_CODE": ready.code,
         "BISECTOR_DEVICE": "cuda" if cell.platform.accelerator else "cpu",
         "BISECTOR_SOURCE_DIR": ready.source,
     }
@@ -42,6 +44,7 @@ def case_variables(
     for name, value in (passed_on(cell) | cell.env).items():
         note_credentials(name, value or "")
         env[name] = value and _expand(value, env)
+    env["PYTEST_PLUGINS"] = ",".join(filter(None, [_PLUGIN, env.get("PYTEST_PLUGINS")]))
     return env
 
 
@@ -68,6 +71,9 @@ def make_request(
         "data": data,
         "env": env,
         "environment": ready.folder,
+        "host_tools": supervision.host_tools(
+            builder.cache, ready.python, ready.code, env.get("PATH") or "", leases
+        ),
         "read_only": [builder.backend.root, *data.values(), *ready.borrowed],
         "sandbox": local and os.environ.get("BISECTOR_ISOLATE") != "0",
         "contained": not local,

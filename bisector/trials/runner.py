@@ -11,18 +11,21 @@ from pathlib import Path
 from bisector.backends.accelerators import Device
 from bisector.backends.base import Facts, text
 from bisector.backends.choice import Backends
+from bisector.environments import supervision
 from bisector.environments.builder import Builder, Ready
 from bisector.environments.tracer import tracer_command
 from bisector.errors import Broken, CannotRun, NotYet, Skipped, disk_full, retrying
 from bisector.model import Case, Cell, Outcome, Result, Trial
 from bisector.packages.index import Listings
 from bisector.packages.lock import Lock
+from bisector.packages.requirement import name_of
 from bisector.paths import content_stamp
 from bisector.progress import Listener
 from bisector.results.store import now
 from bisector.text import digest, one_line
 from bisector.trials.diagnosis.classify import classify, on_gpu
-from bisector.trials.executor import Cut, Prepared, Setup
+from bisector.trials.diagnosis.tested import Installed, check_tested
+from bisector.trials.executor import Limits, Prepared, Setup
 from bisector.trials.machine import cores, this_machine
 from bisector.trials.request import make_request, passed_on
 from bisector.trials.slots import Gpus, Ports, Turns
@@ -99,7 +102,7 @@ class Runner:
         with self.builder(cell).prepare(cell.recipe) as ready:
             return Prepared(ready.environment, self._sample(cell, ready))
 
-    def run(self, cell: Cell, cut: Cut | None = None) -> Result:
+    def run(self, cell: Cell, cut: Limits | None = None) -> Result:
         builder = None
         try:
             builder = self.builder(cell)
@@ -129,7 +132,7 @@ class Runner:
             self.gpus.usable(cell.platform.accelerator, cell.case.gpus)
 
     def _attempt(
-        self, cell: Cell, builder: Builder, cut: Cut | None, alone: bool
+        self, cell: Cell, builder: Builder, cut: Limits | None, alone: bool
     ) -> tuple[Result, bool]:
         """A result, and whether other work may have caused it."""
         case, accelerator = cell.case, cell.platform.accelerator
@@ -146,7 +149,12 @@ class Runner:
                     raise _Discarded
                 clashes = self._ports.clashes
                 result, facts = self._supervise(
-                    replace(cell, case=limited), builder, ready, devices, alone, hurried=bool(cut)
+                    replace(cell, case=limited),
+                    builder,
+                    ready,
+                    devices,
+                    alone,
+                    hurried=bool(cut and cut.timeout < case.timeout),
                 )
                 if turn.shared and not builder.backend.contains_trials:
                     self._ports.notice(case, result.log)
@@ -154,11 +162,13 @@ class Runner:
                 if spoiled:
                     builder.discard(ready)
             trial = replace(result.trial, sample=self._sample(cell, ready), runtime=runtime)
+            trial = replace(trial, inputs=self._inputs(cell))
         if devices:
             trial = on_gpu(trial, facts, probed=runtime is not None)
         if cut and trial.outcome is Outcome.HANG and not facts["unkillable"]:
             idle = facts["limit"] == "idle"
-            early = cut.idle_timeout != case.idle_timeout if idle else cut.timeout < case.timeout
+            own = (case.idle_timeout or case.timeout) if idle else case.timeout
+            early = (cut.idle_timeout or 0 if idle else cut.timeout) < own
             trial = replace(trial, cut_short=early)
         timed_out = trial.outcome is Outcome.HANG and not trial.cut_short
         starved = timed_out and facts["lost"] > _STARVED_SHARE * facts["seconds"]
@@ -202,6 +212,9 @@ class Runner:
         if facts["unkillable"]:
             self.gpus.retire(devices)
         trial = classify(blank, cell.case, facts, log)
+        subjects = {*map(name_of, cell.packages), *ready.built}
+        installed = Installed(ready.folder, ready.modules, subjects, ready.source)
+        trial = check_tested(trial, facts, log, installed) if trial.outcome.ran else trial
         if trial.outcome is not Outcome.PASS and not (trial.exception and trial.exception in log):
             told = [trial.signature.title if trial.signature else None, trial.reason]
             log += f"\n[bisector: {'; '.join(filter(None, told))}]\n{trial.stack or ''}\n"
@@ -232,14 +245,20 @@ class Runner:
         cards = self.gpus.survey(accelerator).devices if accelerator else ()
         return sorted({(card.name, card.driver) for card in cards})
 
-    def _sample(self, cell: Cell, ready: Ready) -> str:
+    def _inputs(self, cell: Cell) -> dict[str, str]:
+        """Short, so that a secret cannot be told from its hash."""
         for path in cell.case.data.values():
             if path not in self._stamps:
                 self._stamps[path] = content_stamp(Path(path))
-        data = [self._stamps[path] for path in cell.case.data.values()]
+        data = {f"data {name}": self._stamps[path] for name, path in cell.case.data.items()}
+        return data | {f"${name}": digest(value)[:6] for name, value in passed_on(cell).items()}
+
+    def _sample(self, cell: Cell, ready: Ready) -> str:
         hardware = this_machine().id, self._cards(cell)
-        variables = sorted(cell.env.items()), sorted(passed_on(cell).items())
-        return digest(ready.environment.key, cell.case.identity, data, variables, hardware)
+        given = sorted(cell.env.items()), self._inputs(cell), os.environ.get("LD_LIBRARY_PATH")
+        return digest(
+            ready.environment.key, cell.case.identity, given, hardware, supervision.version()
+        )
 
 
 def _probe_verdict(result: Result, device: Device) -> str | Skipped:

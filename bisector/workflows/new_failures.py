@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from bisector.bisection.conclusion import Conclusion, finding
 from bisector.bisection.driver import Driver
+from bisector.bisection.kinds.crossing import cross
 from bisector.bisection.kinds.locks import Mixtures
 from bisector.bisection.kinds.releases import search_releases
 from bisector.bisection.oracles.failure import FailureOracle
@@ -80,7 +81,7 @@ def _bisect(
         boundary = search_releases(driver, subject, searched, good, bad)
         # If the old release fails now too, something under it has moved since the baseline.
         if boundary.status is not Status.ALWAYS_BAD:
-            return Conclusion("releases", searched, boundary), command
+            return cross(driver, subject, Conclusion("releases", searched, boundary)), command
     trial = summarize(change.baseline.trials).trial
     old = baseline.environments.get(trial.environment or "") if trial else None
     new = run.environments.get(change.trial.environment or "")

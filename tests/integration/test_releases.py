@@ -28,14 +28,14 @@ def flaky(share, counter):
     """
 
 
-def test_the_first_bad_release_is_found_in_few_trials_and_then_in_none(tool, index):
+def test_the_first_bad_release_is_found_in_few_trials_and_then_only_proven(tool, index):
     index.series([FINE] * 21 + [CRASH] * 11)
     found = tool.bisect(CASE, *ends("1.0", "1.31"))
     assert fields(found, *BOUNDARY, "failure_rate") == ("found", "1.20", "1.21", 1.0)
     assert found["signature"] == "KeyError in work: 'weights'"
     assert found["confidence"] >= 0.99 and found["trials"] <= 14 and found["environments"] <= 8
     summary = tool("bisect", "--case", "case.py", *ends("1.0", "1.31"))
-    assert "building" not in summary.stderr and "] pass" not in summary.stderr
+    assert "building" not in summary.stderr and summary.stderr.count("] pass") == 2
     for part in ("1.20", "2020-07-29", "KeyError in work", "lib.py", "bisector bisect --case"):
         assert part in summary.stdout
 
@@ -200,7 +200,7 @@ def test_an_interrupted_search_resumes_and_counts_no_trial_twice(tool, index, tm
     found = tool.json("bisect", *words)
     assert fields(found, "first_bad", "reused_trials") == ("1.11", taken)
     assert found["trials"] == len({trial["id"] for trial in tool.stored_trials()})
-    assert tool.json("bisect", *words)["trials"] == found["trials"]
+    assert tool.json("bisect", *words)["reused_trials"] == found["trials"]
 
 
 def test_an_edited_case_reuses_no_trial(tool, index):

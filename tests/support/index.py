@@ -8,7 +8,11 @@ import textwrap
 import threading
 from datetime import date, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from importlib import metadata
 from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from tests.support import backend
 
@@ -59,6 +63,23 @@ class Index:
                 self.add(name, f"1.{number}", requires=["nowhere"])
             else:
                 self.add(name, f"1.{number}", code, **more)
+
+    def add_installed(self, name):
+        """A pure package of this environment, with all that it needs."""
+        found = metadata.distribution(name)
+        needs = [
+            r for r in map(Requirement, found.requires or ()) if not r.marker or r.marker.evaluate()
+        ]
+        kept = (f for f in found.files if f.suffix != ".pyc" and f.parts[0] != "..")
+        files = {
+            str(f): f.read_binary()
+            for f in kept
+            if ".dist-info" not in str(f) or f.name == "entry_points.txt"
+        }
+        wheel = backend.write_wheel(self.folder, name, found.version, files, list(map(str, needs)))
+        self.list(name, wheel, "2019-01-01")
+        for needed in {canonicalize_name(r.name) for r in needs} - self.files.keys():
+            self.add_installed(needed)
 
     def add_sdist(self, name, version, files, day=None):
         stem = f"{name}-{version}"

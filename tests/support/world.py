@@ -59,7 +59,7 @@ class World:
     def __init__(self, folder, behave, size=8, broken=lambda installed: False, **days):
         """`days` gives, for each other package, the day of each release. lib's are 10 apart."""
         self.folder, self.behave, self.broken = folder, behave, broken
-        self.case, self.listings, self.deps = Case("case", ("python",)), self, "release-date"
+        self.case, self.listings, self.deps = Case("case", ("python",)), self, None
         self.taken = []
         self._built = set()
         self._releases = {
@@ -91,7 +91,7 @@ class World:
         return []
 
     def cell(self, without=None, among=()):
-        return Cell(self.case, Platform(), Recipe(("3.11",), deps=self.deps))
+        return Cell(self.case, Platform(), Recipe(("3.11",), deps=self.deps or "release-date"))
 
     def with_release(self, package, release, among):
         cell = self.cell()

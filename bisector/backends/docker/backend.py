@@ -53,6 +53,7 @@ class Docker:
         self.engine = engine
         self.image: str | None = image
         self.image_digest: str | None = image_digest
+        self.toolchain: str | None = image_digest
         self.catalog = cache_dir() / "catalog" / f"docker-{engine.generation()}"
         self.busy = 0
         self._lock = threading.RLock()

@@ -39,8 +39,13 @@ class CommitSearch:
             return self._search(line, fix)
         # `start` is on a branch of its own, as a release's tag often is. Go by way of the fork.
         boundary = self._search([(start, self.history.date(start)), *line], fix)
-        if boundary.found != base:
+        if not boundary.located or base not in boundary.suspects:
             return boundary
+        if not boundary.found:
+            return boundary.noting(
+                f"The two ends' merge base, {base[:12]}, is among the suspects. If it behaves like "
+                f"the newer end, the change is on the branch of {start[:12]} instead."
+            )
         return boundary.withdrawn(
             f"The two ends' merge base, {base[:12]}, already behaves like the newer end, so the "
             f"change is on the branch of {start[:12]}. To find it, search between those two."
@@ -67,7 +72,9 @@ class CommitSearch:
         before, last = commits[commits.index(boundary.suspects[0]) - 1], boundary.suspects[-1]
         if boundary.found:
             return self._descend(replace(boundary, commit=self.history.details(last)), before, last)
-        merged = self.history.between(before, last)
+        merged = (
+            self.history.between(before, last) if self.history.is_ancestor(before, last) else []
+        )
         return boundary.among(list(dict.fromkeys([*merged, *boundary.suspects])))
 
     def _cell(self, commit: str) -> Cell:
@@ -88,9 +95,17 @@ class CommitSearch:
             return outer
         for parent in parents:
             fork = history.common(before, parent)
-            if not fork or fork == parent:
+            if fork == parent:
                 continue
-            inner = self._search(history.line(fork, parent), outer.fix)
+            # A history that shares nothing with ours starts from its own root.
+            line = (
+                history.line(fork, parent)
+                if fork
+                else [(before, history.date(before)), *history.whole_line(parent)]
+            )
+            inner = self._search(line, outer.fix)
+            if inner.located and not fork and line[1][0] in inner.suspects:
+                inner = inner.withdrawn()  # another project's commit may fail for being that
             if inner.located:
                 came = f"It came into the main line with the merge {merge[:12]}."
                 return inner.after(outer).noting(came)
@@ -99,6 +114,8 @@ class CommitSearch:
                     f"The merge {merge[:12]} brings the change, but its branch cannot be searched: "
                     "it does not build, or behaves the same from where it forked."
                 )
+        if all(history.is_ancestor(parent, before) for parent in parents):
+            return outer
         return outer.noting(
             "This is a merge. No side shows the change alone; only the two together do."
         )

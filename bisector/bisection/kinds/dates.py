@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cache
 
+from bisector.bisection.boundary import names
 from bisector.bisection.candidates import Subject, fixed
 from bisector.bisection.conclusion import Conclusion
 from bisector.bisection.driver import Driver
@@ -72,7 +73,8 @@ def search_dates(driver: Driver, subject: Subject, good: datetime, bad: datetime
     passing, failing = (Lock.parse(end.lock).downloaded() for end in ends if end)
     if (blamed := Mixtures(driver, subject, base, passing, failing).blame()).culprits:
         return replace(conclusion, cause=blamed)
-    return conclusion.noting("The packages that changed then could not be told apart.")
+    why = f"The packages that changed then could not be told apart: {names(passing.diff(failing))}."
+    return conclusion.noting(why, *(caveat.text for caveat in blamed.caveats))
 
 
 def _label(cutoff: datetime) -> str:

@@ -78,6 +78,14 @@ class History:
             new = next(parent for parent in parents if parent in known or parent == old)
         return [(old, self.date(old)), *path[::-1]]
 
+    def whole_line(self, new: str) -> list[tuple[str, str]]:
+        """The same, from the root."""
+        rows = self._git("log", "--first-parent", "--reverse", "--format=%H %cI", new).splitlines()
+        return [(row.split()[0], row.split()[1]) for row in rows]
+
+    def is_ancestor(self, old: str, new: str) -> bool:
+        return self.common(old, new) == old
+
     def date(self, commit: str) -> str:
         return self._git("show", "--no-patch", "--format=%cI", commit)
 

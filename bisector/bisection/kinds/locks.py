@@ -1,6 +1,6 @@
 """Two locks: the smallest set of their differences that fails, then each exact release."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,13 +19,22 @@ from bisector.packages.requirement import name_of
 
 # Enough for two culprits: by date, then finding, proving and narrowing each.
 USUAL_SEARCHES = 8
+_ABSENT = "not installed"
 
 
 class Mixtures:
     """Environments that take some packages from the bad side and the rest from the good."""
 
-    def __init__(self, driver: Driver, subject: Subject, cell: Cell, good: Lock, bad: Lock) -> None:
-        driver.expect(USUAL_SEARCHES)
+    def __init__(
+        self,
+        driver: Driver,
+        subject: Subject,
+        cell: Cell,
+        good: Lock,
+        bad: Lock,
+        cutoff: str | None = None,
+    ) -> None:
+        """What neither lock has, such as a build's tools, is that of `cutoff`."""
         self._driver = driver
         self._subject = subject
         self._good, self._bad = good, bad
@@ -33,22 +42,26 @@ class Mixtures:
         self.changed = good.diff(bad)
         recipe, every = cell.recipe, self._every.pins
         own = [line for line in (*recipe.pins, *recipe.requirements) if name_of(line) not in every]
-        recipe = replace(recipe, pins=(), requirements=tuple(own), deps="latest", cutoff=None)
+        deps = "date" if cutoff else "latest"
+        recipe = replace(recipe, pins=(), requirements=tuple(own), deps=deps, cutoff=cutoff)
         kept = {name: text for name, text in cell.packages.items() if name_of(name) not in every}
         self._cell = replace(cell, recipe=recipe, packages=kept)
         self._found: list[Boundary] = []
         self._notes: list[str] = []
+
+    def as_given(self) -> "Mixtures":
+        """pip leaves environments whose packages contradict each other. Take those as they are."""
         try:
-            for lock in (good, bad):
-                driver.sampler.executor.resolve(self._holding(lock))
+            for lock in (self._good, self._bad):
+                self._driver.sampler.executor.resolve(self.holding(lock))
         except CannotRun:
-            # pip leaves environments whose packages contradict each other. Take those as they are.
-            self._cell = replace(self._cell, recipe=replace(recipe, deps="frozen"))
+            self._cell = replace(self._cell, recipe=replace(self._cell.recipe, deps="frozen"))
+        return self
 
     def _mixed(self, taken: Iterable[str]) -> Lock:
         return self._good.taking(self._bad, taken)
 
-    def _holding(self, lock: Lock) -> Cell:
+    def holding(self, lock: Lock) -> Cell:
         # If a package needs one that only the other side has, it gets that side's version.
         spare = [pin for pin in self._every.without(lock.pins).pins.values() if pin.version]
         recipe = self._cell.recipe
@@ -64,15 +77,16 @@ class Mixtures:
     def _candidate(self, taken: Sequence[str]) -> Candidate:
         label = f"with {names(taken)}" if taken else "good side"
         label = "bad side" if len(taken) == len(self.changed) else label
-        return fixed(label, self._holding(self._mixed(taken)))
+        return fixed(label, self.holding(self._mixed(taken)))
 
     def _search(self, title: str, candidates: Sequence[Candidate]) -> Boundary:
         boundary = self._driver.search(title, candidates)
         self._found += [boundary] * boundary.located
         return boundary
 
-    def blame(self) -> Boundary:
-        """If it is located, it has culprits."""
+    def blame(self, searched: Collection[str] = ()) -> Boundary:
+        """If it is located, it has culprits. The releases of `searched` are known already."""
+        self._driver.expect(USUAL_SEARCHES)
         needed: list[str] = []
         rest, proven = list(self.changed), set[str]()
         while rest:
@@ -80,18 +94,48 @@ class Mixtures:
             steps = [[], *([*needed, *rest[:n]] for n in range(not needed, len(rest) + 1))]
             boundary = self._search("changed packages", list(map(self._candidate, steps)))
             if not boundary.located:
-                undecided = replace(boundary.withdrawn(), suspects=(*needed, *rest))
+                undecided = replace(
+                    boundary.withdrawn(), suspects=(*needed, *rest), caveats=boundary.caveats
+                )
                 return undecided if needed else boundary
             suspects = boundary.estimate.every_suspect
             low, high = (len(steps[i]) - len(needed) for i in (suspects[0] - 1, suspects[-1]))
             low = max(low, 0)
             proven.update(rest[low:high] if len(suspects) == 1 and not needed and not low else ())
             needed, rest = [*needed, *rest[low:high]], rest[:low]
-        culprits, first = self._culprits(needed, proven), self._found[0]
-        blamed = Boundary(Status.FOUND, first.estimate, first.readings, culprits=culprits)
-        return blamed.after(*self._found).noting(*self._notes)
+        needed, blamed_names = self._fewest(needed, proven)
+        narrowed = {
+            name: self._narrow(name, needed, name not in searched) for name in sorted(blamed_names)
+        }
+        first, last = self._found[0], self._found[-1]
+        if lost := next((step for step in narrowed.values() if not step.good), None):
+            return replace(lost.withdrawn(), suspects=tuple(needed), caveats=lost.caveats)
+        culprits = tuple(
+            Culprit(
+                name, *(None if s.label == _ABSENT else s.label for s in (step.good, step.bad) if s)
+            )
+            for name, step in narrowed.items()
+        )
+        gaps = {name: step.suspects for name, step in narrowed.items() if not step.found}
+        labels = [
+            f"{name} {label}" if gaps.keys() - {name} else label
+            for name in gaps
+            for label in gaps[name]
+        ]
+        status = Status.RANGE if gaps else Status.FOUND
+        blamed = Boundary(
+            status,
+            first.estimate,
+            first.readings,
+            suspects=tuple(labels),
+            culprits=culprits,
+            proof=last,
+        )
+        caveats = (caveat.text for name in gaps for caveat in narrowed[name].caveats)
+        return blamed.after(*self._found).noting(*self._notes, *caveats)
 
-    def _culprits(self, needed: list[str], proven: set[str]) -> tuple[Culprit, ...]:
+    def _fewest(self, needed: list[str], proven: set[str]) -> tuple[list[str], list[str]]:
+        """The changes that the failure needs, and those of them that are shown to be its cause."""
         # Dropping one may free another that could not be installed without it.
         unsure = [name for name in needed if name not in proven]
         while len(needed) > 1 and unsure:
@@ -104,33 +148,26 @@ class Mixtures:
             elif first_bad == 2:
                 proven.add(name)
         blamed = [name for name in needed if name in proven] or needed
-        culprits = tuple(self._narrow(name, needed) for name in sorted(blamed))
         if len(needed) > 1 and (riders := [name for name in needed if name not in proven]):
             self._notes.append(
                 f"{names(riders)} had to change too, and could not be tested apart: no mixture "
                 "without that change installs and runs."
             )
-        return culprits
+        return needed, blamed
 
-    def _narrow(self, name: str, needed: list[str]) -> Culprit:
-        coarse = Culprit(name, self._good.label(name), self._bad.label(name))
-        if not (inside := self._releases_between(name)):
-            return coarse
-        others = self._mixed(other for other in needed if other != name)
-        candidates = [fixed(str(coarse.last_good), self._holding(others))]
+    def _narrow(self, name: str, needed: list[str], finely: bool) -> Boundary:
+        """Among one package's releases, with the other changes that are needed in place."""
+        before, after = self._mixed(set(needed) - {name}), self._mixed(needed)
+        inside = self._releases_between(name) if finely else []
+        self._driver.try_once(start := fixed(before.label(name) or _ABSENT, self.holding(before)))
+        if not self._driver.passed(start):  # it cannot go back alone
+            start, inside = fixed(start.label, self.holding(self._good)), []
+        candidates = [start]
         for release in inside:
-            cell = self._holding(others.taking(Lock.parse(f"{name}=={release.version}"), [name]))
+            cell = self.holding(before.taking(Lock.parse(f"{name}=={release.version}"), [name]))
             candidates.append(fixed(str(release.version), cell, release.date, release.yanked))
-        candidates.append(fixed(str(coarse.first_bad), self._holding(self._mixed(needed))))
-        boundary = self._search(f"releases of {name}", candidates)
-        if not boundary.good:
-            self._notes.append(
-                f"The releases of {name} in between could not be tested; one of them may be first."
-            )
-            return coarse
-        if gaps := boundary.suspects[:-1]:
-            self._notes.append(f"{name} {names(gaps)} could not be tested, and may be first.")
-        return Culprit(name, boundary.good.label, boundary.suspects[-1])
+        candidates.append(fixed(after.label(name) or _ABSENT, self.holding(after)))
+        return self._search(f"releases of {name}", candidates)
 
     def _releases_between(self, name: str) -> list[Release]:
         """From the good side to the bad, which may be a downgrade."""
@@ -176,7 +213,7 @@ def search_freezes(driver: Driver, subject: Subject, good_file: Path, bad_file: 
     cell = subject.cell(among=among)
     cell = replace(cell, recipe=replace(cell.recipe, indexes=indexes))
     mixtures = Mixtures(driver, subject, cell, good.without(absent), bad.without(absent))
-    return Conclusion("freezes", "", mixtures.blame()).noting(*notes)
+    return Conclusion("freezes", "", mixtures.as_given().blame()).noting(*notes)
 
 
 def _no_difference(good: Lock, bad: Lock, files: str) -> UsageError:

@@ -39,10 +39,9 @@ _SOURCE_LABEL = re.compile(r"source|repo|code|git", re.IGNORECASE)
 
 
 def to_commit(driver: Driver, conclusion: Conclusion, source: Source) -> Conclusion:
-    boundary = conclusion.boundary
-    boundary = boundary if boundary.good else conclusion.went or boundary
+    boundary = conclusion.two_sided
     good, bad = boundary.good, boundary.bad
-    if not good or not bad:
+    if not good or not bad or conclusion.cause:
         return conclusion
     record = driver.sampler.record(good if boundary.fix else bad)
     assert record.cell and record.environment

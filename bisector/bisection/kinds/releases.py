@@ -8,6 +8,7 @@ from packaging.version import Version
 from bisector.bisection.boundary import Boundary
 from bisector.bisection.candidates import Candidate, Subject
 from bisector.bisection.driver import Driver
+from bisector.bisection.kinds.lines import across_lines, came_later
 from bisector.bisection.search.step import Status
 from bisector.errors import UsageError
 from bisector.packages.index import Release, find_release
@@ -105,7 +106,10 @@ def search_releases(
             )
         fix = passing.version > failing.version
         releases = between(subject, package, *((failing, passing) if fix else (passing, failing)))
-        return driver.search(title, as_candidates(subject, package, releases), fix)
+        candidates = as_candidates(subject, package, releases)
+        return _in_history(
+            driver, subject, package, releases, candidates, driver.search(title, candidates, fix)
+        )
     if passing or failing:
         releases = between(subject, package, passing, failing)
         if len(releases) < 2:
@@ -120,8 +124,25 @@ def search_releases(
             f"the matrix has one release of {package}, {chosen[0].version}. "
             "Give --good and --bad, or --versions."
         )
-    candidates = as_candidates(subject, package, between(subject, package, chosen[0], chosen[-1]))
-    return driver.either_way(title, candidates)
+    releases = between(subject, package, chosen[0], chosen[-1])
+    candidates = as_candidates(subject, package, releases)
+    return _in_history(
+        driver, subject, package, releases, candidates, driver.either_way(title, candidates)
+    )
+
+
+def _in_history(
+    driver: Driver,
+    subject: Subject,
+    package: str,
+    releases: list[Release],
+    candidates: list[Candidate],
+    boundary: Boundary,
+) -> Boundary:
+    below = as_candidates(
+        subject, package, between(subject, package, None, releases[0])[:-1], releases
+    )
+    return across_lines(driver, package, boundary, candidates, [*below, *candidates])
 
 
 def _widen(
@@ -133,15 +154,18 @@ def _widen(
     near = releases[:16] if upward else releases[-16:]
     candidates = as_candidates(subject, package, releases, near)
     path = candidates if upward else candidates[::-1]
-    steps = sorted({min(2**power, len(path) - 1) for power in range(len(path).bit_length() + 1)})
+    # An older line's later release may have the fix, and is no good end.
+    fit = [at for at, c in enumerate(path) if upward or not came_later(c, path[0]) or c is path[-1]]
+    steps = sorted({fit[min(2**power, len(fit) - 1)] for power in range(len(fit).bit_length() + 1)})
     driver.try_once(path[0])
     for step in steps:
         driver.try_once(path[step])
         if step == steps[-1] or (driver.looks_bad if upward else driver.passed)(path[step]):
-            boundary = driver.search(title, path[: step + 1] if upward else path[step::-1])
+            span = path[: step + 1] if upward else path[step::-1]
+            boundary = driver.search(title, span)
             misled = Status.NOT_REPRODUCED if upward else Status.ALWAYS_BAD
             if boundary.estimate.status is not misled:
                 break
     if boundary.status is Status.ALWAYS_BAD and not upward:
         return boundary.noting(f"No older release of {package} passes.")
-    return boundary
+    return across_lines(driver, package, boundary, span, candidates)

@@ -1,6 +1,5 @@
 """Searching what lies under the packages: Python versions, and images."""
 
-import platform
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -38,10 +37,7 @@ def search_pythons(
         first = on(_ends(offered, good, bad)[0], "uv")
         provider = driver.sampler.executor.prepare(first).environment.provider
     if provider != "uv":
-        provider, offered = (
-            "conda-forge",
-            sorted({*conda.versions(), Version(platform.python_version())}),
-        )
+        provider, offered = "conda-forge", conda.versions()
     passing, failing = _ends(offered, good, bad)
     fix = passing > failing
     low, high = sorted([passing, failing])

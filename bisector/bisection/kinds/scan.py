@@ -1,6 +1,7 @@
 """No end is known: find a failure among the releases, then where it came and where it went."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -8,17 +9,19 @@ from itertools import pairwise
 from bisector.bisection.boundary import Boundary, interpret, names
 from bisector.bisection.candidates import Candidate, Subject
 from bisector.bisection.conclusion import NO_ANSWER, Conclusion
-from bisector.bisection.driver import Driver
+from bisector.bisection.driver import Driver, misuse
+from bisector.bisection.evidence import Doubt, Record
 from bisector.bisection.kinds.releases import as_candidates, selected
 from bisector.bisection.oracles.failure import FailureOracle
 from bisector.bisection.search.step import Estimate, Status
-from bisector.model import Signature, Trial, Window, by_bug
+from bisector.model import Signature, Trial, Window
 
 # Past this time, a scan that has met a hang or a signal stops looking for others, and one that has
 # met nothing starts no further round.
 _SCAN_SECONDS = 180
 _MOST_ROUNDS = 45  # rules out a failure in one trial of ten, at any one release
 _MOST_FAILURES = 6
+_MOST_TRIES = 30  # to see a flaky failure again
 _TITLE = "every release"
 
 
@@ -49,24 +52,28 @@ class _Scan:
     candidates: Sequence[Candidate]
 
     def conclude(self) -> Conclusion:
-        driver, rounds = self.driver, self._look()
-        found: list[tuple[bool, int, Window, Conclusion]] = []
-        for signature in list(self._failures())[:_MOST_FAILURES]:
-            self.oracle.hunt(signature)
-            driver.failure_rate = None
-            for position, came, went in self._windows():
-                assert came.example
-                title, good = (
-                    self.oracle.title(came.example[0]),
-                    came.good.label if came.good else None,
-                )
-                window = Window(title, good, came.found, went.found if went else None)
-                conclusion = Conclusion("releases", self.package, came, went)
-                found.append((_is_grave(signature), position, window, conclusion))
+        driver = self.driver
+        found: list[tuple[bool, int, Window, Conclusion, Signature]] = []
+        dropped = None
+        # What looked like failures may all be dropped, and then the looking starts again.
+        while not found and dropped != len(driver.retractions):
+            dropped, rounds = len(driver.retractions), self._look()
+            for signature in list(self._failures())[:_MOST_FAILURES]:
+                self.oracle.hunt(signature)
+                for position, came, went in self._windows():
+                    assert came.example
+                    title = self.oracle.title(came.example[0])
+                    good = came.good.label if came.good else None
+                    window = Window(title, good, came.found, went.found if went else None)
+                    conclusion = Conclusion("releases", self.package, came, went)
+                    found.append((_is_grave(signature), position, window, conclusion, signature))
         if not found:
             return Conclusion("releases", self.package, self._nothing(rounds))
         windows = tuple(each[2] for each in sorted(found, key=lambda each: each[1]))
-        best = replace(max(found, key=lambda each: each[:2])[3], windows=windows)
+        *_, chosen, signature = max(found, key=lambda each: each[:2])
+        best = replace(chosen, windows=windows)
+        self.oracle.hunt(signature)
+        driver.restart(*filter(None, [best.boundary, best.went]))
         untried = [c.label for c in self.candidates if not driver.sampler.record(c).seen]
         if untried and not self.oracle.described:
             return best.noting(f"Other failures may hide in releases not tried: {names(untried)}.")
@@ -77,7 +84,9 @@ class _Scan:
 
     def _failures(self) -> dict[Signature, list[Trial]]:
         """Those asked for, or else all: hangs and signals first, then the newest."""
-        groups = by_bug(trial for c in reversed(self.candidates) for trial in self._failed(c))
+        groups = self.oracle.by_bug(
+            trial for c in reversed(self.candidates) for trial in self._failed(c)
+        )
         return dict(sorted(groups.items(), key=lambda group: not _is_grave(group[0])))
 
     def _look(self) -> int:
@@ -88,36 +97,55 @@ class _Scan:
 
         def is_due(candidate: Candidate) -> bool:
             reading = driver.read(candidate)
-            ended = reading.record.obstacle or reading.others or self._failed(candidate)
-            return not ended and reading.passes < rounds
+            ended = reading.others or self._failed(candidate)
+            fresh = any(Doubt.EARLIER_RUN not in seen.doubts for seen in reading.record.seen)
+            # Stored trials count toward the rounds, but each release is seen afresh once.
+            return not reading.record.obstacle and (
+                not fresh or (not ended and reading.passes < rounds)
+            )
 
         for rounds in range(1, _MOST_ROUNDS + 1):
             while (waiting := list(filter(is_due, order))) and sampler.trials_left:
                 first = next(iter(self._failures()), None)
                 late = time.monotonic() - start > _SCAN_SECONDS
-                if first and (self.oracle.described or (late and _is_grave(first))):
+                enough = first and (self.oracle.described or (late and _is_grave(first)))
+                if enough and self._confirm():
                     return rounds - 1
                 stage = driver.stage(_TITLE, self.candidates)
                 sampler.listener.search(stage, f"looking for a failure, round {rounds}")
                 # The first pass gives the healthy time, which lets later hangs be cut short.
-                sampler.take(waiting[: sampler.width])
+                sampler.take(list(map(sampler.record, waiting[: sampler.width])))
             if self._confirm() or waiting or time.monotonic() - start > _SCAN_SECONDS:
                 return rounds - bool(waiting)
         return _MOST_ROUNDS
 
     def _confirm(self) -> bool:
-        """Whether a failure stands. What was only cut short may be a slow release."""
-        sampler = self.driver.sampler
+        """Whether a failure stands, once each has been seen afresh, alone and to its end."""
+        sampler, tried = self.driver.sampler, Counter[Record]()
         while sampler.trials_left:
-            for same in self._failures().values():
-                first = next(c for c in self.candidates if same[-1] in self._failed(c))
-                record = sampler.record(first)
-                full = sum(not trial.cut_short for trial in record.trials)
-                if all(trial.cut_short for trial in same) and full < 2 and not record.obstacle:
-                    sampler.take([first], full=True)
-                    break
-            else:
+            if self.driver.retract() is None:
+                continue
+            failures, due = self._failures(), None
+            every = [trial for same in failures.values() for trial in same]
+            for signature, same in list(failures.items())[:_MOST_FAILURES]:
+                self.oracle.hunt(signature)
+                own = [
+                    self.driver.read(c)
+                    for c in self.candidates
+                    if any(t in same for t in self._failed(c))
+                ]
+                record, unseen = (
+                    own[0].record,
+                    not any(reading.trusted.confirmed for reading in own),
+                )
+                if self.oracle.needs_repeat(record, every) or (
+                    unseen and tried[record] < _MOST_TRIES and not record.obstacle
+                ):
+                    due = due or (record, unseen)
+            if not due:
                 break
+            tried[due[0]] += 1
+            sampler.take([due[0]], full=due[1])
         return bool(self._failures())
 
     def _windows(self) -> Iterator[tuple[int, Boundary, Boundary | None]]:
@@ -126,6 +154,8 @@ class _Scan:
         while later := [
             i for i in range(start, len(candidates)) if driver.looks_bad(candidates[i])
         ]:
+            driver.restart()
+            driver.expect(2)
             came = self._came(candidates[start : later[0] + 1])
             went, start = None, len(candidates)
             # A pass between two failures is either a fix that did not last, or luck.
@@ -157,11 +187,13 @@ class _Scan:
                 return boundary
         if not (first := next(filter(driver.looks_bad, span), None)):
             return NO_ANSWER
-        while not (reading := driver.read(first)).confirmed:
-            hopeless = reading.record.obstacle or len(reading.others) > 4 or not reading.failures
-            if hopeless or not sampler.trials_left:
-                return NO_ANSWER
-            sampler.take([first], full=True)
+        for _ in range(_MOST_TRIES):
+            reading = driver.read(first)
+            if reading.trusted.confirmed or reading.record.obstacle or not reading.failures:
+                break
+            sampler.take([reading.record], full=True)
+        if not (reading := driver.read(first)).trusted.confirmed:
+            return NO_ANSWER
         boundary = interpret([first], {0: reading}, Estimate(Status.FOUND, first_bad=0), False)
         return boundary.noting(
             f"No release before {first.label} passes, so it may have come earlier."
@@ -170,6 +202,11 @@ class _Scan:
     def _nothing(self, rounds: int) -> Boundary:
         driver = self.driver
         driver.stages.append(driver.stage(_TITLE, self.candidates))
+        ends = [self.driver.read(end).others for end in (self.candidates[0], self.candidates[-1])]
+        if not any(map(driver.passed, self.candidates)) and all(
+            end and end[-1].misuse for end in ends
+        ):
+            raise misuse(ends[1][-1])
         confidence = driver.sampler.rules.confidence
         untested = [c.label for c in self.candidates if not driver.passed(c)]
         if not rounds or len(untested) == len(self.candidates):
@@ -177,5 +214,7 @@ class _Scan:
         estimate = Estimate(
             Status.NOT_REPRODUCED, ruled_out_rate=1 - (1 - confidence) ** (1 / rounds)
         )
-        boundary = Boundary(estimate.status, estimate, {}, confidence=confidence)
+        readings = {c: driver.read(c) for c in self.candidates if driver.passed(c)}
+        boundary = Boundary(estimate.status, estimate, readings, confidence=confidence)
+        boundary = boundary.noting(*self.oracle.remarks(list(readings.values())))
         return boundary.noting(*[f"These could not be tested: {names(untested)}."] * bool(untested))

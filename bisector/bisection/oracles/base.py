@@ -1,11 +1,11 @@
 """The seam between a search and what it hunts."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from bisector.bisection.evidence import Observation, Reading, Record, Verdict
 from bisector.model import Case, Trial, signature_of
-from bisector.trials.executor import Cut
+from bisector.trials.executor import Limits
 
 
 class Oracle(ABC):
@@ -24,15 +24,23 @@ class Oracle(ABC):
     def notice(self, seen: Observation) -> None:  # noqa: B027
         """Called once for each trial of the bisection."""
 
+    def contrast(self, trial: Trial) -> str:
+        """A skipped trial's title, with whatever else sets it apart from a bad one."""
+        return self.title(trial)
+
     def study(self, records: Mapping[int, Record], last: int) -> int | None:
         """Learn from the candidates tried so far, of 0 to `last`. May ask for a trial of one."""
         return None
 
+    def remarks(self, readings: Sequence[Reading]) -> Iterator[str]:
+        """What the user should know of these trials, if they found no boundary."""
+        yield from ()
+
     def settle(self) -> None:  # noqa: B027
         """A boundary has been found. Later stages hunt the same thing."""
 
-    def limits(self, case: Case, record: Record) -> Cut | None:
-        """How long a trial may run whose verdict can be provisional."""
+    def limits(self, case: Case, record: Record, full: bool) -> Limits | None:
+        """How long a trial may run, if not as the case says. A `full` one's verdict is final."""
         return None
 
     def looks_bad(self, record: Record) -> bool:
@@ -44,12 +52,10 @@ class Oracle(ABC):
         return 0.0
 
     def read(self, record: Record) -> Reading:
-        reading = Reading(record)
-        for seen in record.seen:
-            verdict = self.judge(seen) if seen.trial.outcome.ran else Verdict.UNDECIDED
-            reading.passes += verdict is Verdict.GOOD
-            reading.failures += [seen.trial] * (verdict in (Verdict.BAD, Verdict.LIKELY_BAD))
-            reading.confirmed += [seen.trial] * (verdict is Verdict.BAD)
-            reading.others += [seen.trial] * (verdict is Verdict.SKIP)
-        reading.other = self.title(reading.others[0]) if reading.others else None
+        ran = (seen for seen in record.seen if seen.trial.outcome.ran)
+        reading = Reading(
+            record, [(s, Verdict.SKIP if s.trial.untested else self.judge(s)) for s in ran]
+        )
+        for trial in reading.others[:1]:
+            reading.other = trial.untested or self.contrast(trial)
         return reading

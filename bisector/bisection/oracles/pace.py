@@ -3,7 +3,17 @@
 from dataclasses import dataclass
 
 from bisector.model import Case, Trial
-from bisector.trials.executor import Cut
+from bisector.trials.executor import Limits
+
+
+def _usual(healthy: float) -> float:
+    # A first import can take three times as long as the next.
+    return 3 * healthy + 1
+
+
+def _doubtless(healthy: float) -> float:
+    # Looser than `_usual`, so that a pass a little slower than the last retracts nothing.
+    return 2 * healthy + 0.5
 
 
 @dataclass(frozen=True)
@@ -16,17 +26,26 @@ class Pace:
     def including(self, passed: Trial) -> "Pace":
         return Pace(max(self.seconds, passed.seconds), max(self.silence, passed.longest_silence))
 
-    def cut(self, case: Case) -> Cut | None:
-        # A first import can take three times as long as the next.
-        timeout = min(case.timeout, 3 * self.seconds + 1)
-        idle = min(case.idle_timeout or case.timeout, 3 * self.silence + 1)
-        if idle >= timeout:
-            return Cut(timeout, case.idle_timeout) if timeout < case.timeout else None
-        return Cut(timeout, idle)
+    def limits(self, case: Case, full: bool) -> Limits | None:
+        """Shorter than the case's own, to save time; or longer, where passes come near those."""
+
+        def fitted(limit: float, healthy: float) -> float:
+            if full:
+                return limit if _doubtless(healthy) <= limit else _usual(healthy)
+            return min(limit, _usual(healthy)) if healthy < limit else _usual(healthy)
+
+        timeout = fitted(case.timeout, self.seconds)
+        idle = case.idle_timeout and fitted(case.idle_timeout, self.silence)
+        if not full and not idle and _usual(self.silence) < timeout:
+            idle = _usual(self.silence)
+        return (
+            None if (timeout, idle) == (case.timeout, case.idle_timeout) else Limits(timeout, idle)
+        )
 
     def outlasted_by(self, trial: Trial) -> bool:
-        # Looser than `cut`, so that a pass a little slower than the last retracts nothing.
-        return (
-            trial.seconds >= 2 * self.seconds + 0.5
-            or trial.longest_silence >= 2 * self.silence + 0.5
+        return trial.seconds >= _doubtless(self.seconds) or trial.longest_silence >= _doubtless(
+            self.silence
         )
+
+    def passed_by(self, trial: Trial) -> bool:
+        return trial.seconds > self.seconds or trial.longest_silence > self.silence

@@ -1,10 +1,12 @@
 """Building wheels from source. Each is kept under its source and what it was built against."""
 
 import shlex
+import time
 import tomllib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from bisector.backends.base import Completed
@@ -23,6 +25,12 @@ from bisector.text import digest
 
 # What PEP 517 prescribes for a project that names no build system.
 _LEGACY_BUILD = ("setuptools", "wheel")
+# A build this quick is always clean, so that no proof has to make it again.
+_CHEAP_SECONDS = 10
+_PRINT_CONTENT = (
+    "import sys, zipfile; print(sorted((i.filename, i.CRC, i.file_size) for i in "
+    "zipfile.ZipFile(sys.argv[1]).infolist() if not i.filename.endswith('.dist-info/RECORD')))"
+)
 # setuptools packs whatever an earlier commit left in its staging folders.
 _PREAMBLE = """
 set -e
@@ -44,6 +52,8 @@ class Wheel:
     commit: str | None = None
     source: str | None = None
     extras: str = ""
+    kept_tree: bool = False
+    content: str | None = None  # equal for wheels with the same files
 
     def requirement(self, asked: Sequence[str]) -> str:
         asked = [*asked, self.name + self.extras]
@@ -105,24 +115,34 @@ class Wheels:
         if source.build or not source.isolated:
             against = self._prepare(tools, leases)
         how = source.subdirectory, source.build, source.isolated, source.env, source.requirements
-        machine = python, self._uv.backend.image_digest, against and against.data["contents"]
+        machine = python, self._uv.backend.toolchain, against and against.data["contents"]
         label = f"{source.package} {origin.label}".strip()
 
-        def make(folder: str) -> Data:
-            with self._listener.working(f"compiling {label}"), ExitStack() as building:
+        def make(clean: bool, folder: str) -> Data:
+            doing = f"compiling {label}{' again, in a clean tree' * clean}"
+            with self._listener.working(doing), ExitStack() as building:
                 tree = f"trees/{digest(origin.lineage, how, machine)}"
                 job = _Job(self._uv, source, origin, tools, python, folder, building)
                 file = job.build(tree, self._prepare)
-            return {"label": label, "file": file}
+            listing = [python.path, "-I", "-S", "-c", _PRINT_CONTENT, f"{folder}/{file}"]
+            content = digest(self._uv.backend.run(listing).stdout or folder)
+            return {"label": label, "file": file, "kept_tree": job.kept_tree, "content": content}
 
-        entry = self._uv.cache.obtain(
-            f"wheels/{digest(origin.identity, how, machine)}", leases, make
-        )
+        key = f"wheels/{digest(origin.identity, how, machine)}"
+        entry = self._uv.cache.obtain(key, leases, partial(make, False))
+        # A wheel from before this was recorded may well be from a kept tree.
+        if source.clean and entry.data.get("kept_tree", True):
+            entry = self._uv.cache.obtain(f"{key}clean", leases, partial(make, True))
         name = name_of(entry.data["file"].partition("-")[0])
         wheel = Wheel(name, f"{entry.folder}/{entry.data['file']}", name + origin.lock_line)
         if source.commit:
             snapshot = f"{entry.folder}/source"
-            return replace(wheel, entry=entry.name, commit=source.commit, source=snapshot)
+            wheel = replace(wheel, entry=entry.name, commit=source.commit, source=snapshot)
+            return replace(
+                wheel,
+                kept_tree=entry.data.get("kept_tree", True),
+                content=entry.data.get("content"),
+            )
         return wheel
 
 
@@ -153,6 +173,7 @@ class _Job:
     python: Interpreter
     output: str
     leases: ExitStack
+    kept_tree: bool = False
     _tree: str = ""
 
     def build(self, name: str, prepare: Callable[[Recipe, ExitStack], CacheEntry]) -> str:
@@ -161,7 +182,7 @@ class _Job:
         cache.obtain(name, self.leases, self._new_tree)
         with cache.exclusively(name):
             first = done = self._attempt(name, prepare, fresh=False)
-            if not done.ok and not done.timed_out:
+            if not done.ok and not done.timed_out and (self.kept_tree or self.tools.cutoff):
                 # What earlier commits left, or today's build tools, must not condemn this one.
                 done = self._attempt(name, prepare, fresh=True)
             if not self.source.commit:
@@ -185,7 +206,11 @@ class _Job:
         cache, backend, source = self.uv.cache, self.uv.backend, self.source
         entry = cache.peek(name)
         tree = self._tree = entry.folder if entry else f"{self.output}-tree"
-        state = {} if fresh or not entry else entry.data["state"]
+        seconds, start = entry.data.get("seconds", 0) if entry else 0, time.monotonic()
+        # A command of the user's is promised its tree.
+        cheap = not source.build and seconds < _CHEAP_SECONDS
+        state = {} if fresh or cheap or source.clean or not entry else entry.data["state"]
+        self.kept_tree = bool(state)
         if not state:
             cache.delete(tree)
         # If we are killed while the tree changes, the next build starts it afresh.
@@ -222,7 +247,8 @@ class _Job:
             backend.run(["cp", "-al", tree, f"{self.output}/source"])
             cache.delete(f"{self.output}/source/.git")
         if not done.timed_out:
-            cache.publish(name, tree, {**data, "state": state})
+            seconds = time.monotonic() - start if done.ok and not self.kept_tree else seconds
+            cache.publish(name, tree, {**data, "state": state, "seconds": seconds})
         return done
 
     def _standard_build(self, tools: str | None, dated: bool) -> str:

@@ -150,6 +150,8 @@ def _change(change: Shift) -> dict[str, Any]:
 def _finding(answer: Answer) -> dict[str, Any]:
     finding = answer.finding
     plain: dict[str, Any] = json.loads(json.dumps(asdict(finding)))
+    for side in filter(None, map((plain["proof"] or {}).get, ("good", "bad"))):
+        side["lock"] = _path(answer.run.path / side["lock"])
     return plain | {
         "commit": finding.commit and finding.commit.hash,
         "commit_details": plain["commit"],

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bisector.model import Evidence, Finding, Window
+from bisector.model import Evidence, Finding, Proof, ProofSide, Window
 from bisector.results.runs import Run
 from bisector.results.summary import percent
 from bisector.text import count
@@ -32,19 +32,27 @@ class Answer:
             return "not reproduced"
         if f.status == "always_bad":
             return "fails at both ends, so there is no boundary to find"
+        if f.status == "range" and f.culprits:
+            names = " together with ".join(culprit.package for culprit in f.culprits)
+            return f"caused by {names}; untestable releases hide which of {len(f.suspects)}"
         if f.status == "range":
             return f"narrowed to {count(len(f.suspects), 'suspect')}; untestable ones hide which"
         if f.status != "found":
             return f"{f.status}: the evidence names no culprit"
         parts = []
+        also = "".join(
+            f" and {label}" for line in f.lines[1:] if (label := line.first_bad or line.first_fixed)
+        )
         if f.culprits:
-            names = [f"{c.package} {c.first_bad or 'removed'}" for c in f.culprits]
-            parts.append(f"caused by {' together with '.join(names)}")
+            changes = [f"{c.package} {c.first_bad or 'removed'}" for c in f.culprits]
+            parts.append(f"caused by {' together with '.join(changes)}")
         elif f.first_bad:
-            parts.append(f"first bad is {self._named(f.first_bad)}")
+            parts.append(f"first bad is {self._named(f.first_bad)}{also}")
         if f.first_fixed:
-            parts.append(f"fixed in {self._named(f.first_fixed)}")
-        if f.commit and f.kind != "commits":
+            parts.append(
+                f"{'gone' if f.culprits else 'fixed'} in {self._named(f.first_fixed)}{also}"
+            )
+        if f.commit and (f.kind != "commits" or f.culprits):
             parts.append(f"commit {f.commit.hash[:12]}")
         return ", ".join(parts) or "found"
 
@@ -65,6 +73,7 @@ class Answer:
             "first fixed": f.first_fixed,
         }
         facts = [("signature", f.signature)] if f.signature else []
+        facts += [("at the bad end", f.bad_end_signature)] if f.bad_end_signature else []
         facts += [
             (name, _candidate(label, seen.get(label))) for name, label in ends.items() if label
         ]
@@ -86,6 +95,8 @@ class Answer:
             facts += [("window", _window(window)) for window in f.windows]
         if f.differences:
             facts.append(("also differs", _listed(f.differences, MOST_LISTED)))
+        if f.proof:
+            facts.append(("proof", _proof(f.proof)))
         if f.held:
             facts.append(("held", f.held))
         return [*facts, ("evidence", self._evidence())]
@@ -95,6 +106,8 @@ class Answer:
         text = f"{count(f.trials, 'trial')} in {count(f.environments, 'environment')}"
         if f.reused_trials:
             text += f" ({f.reused_trials:,} from earlier runs)"
+        if f.rebuilds:
+            text += f", {f.rebuilds} of them built again for the proof"
         if f.confidence is not None:
             text += f"; confidence {percent(f.confidence)}"
         if f.failure_rate:
@@ -120,6 +133,20 @@ def _candidate(label: str, seen: Evidence | None) -> str:
     marks = ", ".join(filter(None, [seen.date and seen.date[:10], "yanked" * seen.yanked]))
     text = f"{label} ({marks})" if marks and marks != label else label
     return f"{text}: {trials_text(seen)}" if trials_text(seen) else text
+
+
+def _proof(proof: Proof) -> str:
+    def named(side: ProofSide) -> str:
+        return side.label[:12] if _is_hash(side.label) else side.label
+
+    good, bad = proof.good, proof.bad
+    failed = f"{named(bad)} failed {bad.failures} of {bad.trials}"
+    if not good:
+        return f"in fresh trials, {failed}; nothing that passes was found to compare it with"
+    passed = f"{named(good)} passed {good.trials - good.failures} of {good.trials}"
+    differs = f"they differ{' only' * (len(proof.differs) == 1)} in {_listed(proof.differs, 8)}"
+    differs = differs if proof.differs else "their packages are the same"
+    return f"in fresh, alternating trials, {passed} and {failed}; {differs}"
 
 
 def _window(window: Window) -> str:

@@ -104,7 +104,7 @@ def _facts(entry: Entry) -> dict[str, str | None]:
         facts["image digest"] = environment.image_digest and environment.image_digest[:19]
     if trial := entry.summary.trial:
         facts |= {"GPU": trial.gpu, "GPU driver": trial.driver, "GPU runtime": trial.runtime}
-        facts["run by"] = trial.backend
+        facts |= {"run by": trial.backend, **{f"{n} (hash)": h for n, h in trial.inputs.items()}}
     # The host's name is left out: hosted CI has a new one every night.
     if machine := entry.machine:
         facts |= {"OS": machine.system, "CPU": machine.cpu, "CPU cores": str(machine.cores)}

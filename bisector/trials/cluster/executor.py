@@ -20,7 +20,7 @@ from bisector.text import digest
 from bisector.trials.cluster import remote, transfer
 from bisector.trials.cluster.connection import Connection, WorkerLost
 from bisector.trials.cluster.placement import Placement, Worker
-from bisector.trials.executor import Cut, Prepared, Setup
+from bisector.trials.executor import Limits, Prepared, Setup
 from bisector.trials.runner import not_run
 
 # A worker may be starting beside us, or be restarted by its nanny.
@@ -78,7 +78,7 @@ class Cluster:
         prepared: Prepared = self._submit("prepare", cell)
         return prepared
 
-    def run(self, cell: Cell, cut: Cut | None = None) -> Result:
+    def run(self, cell: Cell, cut: Limits | None = None) -> Result:
         try:
             result: Result = self._submit("run", cell, cut)
         except CannotRun as error:

@@ -12,6 +12,7 @@ from bisector.trials.diagnosis.signatures import Code
 
 OUT_OF_MEMORY = Signature("out of memory", "out of memory")
 _MOST_WARNINGS = 10
+_MOST_TESTS = 50
 _STACK_CHARACTERS = 200_000
 # What CUDA, HIP and their libraries say when a wheel and a card cannot work together.
 _UNUSABLE_GPU = re.compile(
@@ -31,7 +32,8 @@ def classify(blank: Trial, case: Case, facts: Facts, log: str) -> Trial:
     if facts["limit"] == "starved":
         reason = "the machine was too busy to tell a hang from a slow trial"
         return replace(trial, outcome=Outcome.SKIPPED, reason=reason)
-    code = Code(facts["stdlib"], facts["folder"], {file.path: file.content for file in case.files})
+    files = {file.path: file.content for file in case.files}
+    code = Code(facts["stdlib"], facts["folder"], files, facts.get("places", {}))
     failures = crashes.recorded_failures(facts["records"], code)
     stack = hangs.describe_processes(facts["processes"])
     status = None if facts["status"] is None else os.waitstatus_to_exitcode(facts["status"])
@@ -45,13 +47,15 @@ def classify(blank: Trial, case: Case, facts: Facts, log: str) -> Trial:
         trial = replace(
             trial, outcome=Outcome.HANG, signature=signature, reason=_limit(case, facts)
         )
+        trial = replace(trial, stuck=bool(facts["unkillable"]))
         stack += "".join(f"\nEarlier, in process {f.pid}:\n{f.stack}" for f in failures[:5])
     elif status:
         cause = crashes.find_cause(facts["pid"], status, failures, log, code)
         trial = replace(trial, outcome=Outcome.CRASH, signature=cause.signature)
         trial = replace(trial, signal=cause.signal, exception=cause.exception)
         trial, stack = replace(trial, exit_code=cause.exit_code), cause.stack
-        failures = []
+        later = [f.signature for f in failures if f.kind == "test" and f is not cause]
+        trial, failures = replace(trial, later_failures=tuple(later[:_MOST_TESTS])), []
     warnings = list(crashes.side_failures(failures, log, code))
     warnings += [f"the artifact {name} is too large to keep" for name in facts["large_artifacts"]]
     return replace(

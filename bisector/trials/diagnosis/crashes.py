@@ -16,7 +16,7 @@ from bisector.trials.diagnosis.frames import (
     format_frames,
     last_traceback,
 )
-from bisector.trials.diagnosis.signatures import Code, scrub, sign
+from bisector.trials.diagnosis.signatures import Code, error_codes, scrub, sign
 
 # An exception that only says that another process failed.
 _RELAY_TYPE = re.compile(r"Child|Process(?!Lookup)|Worker|BrokenPool|Subprocess")
@@ -91,7 +91,12 @@ def _from_event(pid: int, event: dict[str, Any], code: Code) -> ProcessFailure:
     detail = scrub(message) or scrub(event["source"])
     if test := event.get("test"):
         detail = f"{detail} [{scrub(test)}]".strip()
-    signature = sign(kind, frames, code, detail)
+    signature = replace(
+        sign(kind, frames, code, detail), code=error_codes(message), test=test or ""
+    )
+    if not inner and event.get("namesakes") is not None:
+        others = tuple(owner for owner in event["namesakes"] if owner != signature.owner)
+        signature = replace(signature, namesakes=others)
     return ProcessFailure(
         pid, signature, stack, None, kind, None, event["kind"], event["time"], relays
     )
@@ -119,7 +124,9 @@ def find_cause(
     if relayed := next((f for f in others if f.kind != "exit" and _explains(f, status)), None):
         return relayed
     exited = next((f for f in reversed(own) if f.kind == "exit"), None)
-    return _exit(exited or ProcessFailure(pid, Signature("", "exit"), ""), status)
+    failure = _exit(exited or ProcessFailure(pid, Signature("", "exit"), ""), status)
+    output = "" if failure.signature.detail else scrub(log.rstrip()[-2000:].rpartition("\n")[2])
+    return replace(failure, signature=replace(failure.signature, output=output))
 
 
 def _behind(relay: ProcessFailure, failures: list[ProcessFailure]) -> ProcessFailure:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from bisector.backends.base import text
@@ -46,14 +46,19 @@ def sign_hang(processes: Sequence[Process], code: Code) -> Signature:
         best = max(suspect.rank for suspect in suspects)
         tied = sorted((s.frames for s in suspects if s.rank == best), key=lambda f: f[-1].function)
         places = list(dict.fromkeys(frames[-1].function for frames in tied))
-        place, path, spinning = ", ".join(places[:3]), path_of(tied[0]), best[0]
+        place, frames, spinning = ", ".join(places[:3]), tied[0], best[0]
     elif processes:
         process = max(reversed(processes), key=lambda process: process["spinning"])
-        place, path, spinning = _native_place(process), (), process["spinning"]
+        place, frames, spinning = _native_place(process), [], process["spinning"]
     else:
         return Signature("hang", "hang")
     state = "spinning" if spinning else "sleeping"
-    return Signature(one_line(f"hang in {place} ({state})"), "hang", place, state, path)
+    signature = Signature(
+        one_line(f"hang in {place} ({state})"), "hang", place, state, path_of(frames)
+    )
+    # A loop moves among its own lines, so only those that called it are steady.
+    calls = code.calls(frames[:-1] if spinning else frames)
+    return replace(signature, owner=code.owner(frames[-1]) if frames else "", calls=calls)
 
 
 def _suspects(process: Process, code: Code) -> Iterator[_Suspect]:

@@ -11,6 +11,8 @@ from bisector.trials.diagnosis.frames import Frame
 MODULE = "<module>"
 # They come and go between Python versions, and belong to the function around them.
 _INLINED = {"<listcomp>", "<dictcomp>", "<setcomp>", "<genexpr>"}
+# An environment's packages and scripts, and a commit's checkout.
+_INSTALLED = re.compile(r"-packages/|/environments/\w+-\w+/|/wheels/\w+-\w+/source/")
 _SCRUBS = [
     (r"\[\d\d:\d\d:\d\d\] |\[rank\d+\]: ?", ""),
     (r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b(?=[a-f]*\d)[0-9a-f]{12,}\b", "ID"),
@@ -30,6 +32,19 @@ _SCRUBS = [
 _PATTERNS = [(re.compile(pattern), replacement) for pattern, replacement in _SCRUBS]
 
 
+_CODE = re.compile(
+    r"(?i)\b(?:\w*err(?:or|no)?|code|status|signal|result)\b[ :=(#]{1,3}(-?\d+|0x[0-9a-f]{1,8})\b"
+    r"(?!\.\d| ?(?:[kmgt]i?b|bytes?|items?|elements?|of\b|%|[<>!=]))"
+)
+
+
+def error_codes(message: str) -> str:
+    """The numbers that say which error it is, unlike a size or a count."""
+    return ", ".join(
+        dict.fromkeys(_CODE.findall(" ".join(message[:1000].strip().splitlines()[:2])))
+    )
+
+
 def scrub(message: str) -> str:
     """A message's first line, without what changes from one run or release to the next."""
     lines = [line.strip() for line in redact(message[:4000]).splitlines() if line.strip()]
@@ -47,6 +62,23 @@ class Code:
     stdlib: str
     folder: str  # the trial's
     files: Mapping[str, bytes] = field(default_factory=dict)
+    places: Mapping[tuple[str, int], tuple[str, str]] = field(default_factory=dict)  # class, text
+
+    def owner(self, frame: Frame) -> str:
+        """The function's module and class."""
+        inside = _INSTALLED.split(self._relative(frame))[-1].removesuffix(".py")
+        module = inside.rpartition("/")[2] if inside.startswith("/") else inside.replace("/", ".")
+        known = self.places.get((frame.file, frame.line), ("", ""))
+        return f"{module.removesuffix('.__init__')}:{known[0]}"
+
+    def calls(self, frames: Sequence[Frame]) -> tuple[str, ...]:
+        """The user's own lines among these frames, which no release changes."""
+        mine = (f for f in self.own(frames) if not _INSTALLED.search(f.file))
+        texts = (self.places.get((f.file, f.line), ("", ""))[1] for f in mine)
+        typed = [f"line {f.line}" for f in frames[:1] if f.file == "<string>"]
+        return tuple(dict.fromkeys(one_line(redact(text)) for text in (*typed, *texts) if text))[
+            -8:
+        ]
 
     def is_plumbing(self, frame: Frame) -> bool:
         if frame.file.startswith("<frozen ") or "/_bisector/" in frame.file:
@@ -79,7 +111,8 @@ def sign(kind: str, frames: Sequence[Frame], code: Code, detail: str = "") -> Si
         module = last.file.removesuffix("/__init__.py").rpartition("/")[2]
         detail = scrub(code.statement(last)) if code.is_case(last) else f"importing {module}"
     title = kind + (f" in {place}" if place else "") + (f": {detail}" if detail else "")
-    return Signature(one_line(title, 300), kind, place, detail, path_of(own))
+    marks = {"owner": code.owner(own[-1]), "calls": code.calls(frames)} if own else {}
+    return Signature(one_line(title, 300), kind, place, detail, path_of(own), **marks)  # type: ignore[arg-type]
 
 
 def path_of(frames: Sequence[Frame]) -> tuple[str, ...]:

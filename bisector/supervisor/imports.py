@@ -1,0 +1,40 @@
+"""Noting where each of the environment's packages is really imported from."""
+
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from importlib.machinery import PathFinder
+else:
+    from _frozen_importlib_external import PathFinder
+
+
+class Watcher:
+    """Stands first among the finders, and finds nothing."""
+
+    def __init__(self, note: "Callable[[str], None]") -> None:
+        self._note = note
+        site = "%s/lib/python%d.%d/site-packages" % (sys.prefix, *sys.version_info[:2])
+        self._unseen = {name.partition(".")[0] for name in os.listdir(site)}
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name in self._unseen:
+            spec = PathFinder.find_spec(name)
+            self._saw(name, spec.origin if spec else None)
+
+    def find_module(self, name: str, path: object = None) -> None:
+        """Old libraries ask every finder for this."""
+
+    def look_back(self) -> None:
+        """At what a finder ahead of this one, such as pytest's, has imported."""
+        for name in self._unseen.intersection(sys.modules):
+            self._saw(name, getattr(sys.modules[name], "__dict__", {}).get("__file__"))
+
+    def _saw(self, name: str, origin: object) -> None:
+        self._unseen.discard(name)
+        self._note(
+            "%s %s"
+            % (name, os.path.abspath(origin) if isinstance(origin, str) and "." in origin else "")
+        )

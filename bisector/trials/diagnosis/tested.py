@@ -1,0 +1,93 @@
+"""Whether a trial tested what it was meant to. One that did not is no evidence in a search."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from bisector.backends.base import Facts, text
+from bisector.model import Outcome, Trial
+from bisector.text import digest, one_line
+
+CANNOT_TEST = 125  # as in `git bisect run`
+_PYTEST_USAGE, _PYTEST_NO_TESTS = 4, 5
+_UNITTEST_SKIPS = re.compile(r"(?m)^Ran (\d+) tests? in .*\n\nOK \(skipped=\1\)$|^Ran 0 tests in ")
+
+
+@dataclass(frozen=True)
+class Installed:
+    folder: str
+    modules: Mapping[str, Collection[str]]  # the names that each package is imported by
+    subjects: Collection[str]  # the packages whose versions are being compared
+    source: str | None = None  # a commit's checkout, which is as good as its wheel
+
+
+def test_key(test: str) -> str:
+    """A suite has thousands of ids, and a trial keeps them all."""
+    return f"{digest(test)[:8]} "
+
+
+def check_tested(trial: Trial, facts: Facts, log: str, installed: Installed) -> Trial:
+    notes: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for kind, content in facts["notes"].items():
+        notes[kind] = [line.partition(" ")[::2] for line in text(content).splitlines()]
+    tests: dict[str, set[str]] = defaultdict(set)
+    for outcome, test in notes["tests"]:
+        tests[outcome].add(test)
+    imported, hidden = _imports(notes["imports"], installed, facts["folder"])
+    status = (facts["status"] or 0) >> 8
+    # A library may well call one of the system's programs. A script's own line is the test.
+    reached = not imported.isdisjoint(installed.subjects) or not installed.subjects
+    tools = [name for by_python, name in notes["tools"] if by_python == "0" or not reached]
+    untested = misuse = None
+    if status == CANNOT_TEST:
+        untested = f"exit code {CANNOT_TEST} means that it cannot be tested"
+    elif hidden:
+        untested = misuse = hidden
+    elif tools:
+        untested = (
+            f"it ran the machine's own '{tools[0]}', which does not see the environment. Add it "
+            "to the requirements or, if it is no part of the test, call it by its whole path"
+        )
+    elif "started" in tests and status in (_PYTEST_USAGE, _PYTEST_NO_TESTS):
+        said = re.findall(r"(?m)^(?:ERROR:|\S+: error:) (?!usage:)(.*)", log)
+        cause = trial.signature.title if trial.exception and trial.signature else "".join(said[:1])
+        refused = f"pytest cannot start: {cause}" if cause else "pytest refuses its arguments"
+        misuse = refused if status == _PYTEST_USAGE else "pytest finds no test to run"
+        untested = None if trial.exception else misuse
+    elif trial.outcome is Outcome.PASS and (
+        tests.keys() == {"started", "skipped"} or _UNITTEST_SKIPS.search(log)
+    ):
+        untested = "every test was skipped"
+    warnings = [one_line(untested, 300)] if untested and status != CANNOT_TEST else []
+    return replace(
+        trial,
+        untested=untested and one_line(untested, 300),
+        misuse=misuse and one_line(misuse, 300),
+        warnings=(*warnings, *trial.warnings),
+        passed_tests="".join(map(test_key, sorted(tests["passed"] - tests["failed"]))),
+        skipped_tests="".join(map(test_key, sorted(tests["skipped"]))),
+        imported=tuple(sorted(imported)),
+    )
+
+
+def _imports(
+    seen: list[tuple[str, str]], installed: Installed, work: str
+) -> tuple[set[str], str | None]:
+    """The packages that came from the environment, and how a subject was hidden, if one was."""
+    ours = tuple(f"{folder}/" for folder in (installed.folder, installed.source) if folder)
+    inside = {name for name, origin in seen if not origin or origin.startswith(ours)}
+    outside = {name: origin for name, origin in seen if origin and not origin.startswith(ours)}
+    imported = {
+        package for package, names in installed.modules.items() if inside.intersection(names)
+    }
+    for package in sorted(installed.subjects):
+        names = installed.modules.get(package, ())
+        # Some wheels bring a stray `tests`, which the case's own may hide at no cost.
+        main = [
+            name for name in names if name.lower() == package.replace("-", "_") or len(names) == 1
+        ]
+        for name in filter(outside.__contains__, main if package in imported else main or names):
+            file = outside[name].removeprefix(f"{work}/")
+            return imported, f"{file} hides the installed {package}, so no version of it is tested"
+    return imported, None
