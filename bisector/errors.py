@@ -60,6 +60,10 @@ class Broken(CannotRun):
     """The environment cannot be built."""
 
 
+class BrokenProject(Broken):
+    """The user's own project does not build, whichever release is asked for beside it."""
+
+
 class Skipped(CannotRun):
     """The hardware or image that the cell needs is missing."""
 

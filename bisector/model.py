@@ -37,13 +37,19 @@ class Case:
     pass_env: tuple[str, ...] = ()
     description: str | None = None
     link: str | None = None
+    workdir: str = ""  # where the command starts, below the trial's folder
+    project: str | None = None  # the host path of a working tree that the trial's folder copies
+    project_stamp: str | None = None
+    caches: tuple[str, ...] | None = ()  # more folders of HOME to keep; None keeps none at all
+    cache_scope: str = ""  # if set, each environment has caches of its own under this name
 
     @cached_property
     def identity(self) -> str:
         """Equal for two cases whose trials are samples of the same thing."""
         files = [(f.path, hashlib.sha256(f.content).hexdigest(), f.executable) for f in self.files]
         limits = (self.timeout, self.idle_timeout, self.memory, self.gpus, self.network)
-        return digest(self.command, files, self.data, limits)
+        tree = filter(None, (self.workdir, self.project_stamp))
+        return digest(self.command, files, self.data, limits, *tree)
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,8 @@ class Platform:
     image: Image | None = None
     needs_image: bool = False
     probe: CaseFile | None = None  # a script that runs one small kernel on the accelerator
+    callers_gpus: bool = False  # a trial sees what its caller sees, and is given no card of its own
+    optional_gpu: bool = False  # a trial counts even if it never uses the accelerator
 
 
 @dataclass(frozen=True)
@@ -107,6 +115,9 @@ class Recipe:
     indexes: Indexes = Indexes()
     deps: str = "release-date"  # or "latest", "date" (the user chose `cutoff`), "frozen"
     cutoff: str | None = None  # UTC; nothing unpinned uploaded from this moment on is used
+    tools: tuple[str, ...] = ()  # what runs the case; a release's date does not hold these back
+    worktree: str | None = None  # a project that gives way to a pin or a commit of its own name
+    worktree_stamp: str | None = None
     python_provider: str | None = None  # no other will do, since their builds differ
 
 
@@ -251,6 +262,8 @@ class Trial:
     passed_tests: str = ""  # their ids, as `tested.test_key` shortens them
     skipped_tests: str = ""
     imported: tuple[str, ...] = ()  # the environment's packages that it used
+    withheld: tuple[str, ...] = ()  # the caller's variables that it may have wanted
+    cached: bool = False  # a cache that outlives it was not empty
     inputs: dict[str, str] = field(default_factory=dict)  # hashes of passed variables and data
 
 

@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import subprocess
 from pathlib import Path
 
 from bisector.errors import UsageError
+from bisector.text import digest
 
 # Never part of what a user means by a folder of theirs.
 _LITTER = {".git", ".hg", ".bisector", ".venv", ".nox", ".tox", "__pycache__"}
@@ -60,6 +62,37 @@ def own_files(folder: Path) -> list[str]:
         paths = (os.path.join(parent, name) for name in files)
         names += [os.path.relpath(path, folder) for path in paths if os.path.isfile(path)]
     return sorted(names)
+
+
+def project_files(folder: Path) -> list[str]:
+    """A working tree's files and links: the tracked ones, and the others that are not ignored."""
+    command = ["git", "--no-optional-locks", "-c", "safe.directory=*", "-C", str(folder)]
+    command += ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    try:
+        env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+        listed = subprocess.run(command, env=env, capture_output=True, check=True).stdout
+    except (OSError, subprocess.CalledProcessError):
+        listed = b""
+    every = set(map(os.fsdecode, filter(None, listed.split(b"\0"))))
+    venvs = tuple(name.removesuffix("pyvenv.cfg") for name in every if name.endswith("/pyvenv.cfg"))
+    ours = (*venvs, *(f"{os.path.relpath(own, folder)}/" for own in (cache_dir(), results_dir())))
+    names = []
+    for name in sorted(every):
+        path = os.path.join(folder, name)
+        if name.startswith(ours) or not _LITTER.isdisjoint(name.split("/")[:-1]):
+            continue
+        if os.path.islink(path) or os.path.isfile(path):
+            names.append(name)
+        elif os.path.exists(os.path.join(path, ".git")):  # a submodule, or a repository within
+            names += [os.path.join(name, below) for below in project_files(Path(path))]
+    return names if every else own_files(folder)
+
+
+def project_stamp(folder: Path) -> str:
+    statuses = ((name, os.lstat(folder / name)) for name in project_files(folder))
+    return digest(
+        str(folder), [(name, s.st_size, s.st_mtime_ns, s.st_mode) for name, s in statuses]
+    )
 
 
 def _linked_files(folder: Path) -> list[str]:

@@ -58,3 +58,13 @@ def docker_cache(tmp_path_factory):
 @pytest.fixture
 def contained(tmp_path, index, docker_cache):
     return Tool(tmp_path, docker_cache, index)
+
+
+@pytest.fixture(params=["local", pytest.param("docker", marks=pytest.mark.docker)])
+def either(request, tmp_path, index):
+    """The tool, on each backend in turn."""
+    if request.param == "local":
+        return Tool(tmp_path, index=index)
+    made = request.getfixturevalue("contained")
+    made.flags = "--backend", "docker", "--image", BARE_IMAGE
+    return made

@@ -91,6 +91,10 @@ def _amd() -> Survey:
     return Survey(tuple(devices), "" if devices else "no AMD GPU here (the driver lists none)")
 
 
+def callers_visibility() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.endswith("_VISIBLE_DEVICES")}
+
+
 def visibility(devices: Sequence[Device]) -> dict[str, str]:
     """Variables that show a local process these devices and no other."""
     if not devices:

@@ -75,9 +75,9 @@ class Boundary:
         return Boundary(Status.INCONCLUSIVE, self.estimate, self.readings).noting(*reasons)
 
 
-def names(labels: Sequence[str]) -> str:
-    more = f" and {len(labels) - MOST_NAMED} more" if labels[MOST_NAMED:] else ""
-    return ", ".join(labels[:MOST_NAMED]) + more
+def names(labels: Sequence[str], most: int = MOST_NAMED) -> str:
+    more = f" and {len(labels) - most} more" if labels[most:] else ""
+    return ", ".join(labels[:most]) + more
 
 
 def interpret(
@@ -102,6 +102,8 @@ def interpret(
         for end, candidate in (("good", candidates[0]), ("bad", candidates[-1]))
         if candidate in untested
     ]
+    if notes[1:] and untested[candidates[0]] == untested[candidates[-1]]:
+        notes = [f"Each end {untested[candidates[0]]}."]
     if estimate.status is Status.ALWAYS_BAD and candidates[0] in untested:
         first = next(c.label for c, reading in tried.items() if reading.failures)
         notes += [

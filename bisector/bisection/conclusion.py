@@ -8,7 +8,7 @@ from bisector.bisection.differences import differences, subjects
 from bisector.bisection.driver import Driver
 from bisector.bisection.proof import proof_of
 from bisector.bisection.search.step import Estimate, Status
-from bisector.model import Finding, Proof, Trial, Window
+from bisector.model import Finding, Outcome, Proof, Trial, Window
 
 NO_ANSWER = Boundary(Status.INCONCLUSIVE, Estimate(Status.INCONCLUSIVE), {})
 
@@ -53,6 +53,14 @@ def finding(
     proof = _proof(cause or conclusion.two_sided)
     unproven = [name for name in moved if proof and name in proof.differs]
     caveats = [*_caveats(conclusion, driver, unproven, final), *_sides(lead)]
+    unbuilt = [
+        s.trial
+        for r in lead.readings.values()
+        for s in r.record.seen
+        if s.trial.outcome is Outcome.BROKEN
+    ]
+    if unbuilt and lead.status is not Status.FOUND:
+        caveats.append(Caveat(f"The log of a build that failed: {sampler.log_path(unbuilt[-1])}"))
     if other:
         caveats.append(Caveat(f"The bad end's failure reads differently: {other}.", Topic.SYMPTOM))
     caveats.sort(key=lambda caveat: caveat.topic is Topic.ADVICE)

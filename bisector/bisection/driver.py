@@ -7,11 +7,12 @@ from dataclasses import replace
 from bisector.bisection.boundary import Boundary, interpret
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.contradictions import (
+    Contradiction,
     check_machine,
     fails_only_in_a_crowd,
     find_contradiction,
 )
-from bisector.bisection.evidence import Reading, Record
+from bisector.bisection.evidence import Reading, Record, Verdict
 from bisector.bisection.proof import Due, closing_trial, is_spent, repeat_in_turn
 from bisector.bisection.sampler import Sampler
 from bisector.bisection.search.step import Estimate, Status, Step, Tally, next_step
@@ -25,6 +26,11 @@ _FEWEST_PASSES, _MOST_PASSES, _CONTROL_PASSES = 10, 60, 3
 _MOST_UNTESTED = 12
 
 
+_EMPTIED = (
+    "Everything failed with the downloads and kernels that trials share, which one release can "
+    "spoil for the rest. Those failures were dropped, and each environment got empty caches of its "
+    "own. `bisector cache prune` removes the shared ones."
+)
 _MACHINE_CHANGED = (
     "{} passed earlier, and now fails every time. So the machine changed, or something else that "
     "the case uses: a service, a file, the disk. Mend that, and search again."
@@ -87,10 +93,13 @@ class Driver:
         readings = [self.oracle.read(r) for r in self.sampler.records.values() if r.seen]
         if not (contradiction := find_contradiction(readings)):
             return readings
+        self._drop(contradiction)
+        return None
+
+    def _drop(self, contradiction: Contradiction) -> None:
         self.sampler.drop(contradiction)
         self.sampler.listener.note(contradiction.why)
         self.retractions.append(contradiction.why)
-        return None
 
     def search(self, title: str, candidates: Sequence[Candidate], fix: bool = False) -> Boundary:
         """Candidates are oldest first. With `fix`, the newest is the good end."""
@@ -125,6 +134,12 @@ class Driver:
                 trouble = f"{due.record.label[:40]} can no longer be tested, so nothing is proven."
             elif len(readings) >= _MOST_UNTESTED and all(map(_tests_nothing, readings.values())):
                 due, estimate = None, Estimate(Status.INCONCLUSIVE)
+            hopeless = trouble or (not due and not any(r.trusted.passes for r in every))
+            if hopeless and sampler.empty_caches():
+                failed = [seen for r in every for seen, v in r.judged if v is not Verdict.GOOD]
+                self._drop(Contradiction(failed, _EMPTIED))
+                trouble = None
+                continue
             if not due or trouble or not sampler.trials_left:
                 break
             sampler.listener.search(self.stage(title, candidates, estimate), _guess(path, estimate))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from bisector.bisection.advice import likely_cause, unlike_at_home
 from bisector.bisection.boundary import Topic
 from bisector.bisection.candidates import Subject
 from bisector.bisection.conclusion import Conclusion
@@ -15,8 +16,6 @@ from bisector.bisection.kinds.scan import scan_versions
 from bisector.bisection.search.step import Status
 from bisector.errors import UsageError
 from bisector.model import Source
-
-_FAULTS_OF_THE_CASE = ("SyntaxError", "IndentationError", "ModuleNotFoundError", "NameError")
 
 
 @dataclass(frozen=True)
@@ -161,14 +160,12 @@ def _search_commits(
 
 def _advice(conclusion: Conclusion, question: Question, subject: Subject) -> Iterator[str]:
     boundary = conclusion.boundary
-    if boundary.status is Status.ALWAYS_BAD:
-        if boundary.example and boundary.example[0].exception in _FAULTS_OF_THE_CASE:
-            yield (
-                "This looks like a fault of the case itself. Correct it, or add what it imports "
-                "with --with."
-            )
-        else:
-            yield "Give a good end from before the failure, or search something else that changed."
+    if not boundary.located:
+        yield from unlike_at_home(boundary)
+    if cause := likely_cause(boundary, subject.case) if not boundary.located else None:
+        yield cause
+    elif boundary.status is Status.ALWAYS_BAD:
+        yield "Give a good end from before the failure, or search something else that changed."
     elif (
         boundary.status is Status.NOT_REPRODUCED
         and conclusion.kind == "releases"

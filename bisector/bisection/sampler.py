@@ -1,16 +1,18 @@
 """Taking, keeping and reusing the trials of one bisection."""
 
+import os
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.contradictions import Contradiction
 from bisector.bisection.evidence import Doubt, Observation, Record
 from bisector.bisection.oracles.base import Oracle
-from bisector.errors import CannotRun
+from bisector.errors import BrokenProject, CannotRun, UsageError
 from bisector.model import Case, Cell, Outcome, Result, Trial
 from bisector.progress import Listener
 from bisector.results.earlier import EarlierTrials
@@ -81,6 +83,7 @@ class Sampler:
         self._writer = writer
         self._earlier = EarlierTrials(case, writer.path) if rules.reuse else None
         self._clean_builds = False
+        self._cache_scope = ""
         self._counted: set[Record] = set()
         self._ahead = Background(2)
         self._lock = threading.RLock()
@@ -135,7 +138,12 @@ class Sampler:
             prepared = self.executor.prepare(record.cell)
         except CannotRun as error:
             record.obstacle = error.reason
-            self.listener.trial(record.cell, self._keep(record, not_run(error)))
+            trial = self._keep(record, not_run(error))
+            if isinstance(error, BrokenProject) and not self.trials:
+                raise UsageError(
+                    f"the project does not build: {error.reason}\nlog: {self.log_path(trial)}"
+                ) from error
+            self.listener.trial(record.cell, trial)
             return True
         self.build_seconds = time.monotonic() - start
         record.environment = prepared.environment
@@ -146,6 +154,16 @@ class Sampler:
             self.reused += len(stored)
         record.passed_earlier |= {result.trial.outcome for result in stored} == {Outcome.PASS}
         return bool(stored)
+
+    def log_path(self, trial: Trial) -> Path:
+        return self._writer.path / (trial.log or "")
+
+    def empty_caches(self) -> bool:
+        """Give each environment empty caches of its own, if shared ones were in use. Says if so."""
+        if self._cache_scope or not any(trial.cached for trial in self.trials):
+            return False
+        self._cache_scope = os.urandom(4).hex()
+        return True
 
     def prepare_ahead(self, candidate: Candidate) -> None:
         if cell := self.record(candidate).cell:
@@ -205,7 +223,10 @@ class Sampler:
 
     def _run(self, record: Record, full: bool, doubts: list[Doubt]) -> None:
         assert record.cell
-        result = self.executor.run(record.cell, self.oracle.limits(self.case, record, full))
+        cell = record.cell
+        if self._cache_scope:
+            cell = replace(cell, case=replace(cell.case, cache_scope=self._cache_scope))
+        result = self.executor.run(cell, self.oracle.limits(self.case, record, full))
         self.listener.trial(record.cell, self._keep(record, result, *doubts))
         skips = len(record.seen) - len(record.trials)
         if not result.trial.outcome.ran and (skips >= _SKIPS or not result.trial.environment):

@@ -22,16 +22,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    trials.run,
-    trials.bisect,
-    report.report,
-    show.show,
-    show.shell,
-    show.export,
-    upkeep.init,
-    upkeep.doctor,
-):
+for command in (trials.run, trials.bisect):
+    app.command(cls=trials.Grouped)(command)
+for command in (report.report, show.show, show.shell, show.export, upkeep.init, upkeep.doctor):
     app.command()(command)
 app.add_typer(upkeep.cache, name="cache")
 

@@ -1,19 +1,35 @@
 """`bisector run` and `bisector bisect`, whose flags are the keywords of the API."""
 
 import inspect
+import re
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import MISSING
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from bisector import api
 from bisector.cli.display import display
 from bisector.errors import BisectorError
-from bisector.workflows.options import BisectOptions, Flag, Options, RunOptions
+from bisector.flags import Flag
+from bisector.workflows.options import BisectOptions, Options, RunOptions
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+
+
+class Grouped(TyperCommand):
+    """Its help has a section for each purpose."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        groups: dict[str, list[tuple[str, str]]] = {}
+        for parameter in self.get_params(ctx):
+            group = getattr(parameter, "rich_help_panel", None) or "Output"
+            groups.setdefault(group, []).extend(filter(None, [parameter.get_help_record(ctx)]))
+        for group, rows in groups.items():
+            with formatter.section(group):
+                formatter.write_dl([(re.sub(r" <.*>$", "", name), help) for name, help in rows])
 
 
 def _parameter(name: str, flag: Flag, default: object) -> inspect.Parameter:
@@ -21,10 +37,15 @@ def _parameter(name: str, flag: Flag, default: object) -> inspect.Parameter:
     help, names = flag.help + " Repeatable." * flag.many, flag.names(name)
     if names[0].startswith("-"):
         help += f" [{flag.variable}]" if flag.variable else f" [default: {default}]" * bool(default)
-        declared = typer.Option(None, *names, metavar=flag.metavar or None, help=help)
+        declared = typer.Option(
+            None, *names, metavar=flag.metavar or None, help=help, rich_help_panel=flag.group
+        )
     else:
         declared = typer.Argument(
-            ... if default is MISSING else None, metavar=flag.metavar, help=flag.help
+            ... if default is MISSING else None,
+            metavar=flag.metavar,
+            help=flag.help,
+            rich_help_panel=flag.group,
         )
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=declared, annotation=kind
@@ -40,7 +61,7 @@ def _command(
                 result = call(progress=listener, **keywords)
         except (BisectorError, KeyboardInterrupt) as error:
             if kept := getattr(error, "result", None):
-                _show(kept, as_json)
+                _show(kept, as_json, str(error))
             raise
         _show(result, as_json)
         raise typer.Exit(int(fails(result)))
@@ -56,7 +77,7 @@ def _command(
     return command
 
 
-def _show(result: api.RunResult | api.BisectResult, as_json: bool) -> None:
+def _show(result: api.RunResult | api.BisectResult, as_json: bool, error: str = "") -> None:
     from bisector.reports.formats.plan import DryRun
 
     if as_json:
@@ -68,7 +89,7 @@ def _show(result: api.RunResult | api.BisectResult, as_json: bool) -> None:
 
         from bisector.reports.formats.console import print_report
 
-        print_report(result._view, Console())
+        print_report(result._view, Console(), error)
 
 
 run = _command(api.run, RunOptions, lambda result: result.tripped)

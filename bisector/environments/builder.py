@@ -29,7 +29,7 @@ from bisector.paths import content_stamp
 from bisector.progress import Listener
 from bisector.text import digest, redact
 
-_LAYOUT = 2  # raise it when what an environment or its manifest holds changes
+_LAYOUT = 3  # raise it when what an environment or its manifest holds changes
 _LIST_IMAGE = "dpkg-query -W || rpm -qa --qf '%{NAME}\\t%{VERSION}-%{RELEASE}\\n'"
 
 
@@ -46,6 +46,7 @@ class Ready:
     modules: dict[str, list[str]]  # the names that each package is imported by
     built: tuple[str, ...]  # the packages that came from a commit
     code: str  # the folder of the supervisor
+    worktree: str | None = None  # the package that came from the case's working tree
 
     @property
     def python(self) -> str:
@@ -92,7 +93,7 @@ class Builder:
     def reopen(self, key: str, leases: ExitStack) -> Ready | None:
         """The very environment of a stored trial, if it is still there."""
         entry = self.cache.lease(f"environments/{key}", leases) if key.isalnum() else None
-        return self._ready(entry, leases) if entry and "modules" in entry.data else None
+        return self._ready(entry, leases) if entry and "worktree" in entry.data else None
 
     def _ready(self, entry: CacheEntry, leases: ExitStack) -> Ready:
         data = entry.data
@@ -110,6 +111,7 @@ class Builder:
             data["modules"],
             tuple(data["built"]),
             supervision.install(self.cache, python, leases),
+            data["worktree"],
         )
 
     def is_built(self, recipe: Recipe) -> bool:
@@ -124,6 +126,11 @@ class Builder:
         with ExitStack() as leases:
             python = self.interpreters.find(recipe.python, recipe.python_provider)
             return self._resolve(recipe, python, leases)[0]
+
+    def fit_budget(self) -> None:
+        """After a trial has added to a cache of its own."""
+        with self._budget.room():
+            pass
 
     def is_discarded(self, ready: Ready) -> bool:
         entry = self.cache.peek(ready.entry)
@@ -174,8 +181,12 @@ class Builder:
         missing = tuple(pin for pin in recipe.pins if not satisfied(pin, python.packages))
         cutoff = cutoff_for(replace(recipe, pins=missing), self.listings)
         wheels = self._wheels.for_recipe(recipe, python, cutoff, leases)
-        built = {wheel.name: wheel for wheel in wheels}
         asked = (*recipe.pins, *recipe.requirements)
+        # A search of the project's own releases or commits installs those in its place.
+        searched = {name_of(line) for line in asked if exact_version(line)}
+        searched |= {wheel.name for wheel in wheels if wheel.commit}
+        wheels = [wheel for wheel in wheels if not (wheel.worktree and wheel.name in searched)]
+        built = {wheel.name: wheel for wheel in wheels}
         wanted = [line for line in asked if name_of(line) not in built]
         wanted += [wheel.requirement(asked) for wheel in wheels]
         return Resolver(self.uv, recipe, python, wanted, leases).resolve(cutoff), wheels
@@ -270,6 +281,7 @@ class Builder:
                 name_of(n.partition("-")[0]): tops for n, tops in facts["installed"].items()
             },
             "built": [wheel.name for wheel in wheels if wheel.commit],
+            "worktree": next((wheel.name for wheel in wheels if wheel.worktree), None),
             "fingerprint": facts["fingerprint"],
             "source": commit and commit.source,
             "borrowed": python.sites,

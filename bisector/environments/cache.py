@@ -18,7 +18,8 @@ from bisector.backends.base import Backend
 from bisector.paths import write_whole
 
 Data = dict[str, Any]
-KINDS = ("environments", "wheels", "trees", "shared", "pythons", "scratch")
+WRITABLE = "writable"  # the one kind that trials may write to
+KINDS = ("environments", "wheels", "trees", "shared", "pythons", "scratch", WRITABLE)
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,18 @@ class Cache:
         folder = self._new_folder("scratch/all")
         leases.callback(self.delete, folder)
         return folder
+
+    def writable(self, key: str, label: str, leases: ExitStack) -> str:
+        """A folder that trials fill. The first of them makes it, as whichever user it runs as."""
+
+        def make(folder: str) -> Data:
+            if self.backend.shares_files:
+                os.makedirs(folder)
+            else:
+                self.backend.run(["chmod", "1777", os.path.dirname(folder)])
+            return {"label": label}
+
+        return self.obtain(f"{WRITABLE}/{key}", leases, make).folder
 
     def entries(self) -> list[CacheEntry]:
         """Least recently used first."""

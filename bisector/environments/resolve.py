@@ -1,9 +1,9 @@
 """From what was asked to exact versions, as of a date."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from bisector.backends.base import Completed
@@ -54,18 +54,56 @@ class Resolver:
         self._leases = leases
         # With `python: system`, what is there is used as it is, unless another version is asked.
         self._wanted = [line for line in wanted if not satisfied(line, python.packages)]
-        self._provided = sorted(python.packages.keys() - set(map(name_of, self._wanted)))
+        self._tools = [line for line in recipe.tools if not satisfied(line, python.packages)]
+        self._provided = sorted(
+            python.packages.keys() - set(map(name_of, [*self._wanted, *self._tools]))
+        )
         # The date chooses among releases. An exact pin has chosen already.
         chosen = (*self._wanted, *recipe.constraints)
         self._exempt = {name_of(line) for line in chosen if exact_version(line)}
 
     def resolve(self, cutoff: str | None) -> Resolution:
-        if not self._wanted:
-            return Resolution(())
+        """The tools are fitted to the rest. Those of an old day might not read the tests."""
+        main = self._dated(self._wanted, cutoff)
+        if not (
+            tools := [line for line in self._tools if name_of(line) not in map(name_of, main.lines)]
+        ):
+            return main
+        self._exempt |= set(map(name_of, main.lines))
+        chosen = cutoff if self._recipe.deps == "date" else None
+        done = self._compile(self._inputs(tools, main.lines), chosen, deps=True)
+        if done.ok:
+            return replace(
+                main,
+                lines=tuple(
+                    sorted({name_of(line): line for line in (*_lines(done), *main.lines)}.values())
+                ),
+            )
+        if self._recipe.deps == "frozen":
+            raise broken("resolving", done)
+        self._exempt = {
+            name_of(line)
+            for line in (*self._wanted, *self._recipe.constraints)
+            if exact_version(line)
+        }
+        return self._dated([*self._wanted, *tools], cutoff)
+
+    def _inputs(self, wanted: Sequence[str], limits: Sequence[str] = ()) -> str:
         folder = self._uv.cache.scratch(self._leases)
-        files = {"in": self._wanted, "limits": self._recipe.constraints, "provided": self._provided}
-        texts = {f"{name}.txt": "\n".join(lines).encode() for name, lines in files.items()}
-        self._uv.backend.write(folder, texts)
+        files = {
+            "in": wanted,
+            "limits": ("#", *self._recipe.constraints, *limits),
+            "provided": self._provided,
+        }
+        self._uv.backend.write(
+            folder, {f"{name}.txt": "\n".join(lines).encode() for name, lines in files.items()}
+        )
+        return folder
+
+    def _dated(self, wanted: Sequence[str], cutoff: str | None) -> Resolution:
+        if not wanted:
+            return Resolution(())
+        folder = self._inputs(wanted)
         first = self._compile(folder, cutoff)
         if first.ok:
             return Resolution(_lines(first), cutoff)
@@ -80,11 +118,11 @@ class Resolver:
             first = undated
         raise broken("resolving", first)
 
-    def _compile(self, folder: str, cutoff: str | None) -> Completed:
+    def _compile(self, folder: str, cutoff: str | None, deps: bool = False) -> Completed:
         command = ["pip", "compile", f"{folder}/in.txt", "--python", self._python.path]
         command += ["--no-header", "--no-annotate"]
-        command += ["--no-deps"] if self._recipe.deps == "frozen" else []
-        command += ["--constraints", f"{folder}/limits.txt"] if self._recipe.constraints else []
+        command += ["--no-deps"] if self._recipe.deps == "frozen" and not deps else []
+        command += ["--constraints", f"{folder}/limits.txt"]
         command += ["--excludes", f"{folder}/provided.txt"] if self._provided else []
         env = self._uv.index_variables(self._recipe.indexes, self._leases)
         while True:

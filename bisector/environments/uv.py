@@ -85,7 +85,15 @@ def broken(doing: str, done: Completed) -> Broken:
     headline = re.findall(r"(?m)^error: (.*)", flat)[-1:]
     causes = re.findall(r"(?m)^ *(?:cause|Caused by): (.*)", flat)[-1:]
     compiler = re.findall(r"(?m)^\s*(\S+:\d+(?::\d+)?: (?:fatal )?error: .*)", log)[:1]
-    python = re.findall(r"(?m)^\s+((?:[\w.]+Error|error): .*)", log)[-1:]
+    python = re.findall(r"(?m)^(?:\s+|(?!error))((?:[\w.]+(?:Error|Exception)|error): .*)", log)[
+        -1:
+    ]
+    # What the backend printed last, where it ended with no traceback.
+    printed = re.findall(
+        r"(?m)^(?!\s*(?:Building|error|hint|cause|Caused by|\[std))\s*(\S.*)",
+        log.partition("\nerror: ")[0],
+    )
+    python = python or (printed[-1:] if "build backend" in log else [])
     if "No solution found" in log and causes:
         return Broken(one_line(causes[0], 300), log)
     detail = compiler or python or causes or ([] if headline else log.strip().splitlines()[-1:])

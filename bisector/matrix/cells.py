@@ -83,6 +83,7 @@ class CellMaker:
             return tuple(dict.fromkeys(map(self._location, filled)))
 
         both = [part for layer in layers for part in (self._matrix.wanted[id(layer)], layer)]
+        both[:0] = filter(None, [self._matrix.project_needs.get(point.case) if point else None])
         return Indexes(
             next(iter(located([part.index_url for part in reversed(both)])), None),
             located([url for part in reversed(both) for url in part.extra_index_urls]),
@@ -179,10 +180,9 @@ class CellMaker:
                     named = re.fullmatch(r"[\w.\[\],-]+", line)
                     install[axis] = f"{line}=={point.packages[axis]}" if named else line
         parts = [matrix.wanted[id(layer)] for layer in layers]
-        lines = [
-            *matrix.cases[point.case].dependencies,
-            *(r for p in parts for r in p.requirements),
-        ]
+        parts[:0] = filter(None, [matrix.project_needs.get(point.case)])
+        loaded, project = matrix.cases[point.case], matrix.cases[point.case].project
+        lines = [*loaded.dependencies, *(r for p in parts for r in p.requirements)]
         axes = {canonicalize_name(name) for name in point.packages}
         # An axis decides its package's version, whatever a script or a list says. Extras stay.
         lines = [
@@ -191,6 +191,12 @@ class CellMaker:
         ]
         lines = [line for line in lines if canonicalize_name(line) not in axes]
         lines += [line for line in install.values() if not exact_version(line)]
+        # What the user says of a tool takes the place of what was inferred.
+        runners = set(map(name_of, loaded.tools)) - axes
+        chosen = [line for line in lines if name_of(line) in runners and not exact_version(line)]
+        told = {*axes, *map(name_of, lines)}
+        tools = [*chosen, *(line for line in loaded.tools if name_of(line) not in told)]
+        lines = [line for line in lines if line not in chosen]
         compiled = dict.fromkeys(name for layer in layers for name in layer.from_source)
         dated = matrix.spec.deps not in ("release-date", "latest")
         return Recipe(
@@ -203,4 +209,7 @@ class CellMaker:
             self.indexes(layers, point),
             "date" if dated else matrix.spec.deps,
             timestamp(parse_moment(matrix.spec.deps)) if dated else None,
+            tuple(self._fill(line, point) for line in tools),
+            f"{project.root}{project.extras}" if project and project.builds else None,
+            loaded.case.project_stamp if project and project.builds else None,
         )

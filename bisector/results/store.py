@@ -101,7 +101,10 @@ class RunWriter:
         self._shared: dict[int, str] = {}
         self._findings: list[Finding] = []
         try:
+            first = not self.path.parent.exists()
             (self.path / "logs").mkdir(parents=True)
+            if first and self.path.parent.name == ".bisector":
+                (self.path.parent / ".gitignore").write_text("*\n")
         except OSError as error:
             raise InfrastructureError(
                 f"cannot write results in {self.path.parent}: {error.strerror}. "

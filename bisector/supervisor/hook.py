@@ -153,6 +153,18 @@ def _fork_on_python36(fork: "Any" = os.fork) -> int:
     return pid
 
 
+class _Variables(dict):  # type: ignore[type-arg]
+    """What stands behind `os.environ`. It notes each name that is asked for in vain."""
+
+    missed: "set[bytes]" = set()  # noqa: RUF012
+
+    def __missing__(self, name: bytes) -> bytes:
+        if name not in self.missed:
+            self.missed.add(name)
+            note("variables", name.decode("utf-8", "replace"))
+        raise KeyError(name)
+
+
 def install() -> None:
     _watch_signals()
     # pytest and others would send fatal errors to the log, mixed with every other process's.
@@ -163,6 +175,8 @@ def install() -> None:
     sys.exit = exit  # type: ignore[assignment]
     atexit.register(_at_exit)
     os.environ["BISECTOR_IN_PYTHON"] = "1"
+    text, raw = vars(os.environ), vars(os.environb)
+    text["_data"] = raw["_data"] = _Variables(text["_data"])
     watcher = Watcher(lambda line: note("imports", line))
     sys.meta_path.insert(0, watcher)
     atexit.register(watcher.look_back)

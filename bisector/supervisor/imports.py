@@ -36,5 +36,5 @@ class Watcher:
         self._unseen.discard(name)
         self._note(
             "%s %s"
-            % (name, os.path.abspath(origin) if isinstance(origin, str) and "." in origin else "")
+            % (name, os.path.realpath(origin) if isinstance(origin, str) and "." in origin else "")
         )

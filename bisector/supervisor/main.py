@@ -71,7 +71,9 @@ def _become_case(
             from . import sandbox
 
             try:
-                sandbox.enter(request["environment"], request["read_only"], space.layer)
+                sandbox.enter(
+                    request["environment"], request["read_only"], space.layer, request["writable"]
+                )
             except OSError:
                 os.write(errors, _NO_SANDBOX)
                 os._exit(127)
@@ -173,7 +175,7 @@ def _watch(request: "Record", pid: int, output: Output, wakeups: int, facts: "Re
 
 
 def _supervise(request: "Record", space: Workspace) -> "Record":
-    space.fill(request["files"], request["data"])
+    space.fill(request)
     processes.adopt_orphans()
     wakeups = _listen_for_children()
     reader, writer = os.pipe()
@@ -197,6 +199,10 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
         _watch(request, pid, output, wakeups, facts)
     output.drain()
     facts.update(log=output.log(), records=space.read_records(), folder=space.work)
+    facts["cached"] = space.is_cached()
+    facts["warming"] = facts["limit"] in ("wall", "idle") and space.was_filling_caches(
+        facts["seconds"] / 4
+    )
     if facts["limit"] not in (None, "starved"):
         from . import stacks
 

@@ -25,10 +25,10 @@ def look_up(texts: "list[bytes]", folder: str) -> "dict[tuple[str, int], tuple[s
                 files[file] = read(path, 2**22).splitlines() if os.path.isfile(path) else []  # type: ignore[arg-type]
             lines = files[file][:number]
             if 0 < number == len(lines):
-                found[file, number] = (
-                    _class(lines),
-                    lines[-1].strip()[:300].decode("utf-8", "replace"),
-                )
+                # A working tree may link to the installed package, whose lines are not the user's.
+                linked = "-packages/" in os.path.realpath(os.path.join(folder, file))
+                line = b"" if linked else lines[-1].strip()[:300]
+                found[file, number] = _class(lines), line.decode("utf-8", "replace")
     return found
 
 

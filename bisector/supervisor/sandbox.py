@@ -19,7 +19,7 @@ def _mount(source: str, target: str, kind: str = "", flags: int = 0, options: st
         raise OSError(ctypes.get_errno(), "cannot mount", target)
 
 
-def enter(environment: str, read_only: "list[str]", scratch: str) -> None:
+def enter(environment: str, read_only: "list[str]", scratch: str, writable: str = "") -> None:
     """Give this process a view in which writes to the environment vanish with it."""
     user, group = os.geteuid(), os.getegid()
     if _libc.unshare(_NEW_MOUNTS):
@@ -30,6 +30,8 @@ def enter(environment: str, read_only: "list[str]", scratch: str) -> None:
             with open("/proc/self/" + name, "wb") as file:
                 file.write(text.encode())
     _mount("", "/", flags=_RECURSIVE | _PRIVATE)
+    if os.path.isdir(writable):
+        _mount(writable, writable, flags=_BIND)  # a mount of its own keeps its own flags
     for path in read_only:
         _protect(path)
     try:

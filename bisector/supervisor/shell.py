@@ -16,7 +16,7 @@ def main() -> None:
     with open(sys.argv[1]) as file:
         request = ast.literal_eval(file.read())
     space = Workspace(request["temp"])
-    space.fill(request["files"], request["data"])
+    space.fill(request)
     env = variables(request, space)
     del env[b"BISECTOR_RECORDS"]
     env[b"PYTEST_PLUGINS"] = b",".join(env[b"PYTEST_PLUGINS"].split(b",")[1:])
@@ -24,7 +24,9 @@ def main() -> None:
     def confine() -> None:
         try:
             if request["sandbox"]:
-                sandbox.enter(request["environment"], request["read_only"], space.layer)
+                sandbox.enter(
+                    request["environment"], request["read_only"], space.layer, request["writable"]
+                )
         except OSError:
             os.write(2, b"The environment is shared with other cells here. Do not change it.\n")
         os.chdir(space.work)

@@ -1,13 +1,32 @@
 """The folder that a trial runs in, made fresh and removed afterwards."""
 
 import os
+import sys
+import time
 
 from .processes import listing, read
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _MOST_RECORDS = 200
 _RECORD_BYTES = 2**20
 _NOTE_BYTES = 16 * 2**20
 ARTIFACT_BYTES = 64 * 2**20
+
+
+def _vacant(path: str) -> str:
+    """A working tree may have something there, even a link into the environment."""
+    if not os.path.lexists(path):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+    elif os.path.islink(path) or not os.path.isdir(path):
+        os.unlink(path)
+    else:
+        import shutil
+
+        shutil.rmtree(path)
+    return path
 
 
 class Workspace:
@@ -21,16 +40,45 @@ class Workspace:
         for folder in folders:
             os.mkdir(folder)
 
-    def fill(self, files: "list[tuple[str, bytes, bool]]", links: "dict[str, str]") -> None:
-        for name, content, executable in files:
-            path = os.path.join(self.work, name)
-            os.makedirs(os.path.dirname(path), exist_ok=True)
+    def fill(self, request: "dict[str, Any]") -> None:
+        if request["tree"]:
+            from . import worktree
+
+            site = "%s/lib/python%d.%d/site-packages" % (
+                request["environment"],
+                *sys.version_info[:2],
+            )
+            self.work = worktree.take(request["tree"], site)
+        for name, content, executable in request["files"]:
+            path = _vacant(os.path.join(self.work, name))
             with open(path, "wb") as file:
                 file.write(content)
             if executable:
                 os.chmod(path, 0o755)
-        for name, target in links.items():
-            os.symlink(target, os.path.join(self.work, name))
+        self.work = os.path.normpath(os.path.join(self.work, request["workdir"]))
+        os.makedirs(self.work, exist_ok=True)
+        for name, target in request["data"].items():
+            os.symlink(target, _vacant(os.path.join(self.work, name)))
+        self._caches: list[str] = list(request["caches"].values())
+        for name, target in request["caches"].items():
+            if not os.path.isdir(target):
+                os.makedirs(target, exist_ok=True)
+            os.symlink(target, _vacant(os.path.join(self.home, name)))
+
+    def is_cached(self) -> bool:
+        return any(map(listing, self._caches))
+
+    def was_filling_caches(self, seconds: float) -> bool:
+        """In the last so many seconds."""
+        since = time.time() - seconds
+        for parent, _, names in (found for cache in self._caches for found in os.walk(cache)):
+            for name in names:
+                try:
+                    if os.lstat(os.path.join(parent, name)).st_mtime > since:
+                        return True
+                except OSError:
+                    pass
+        return False
 
     def read_records(self) -> "list[tuple[str, bytes]]":
         """What the hook wrote in each process, in the order it was last written."""
@@ -73,8 +121,9 @@ class Workspace:
         return kept, left
 
     def free_bytes(self) -> int:
-        status = os.statvfs(self.root)
-        return status.f_bavail * status.f_frsize
+        places = [self.root, self.work, *self._caches[:1]]
+        statuses = map(os.statvfs, filter(os.path.exists, places))
+        return min((status.f_bavail * status.f_frsize for status in statuses), default=0)
 
     def remove(self) -> None:
         folders = [self.root]

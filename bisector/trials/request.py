@@ -1,80 +1,53 @@
 """What a supervisor is asked to do for one trial."""
 
-import getpass
 import os
-import re
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 from bisector.backends import accelerators
 from bisector.backends.accelerators import Device
 from bisector.backends.base import Confinement, Facts
-from bisector.environments import supervision
+from bisector.environments import supervision, worktree
 from bisector.environments.builder import Builder, Ready
+from bisector.environments.cache import WRITABLE
 from bisector.model import Cell
-from bisector.text import note_credentials
-
-_PLUGIN = "_bisector.pytest_plugin"
-_OURS = re.compile(r"\$(?:(BISECTOR_\w+)|\{(BISECTOR_\w+)\})")
-
-
-def passed_on(cell: Cell) -> dict[str, str]:
-    return {name: os.environ[name] for name in cell.case.pass_env if name in os.environ}
+from bisector.packages.requirement import name_of
+from bisector.text import digest
+from bisector.trials.caches import kept_folders
+from bisector.trials.variables import case_variables, expand
 
 
-def case_variables(
-    cell: Cell, ready: Ready, local: bool, devices: Sequence[Device]
-) -> dict[str, str | None]:
-    """Everything that the case sees. The host's other variables would change results."""
-    env: dict[str, str | None] = {
-        "LANG": "C.UTF-8",
-        "USER": _user() if local else "bisector",
-        "VIRTUAL_ENV": ready.folder,
-        "PYTHONUNBUFFERED": "1",
-        "PYTHONDONTWRITEBYTECODE": "1",
-        "BISECTOR_CODE": ready.code,
-        "BISECTOR_DEVICE": "cuda" if cell.platform.accelerator else "cpu",
-        "BISECTOR_SOURCE_DIR": ready.source,
-    }
-    if local:
-        env |= {"PATH": os.environ.get("PATH"), **accelerators.visibility(devices)}
-        if devices or ready.borrowed:  # drivers and vendors' builds are often found through it
-            env["LD_LIBRARY_PATH"] = os.environ.get("LD_LIBRARY_PATH")
-    for name, value in (passed_on(cell) | cell.env).items():
-        note_credentials(name, value or "")
-        env[name] = value and _expand(value, env)
-    env["PYTEST_PLUGINS"] = ",".join(filter(None, [_PLUGIN, env.get("PYTEST_PLUGINS")]))
-    return env
-
-
-def _user() -> str:
-    with suppress(KeyError, OSError):
-        return getpass.getuser()
-    return "bisector"
-
-
-def _expand(text: str, env: dict[str, str | None]) -> str:
-    """There is no shell to do it."""
-    return _OURS.sub(lambda found: env.get(found[1] or found[2]) or found[0], text)
+def subjects(cell: Cell, ready: Ready) -> set[str]:
+    """The packages whose versions are being compared."""
+    return {*map(name_of, cell.packages), *ready.built}
 
 
 def make_request(
     cell: Cell, builder: Builder, ready: Ready, devices: Sequence[Device], leases: ExitStack
 ) -> tuple[Facts, Confinement]:
-    case, local = cell.case, not builder.backend.contains_trials
-    env = case_variables(cell, ready, local, devices)
-    data = {name: builder.uv.share(Path(path), leases) for name, path in case.data.items()}
+    case, cache, local = cell.case, builder.cache, not builder.backend.contains_trials
+
+    def share(path: Path) -> str:
+        return builder.uv.share(path, leases)
+
+    caches, leading = kept_folders(case, ready, cache, leases)
+    env = {**leading, **case_variables(cell, ready, devices, None if local else share)}
+    data = {name: share(Path(path)) for name, path in case.data.items()}
     request = {
-        "command": [_expand(word, env) for word in case.command],
+        "command": [expand(word, env) for word in case.command],
         "files": [(file.path, file.content, file.executable) for file in case.files],
+        "workdir": case.workdir,
+        "tree": _tree(cell, builder, ready, leases),
         "data": data,
+        "caches": caches,
         "env": env,
         "environment": ready.folder,
         "host_tools": supervision.host_tools(
-            builder.cache, ready.python, ready.code, env.get("PATH") or "", leases
+            cache, ready.python, ready.code, env.get("PATH") or "", leases
         ),
         "read_only": [builder.backend.root, *data.values(), *ready.borrowed],
+        "writable": f"{builder.backend.root}/{WRITABLE}",
         "sandbox": local and os.environ.get("BISECTOR_ISOLATE") != "0",
         "contained": not local,
         "temp": (os.environ.get("TMPDIR") if local else None) or "/tmp",
@@ -88,3 +61,20 @@ def make_request(
     if local and (libraries := os.environ.get("LD_LIBRARY_PATH")):
         own["LD_LIBRARY_PATH"] = libraries  # the interpreter itself may need it
     return request, Confinement(tuple(devices), case.network, case.memory, own)
+
+
+def _tree(cell: Cell, builder: Builder, ready: Ready, leases: ExitStack) -> Facts | None:
+    project, stamp = cell.case.project, cell.case.project_stamp
+    if not project or not stamp:
+        return None
+    # If the project is not the one installed, the search is of its own releases or commits.
+    names = [ready.worktree] if ready.worktree else subjects(cell, ready)
+    owner = digest(project, builder.backend.image_digest)
+    return {
+        "origin": project,
+        "snapshot": worktree.snapshot(builder.cache, project, stamp, leases),
+        "copies": builder.cache.writable(owner, f"trials' copies of {project}", leases),
+        "modules": {
+            module: not ready.worktree for name in names for module in ready.modules.get(name, ())
+        },
+    }

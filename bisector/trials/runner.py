@@ -18,7 +18,6 @@ from bisector.errors import Broken, CannotRun, NotYet, Skipped, disk_full, retry
 from bisector.model import Case, Cell, Outcome, Result, Trial
 from bisector.packages.index import Listings
 from bisector.packages.lock import Lock
-from bisector.packages.requirement import name_of
 from bisector.paths import content_stamp
 from bisector.progress import Listener
 from bisector.results.store import now
@@ -27,8 +26,9 @@ from bisector.trials.diagnosis.classify import classify, on_gpu
 from bisector.trials.diagnosis.tested import Installed, check_tested
 from bisector.trials.executor import Limits, Prepared, Setup
 from bisector.trials.machine import cores, this_machine
-from bisector.trials.request import make_request, passed_on
+from bisector.trials.request import make_request, subjects
 from bisector.trials.slots import Gpus, Ports, Turns
+from bisector.trials.variables import matching, passed_on, withheld
 
 # Time lost to other work is added to a limit, up to this many times the limit.
 _PATIENCE, _PATIENCE_ALONE = 4, 12
@@ -77,6 +77,10 @@ class Runner:
         return None
 
     def announce(self, cells: Iterable[Cell]) -> None:
+        cells = list(cells)
+        for pattern in dict.fromkeys(name for cell in cells for name in cell.case.pass_env):
+            if not matching([pattern]):
+                self._listener.note(f"pass-env {pattern} matches no variable here.")
         for cell in {(id(cell.platform), cell.case.gpus): cell for cell in cells}.values():
             with suppress(Skipped):
                 self.builder(cell)
@@ -127,6 +131,13 @@ class Runner:
         for builder in self._builders.values():
             builder.lasting.close()
 
+    def gpus_for(self, cell: Cell) -> int:
+        accelerator = cell.platform.accelerator
+        whole = accelerator and cell.platform.callers_gpus
+        return (
+            len(self.gpus.survey(accelerator).devices) if accelerator and whole else cell.case.gpus
+        )
+
     def _check_hardware(self, cell: Cell) -> None:
         if cell.platform.accelerator:
             self.gpus.usable(cell.platform.accelerator, cell.case.gpus)
@@ -138,7 +149,7 @@ class Runner:
         case, accelerator = cell.case, cell.platform.accelerator
         with (
             builder.prepare(cell.recipe) as ready,
-            self.gpus.take(accelerator, case.gpus, case.share_gpu) as devices,
+            self.gpus.take(accelerator, self.gpus_for(cell), case.share_gpu) as devices,
         ):
             runtime = self._probe(cell, builder, ready, devices)
             limited = (
@@ -164,7 +175,10 @@ class Runner:
             trial = replace(result.trial, sample=self._sample(cell, ready), runtime=runtime)
             trial = replace(trial, inputs=self._inputs(cell))
         if devices:
-            trial = on_gpu(trial, facts, probed=runtime is not None)
+            used = facts["used_device"] or cell.platform.optional_gpu
+            trial = on_gpu(trial, used, probed=runtime is not None)
+        if trial.cached:
+            builder.fit_budget()
         if cut and trial.outcome is Outcome.HANG and not facts["unkillable"]:
             idle = facts["limit"] == "idle"
             own = (case.idle_timeout or case.timeout) if idle else case.timeout
@@ -174,7 +188,11 @@ class Runner:
         starved = timed_out and facts["lost"] > _STARVED_SHARE * facts["seconds"]
         clashed = trial.outcome.failed and self._ports.clashes != clashes
         crowded = turn.shared and (starved or clashed or (trial.out_of_memory and not case.memory))
-        return replace(result, trial=trial), spoiled or crowded or facts["limit"] == "starved"
+        # It was still downloading or compiling, and the next trial starts from what it has.
+        warming = timed_out and facts["warming"]
+        return replace(result, trial=trial), spoiled or crowded or warming or facts[
+            "limit"
+        ] == "starved"
 
     def _supervise(
         self,
@@ -212,8 +230,12 @@ class Runner:
         if facts["unkillable"]:
             self.gpus.retire(devices)
         trial = classify(blank, cell.case, facts, log)
-        subjects = {*map(name_of, cell.packages), *ready.built}
-        installed = Installed(ready.folder, ready.modules, subjects, ready.source)
+        asked = text(facts["notes"].get("variables", b"")).split()
+        given = [
+            name for name, value in request["env"].items() if value is not None or name in cell.env
+        ]
+        trial = replace(trial, cached=facts["cached"], withheld=withheld(cell.case, given, asked))
+        installed = Installed(ready.folder, ready.modules, subjects(cell, ready), ready.source)
         trial = check_tested(trial, facts, log, installed) if trial.outcome.ran else trial
         if trial.outcome is not Outcome.PASS and not (trial.exception and trial.exception in log):
             told = [trial.signature.title if trial.signature else None, trial.reason]

@@ -15,6 +15,7 @@ from bisector.matrix.axes import Axes
 from bisector.matrix.file.schema import parse_moment
 from bisector.matrix.subject import MatrixSubject
 from bisector.reports.view.view import View, build_view
+from bisector.workflows.gpus import with_gpus
 from bisector.workflows.options import BisectOptions, parsed, text, texts
 from bisector.workflows.session import working
 from bisector.workflows.subject import control_caveat, matrix_of
@@ -33,6 +34,7 @@ def run_bisection(options: BisectOptions, oracle: Oracle | None = None) -> View:
     with working("bisect", options) as session:
         executor, listener = session.executor, session.listener
         matrix, name = matrix_of(options, question)
+        matrix = with_gpus(matrix, name, options, listener)
         axes = Axes(
             matrix, [name], options.platform, texts(options.set), session.listings, executor
         )
@@ -47,9 +49,12 @@ def run_bisection(options: BisectOptions, oracle: Oracle | None = None) -> View:
                 finding(conclusion, driver, shlex.join(["bisector", *session.words]))
             )
     view = build_view([writer.run])
-    reasons = [trial.reason for stored in writer.cells for trial in stored.trials]
-    if reasons and not driver.sampler.trials:
-        error = InfrastructureError(f"no candidate could run. The first says: {reasons[0]}")
+    first = next((trial for stored in writer.cells for trial in stored.trials), None)
+    if first and not driver.sampler.trials:
+        log = driver.sampler.log_path(first)
+        error = InfrastructureError(
+            f"no candidate could run. The first says: {first.reason}\nlog: {log}"
+        )
         vars(error)["view"] = view
         raise error
     return view

@@ -1,7 +1,9 @@
 """Running a matrix's cells."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 
 from bisector.errors import CannotRun
@@ -58,7 +60,9 @@ def confirm_new_failures(
     jobs: list[Callable[[], None]] = []
     for change in compare(writer.cells, baseline.cells):
         more = 1 + _CONFIRMATIONS - len(writer.cells[change.cell].trials) if change.is_news else 0
-        jobs += [_taking(change.cell, executor, writer, listener)] * more
+        # With empty caches, since another cell may have spoiled them for this one.
+        scope = os.urandom(4).hex() if change.trial and change.trial.cached else ""
+        jobs += [_taking(change.cell, executor, writer, listener, scope)] * more
     if jobs:
         listener.note("Running what looks new again, to tell it from a flake.")
         listener.expect(len(jobs))
@@ -67,14 +71,17 @@ def confirm_new_failures(
 
 
 def _taking(
-    number: int, executor: Executor, writer: RunWriter, listener: Listener
+    number: int, executor: Executor, writer: RunWriter, listener: Listener, cache_scope: str = ""
 ) -> Callable[[], None]:
     """A job that takes one trial of a cell. A cell that cannot run is recorded once."""
     cell, cannot_run = writer.cells[number].cell, dict[str, str]()
+    scoped = (
+        replace(cell, case=replace(cell.case, cache_scope=cache_scope)) if cache_scope else cell
+    )
 
     def take() -> None:
         if not cannot_run:
-            result = executor.run(cell)
+            result = executor.run(scoped)
             trial = result.trial
             if trial.environment or cannot_run.setdefault("first", trial.id) == trial.id:
                 return listener.trial(cell, writer.add_trial(number, result))

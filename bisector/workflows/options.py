@@ -7,29 +7,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from datetime import date
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from bisector.errors import UsageError, did_you_mean
+from bisector.flags import Flag, flag
+from bisector.matrix.file.settings import GROUP, CaseSettings
 
 T = TypeVar("T")
 Paths = Sequence[str | Path] | Path
-
-
-@dataclass(frozen=True)
-class Flag:
-    metavar: str  # empty for a switch; a|b lists the only choices
-    help: str
-    many: bool = False
-    spelled: tuple[str, ...] = ()  # if not as the field is; a positional argument has no dashes
-    variable: str | None = None  # gives the default
-
-    def names(self, field: str) -> tuple[str, ...]:
-        return self.spelled or (f"--{field.replace('_', '-')}",)
-
-
-def flag(metavar: str, help: str, default: object = None, **more: Any) -> Any:
-    described = Flag(metavar, help, many=default == (), **more)
-    return field(default=default if metavar else False, metadata={"flag": described})
+_RUN, _SEARCH, _JUDGE = "What to run", "What to search", "What counts as the failure"
+_INSTALL, _EFFORT, _NEWS, _WHERE = (
+    "What to install",
+    "How hard to look",
+    "Failing a CI job",
+    "Where it runs",
+)
 
 
 def parsed(name: str, parse: Callable[[str], T], text: object) -> T | None:
@@ -57,22 +49,28 @@ def _texts(name: str, described: Flag, value: object) -> list[str]:
 
 @dataclass(kw_only=True)
 class Options:
-    platform: Sequence[str] = flag("NAME", "Only this platform.", ())
-    set: Sequence[str] | Mapping[str, object] = flag("AXIS=VALUE", "Give an axis this value.", ())
-    backend: str = flag("auto|local|docker", "auto uses Docker where it has the image.", "auto")
-    image: str | None = flag("IMAGE", "Run in this image, in place of the platform's.")
+    platform: Sequence[str] = flag(_WHERE, "NAME", "Only this platform.", ())
+    set: Sequence[str] | Mapping[str, object] = flag(
+        _WHERE, "AXIS=VALUE", "Give an axis this value.", ()
+    )
+    backend: str = flag(
+        _WHERE, "auto|local|docker", "auto uses Docker where it has the image.", "auto"
+    )
+    image: str | None = flag(_WHERE, "IMAGE", "Run in this image, in place of the platform's.")
     build_arg: Sequence[str] | Mapping[str, str] = flag(
-        "NAME=VALUE", "For the platforms' Dockerfiles.", (), variable="BISECTOR_BUILD_ARGS"
+        _WHERE, "NAME=VALUE", "For the platforms' Dockerfiles.", (), variable="BISECTOR_BUILD_ARGS"
     )
     pull: str = flag(
-        "missing|always|never", "When an image may be downloaded.", variable="BISECTOR_PULL"
+        _WHERE, "missing|always|never", "When an image may be downloaded.", variable="BISECTOR_PULL"
     )
-    devices: str | Sequence[int] | None = flag("0,1", "The GPUs to use.")
-    jobs: int | None = flag("N", "Trials at once. By default one a core.", spelled=("--jobs", "-j"))
+    devices: str | Sequence[int] | None = flag(_WHERE, "0,1", "The GPUs to use.")
+    jobs: int | None = flag(
+        _WHERE, "N", "Trials at once. By default one a core.", spelled=("--jobs", "-j")
+    )
     disk_budget: str | None = flag(
-        "SIZE", "Keep the cache within this, such as 20GB.", variable="BISECTOR_DISK_BUDGET"
+        _WHERE, "SIZE", "Keep the cache within this, such as 20GB.", variable="BISECTOR_DISK_BUDGET"
     )
-    scheduler: str | None = flag("ADDRESS", "Run on the workers of this Dask scheduler.")
+    scheduler: str | None = flag(_WHERE, "ADDRESS", "Run on the workers of this Dask scheduler.")
     progress: Callable[[str], object] | None = None
 
     def __post_init__(self) -> None:
@@ -100,11 +98,10 @@ class Options:
 
     @classmethod
     def flags(cls) -> Iterator[tuple[str, Flag, object]]:
-        """A command's own come before those that both have."""
-        shared = {each.name for each in fields(Options)}
-        for each in sorted(fields(cls), key=lambda each: each.name in shared):
-            if "flag" in each.metadata:
-                yield each.name, each.metadata["flag"], each.default
+        """In the order of their groups."""
+        order = [_RUN, _SEARCH, _JUDGE, GROUP, _INSTALL, _EFFORT, _NEWS, _WHERE]
+        flagged = [(f.name, f.metadata["flag"], f.default) for f in fields(cls) if f.metadata]
+        yield from sorted(flagged, key=lambda each: order.index(each[1].group))
 
     def number(self, name: str, most: int = 10**9) -> int | None:
         text = getattr(self, name)
@@ -118,52 +115,63 @@ class Options:
 @dataclass
 class RunOptions(Options):
     matrix: str | Path = field(
-        metadata={"flag": Flag("MATRIX", "The matrix file.", spelled=("matrix",))}
+        metadata={"flag": Flag("MATRIX", "The matrix file.", _RUN, spelled=("matrix",))}
     )
     _: KW_ONLY
-    case: Sequence[str] = flag("NAME", "Only this case.", ())
-    repeat: int | None = flag("N", "Trials for each cell.")
-    dry_run: bool = flag("", "List the cells and what is built.")
-    fail_on: Sequence[str] = flag("hang|crash|broken|new", "Exit 1 if a cell is so.", ())
-    baseline: str | Path | None = flag("RUN", "A run, or a folder of runs, to compare with.")
-    bisect_new: bool = flag("", "Bisect each failure that the baseline lacks.")
-    bisect_budget: str | float = flag("TIME", "The time for those bisections.", "20 min")
-    shard: str | tuple[int, int] | None = flag("I/N", "Run this part of the cells.")
+    case: Sequence[str] = flag(_RUN, "NAME", "Only this case.", ())
+    repeat: int | None = flag(_RUN, "N", "Trials for each cell.")
+    dry_run: bool = flag(_RUN, "", "List the cells and what is built.")
+    fail_on: Sequence[str] = flag(_NEWS, "hang|crash|broken|new", "Exit 1 if a cell is so.", ())
+    baseline: str | Path | None = flag(_NEWS, "RUN", "A run, or a folder of runs, to compare with.")
+    bisect_new: bool = flag(_NEWS, "", "Bisect each failure that the baseline lacks.")
+    bisect_budget: str | float = flag(_NEWS, "TIME", "The time for those bisections.", "20 min")
+    shard: str | tuple[int, int] | None = flag(_RUN, "I/N", "Run this part of the cells.")
 
 
 @dataclass(kw_only=True)
-class BisectOptions(Options):
+class BisectOptions(CaseSettings, Options):
     command: Sequence[str] = flag(
-        "[-- COMMAND...]", "A command, in place of --case.", (), spelled=("command",)
+        _RUN, "[-- COMMAND...]", "A command, in place of --case.", (), spelled=("command",)
     )
-    case: str | Path | None = flag("NAME|SCRIPT", "A case under matrices/, or a script.")
-    matrix: str | Path | None = flag("FILE", "The matrix that has the case.")
-    package: str | None = flag("NAME", "The package to search, or python.")
-    good: str | None = flag("VERSION|REF", "An end that works. If the newer, find the fix.")
-    bad: str | None = flag("VERSION|REF", "An end that fails.")
-    versions: str | None = flag("RANGE", "Releases to look in, when no end is known.")
-    commits: bool = flag("", "Go on from the release to the commit.")
-    repo: str | Path | None = flag("PATH|URL", "The repository whose commits to search.")
-    subdirectory: str | None = flag("PATH", "Where the project is in the repository.")
-    build: str | None = flag("COMMAND", "Leaves a commit's wheel in $BISECTOR_WHEEL_DIR.")
-    good_date: str | date | None = flag("DATE", "A day whose dependencies work.")
-    bad_date: str | date | None = flag("DATE", "A day whose dependencies fail. By default today.")
-    good_env: str | Path | None = flag("FILE", "`pip freeze` of an environment that works.")
-    bad_env: str | Path | None = flag("FILE", "`pip freeze` of one that fails.")
-    images: str | Sequence[str] | None = flag("A,B,C", "Images to search, oldest first.")
-    symptom: str | None = flag("hang|crash", "Hunt only this kind of failure.")
-    match: str | None = flag("REGEX", "Hunt only a failure whose signature or log matches.")
-    requirements: Sequence[str] = flag("REQUIREMENT", "Install this too.", (), spelled=("--with",))
-    file: Paths = flag("PATH", "Copy this into the trial's folder.", ())
-    python: str | Path | None = flag("VERSION", "A version, a path, auto or system.")
-    deps: str | date | None = flag("WHEN", "release-date, latest or a date.")
-    timeout: str | float | None = flag("TIME", "The limit for one trial, such as 30s.")
-    index_url: str | None = flag("URL", "The package index.")
-    extra_index_url: Sequence[str] = flag("URL", "An index to try first.", ())
-    find_links: Paths = flag("URL", "A page or folder of wheels.", ())
-    confidence: float = flag("0.99", "How sure the answer must be.", 0.99)
-    max_trials: int = flag("N", "Give up after this many trials.", 1000)
-    fresh: bool = flag("", "Reuse no trial of an earlier run.")
+    case: str | Path | None = flag(_RUN, "NAME|SCRIPT", "A case under matrices/, or a script.")
+    matrix: str | Path | None = flag(_RUN, "FILE", "The matrix that has the case.")
+    package: str | None = flag(_SEARCH, "NAME", "The package to search, or python.")
+    good: str | None = flag(
+        _SEARCH, "VERSION|REF", "An end that works. If the newer, find the fix."
+    )
+    bad: str | None = flag(_SEARCH, "VERSION|REF", "An end that fails.")
+    versions: str | None = flag(_SEARCH, "RANGE", "Releases to look in, when no end is known.")
+    commits: bool = flag(_SEARCH, "", "Go on from the release to the commit.")
+    repo: str | Path | None = flag(_SEARCH, "PATH|URL", "The repository whose commits to search.")
+    subdirectory: str | None = flag(_SEARCH, "PATH", "Where the project is in the repository.")
+    build: str | None = flag(_SEARCH, "COMMAND", "Leaves a commit's wheel in $BISECTOR_WHEEL_DIR.")
+    good_date: str | date | None = flag(_SEARCH, "DATE", "A day whose dependencies work.")
+    bad_date: str | date | None = flag(
+        _SEARCH, "DATE", "A day whose dependencies fail. By default today."
+    )
+    good_env: str | Path | None = flag(
+        _SEARCH, "FILE", "`pip freeze` of an environment that works."
+    )
+    bad_env: str | Path | None = flag(_SEARCH, "FILE", "`pip freeze` of one that fails.")
+    images: str | Sequence[str] | None = flag(_SEARCH, "A,B,C", "Images to search, oldest first.")
+    symptom: str | None = flag(_JUDGE, "hang|crash", "Hunt only this kind of failure.")
+    match: str | None = flag(_JUDGE, "REGEX", "Hunt only a failure whose signature or log matches.")
+    requirements: Sequence[str] = flag(
+        _INSTALL, "REQUIREMENT", "Install this too.", (), spelled=("--with",)
+    )
+    python: str | Path | None = flag(_INSTALL, "VERSION", "A version, a path, auto or system.")
+    deps: str | date | None = flag(_INSTALL, "WHEN", "release-date, latest or a date.")
+    index_url: str | None = flag(_INSTALL, "URL", "The package index.")
+    extra_index_url: Sequence[str] = flag(_INSTALL, "URL", "An index to try first.", ())
+    find_links: Paths = flag(_INSTALL, "URL", "A page or folder of wheels.", ())
+    confidence: float = flag(_EFFORT, "0.99", "How sure the answer must be.", 0.99)
+    max_trials: int = flag(_EFFORT, "N", "Give up after this many trials.", 1000)
+    accelerator: str | None = flag(
+        _WHERE,
+        "auto|cpu|cuda|rocm",
+        "cuda or rocm requires such a GPU. auto, the default with no matrix, shows the case yours.",
+    )
+    fresh: bool = flag(_EFFORT, "", "Reuse no trial of an earlier run.")
 
 
 def text(value: object) -> str | None:

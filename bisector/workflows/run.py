@@ -13,6 +13,7 @@ from bisector.reports.view.view import View, build_view
 from bisector.trials.executor import Executor
 from bisector.workflows.baseline import baseline_for
 from bisector.workflows.cells import confirm_new_failures, run_cells
+from bisector.workflows.gpus import check_devices
 from bisector.workflows.options import RunOptions, parsed, text, texts
 from bisector.workflows.session import with_image, working
 
@@ -26,6 +27,7 @@ def run_matrix(options: RunOptions) -> tuple[View | DryRun, bool]:
     with working("run", options, options.dry_run) as session:
         executor, listener = session.executor, session.listener
         loaded = with_image(load_matrix(matrix), options.image, texts(options.build_arg))
+        check_devices(loaded, options)
         axes = Axes(
             loaded, options.case, options.platform, texts(options.set), session.listings, executor
         )

@@ -17,6 +17,7 @@ from bisector.results.store import RunInfo, RunWriter, now
 from bisector.text import note_credentials
 from bisector.trials.executor import Executor, Setup
 from bisector.trials.runner import Runner
+from bisector.workflows.gpus import chosen_devices
 from bisector.workflows.options import Options, parsed
 
 
@@ -55,7 +56,7 @@ def working(command: str, options: Options, dry_run: bool = False) -> Iterator[S
     listener = (
         progress if isinstance(progress, Listener) else Lines(progress) if progress else Listener()
     )
-    devices = parsed("--devices", _devices, options.devices)
+    devices = chosen_devices(options)
     budget = parsed("--disk-budget", parse_size, options.disk_budget)
     jobs, pull = options.number("jobs", 1024), options.pull or "missing"
     setup = Setup(options.backend, pull, devices, jobs, budget, dry_run)
@@ -73,13 +74,6 @@ def working(command: str, options: Options, dry_run: bool = False) -> Iterator[S
             yield Session(executor, listings, listener, [command, *options.words])
     except OSError as error:
         raise from_system(error) from error
-
-
-def _devices(text: str) -> tuple[int, ...]:
-    words = text.replace(",", " ").split()
-    if not words or not all(word.isdecimal() for word in words):
-        raise ValueError(f"'{text}' is not a list of GPU numbers. Write it as 0,1")
-    return tuple(map(int, words))
 
 
 def with_image(matrix: Matrix, image: str | None, build_args: list[str]) -> Matrix:

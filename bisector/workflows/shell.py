@@ -46,7 +46,7 @@ def open_shell(entry: Entry, trial: Trial | None, pull: str, listener: Listener)
                 recipe = replace(chosen.recipe, constraints=(*chosen.recipe.constraints, *locked))
                 ready = leases.enter_context(builder.prepare(recipe))
             devices = leases.enter_context(
-                runner.gpus.take(chosen.platform.accelerator, chosen.case.gpus, False)
+                runner.gpus.take(chosen.platform.accelerator, runner.gpus_for(chosen), False)
             )
         except CannotRun as error:
             raise InfrastructureError(

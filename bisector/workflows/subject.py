@@ -4,19 +4,25 @@ import os
 import re
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
 
 from bisector.backends.accelerators import VENDORS
 from bisector.bisection.question import Question
+from bisector.environments.source.wheels import project_parts
 from bisector.errors import UsageError
 from bisector.matrix.axes import with_python
 from bisector.matrix.file.load import Matrix, find_case, load_matrix, matrix_for
 from bisector.matrix.file.schema import (
+    CaseSection,
     Layer,
     check_deps,
     check_python,
     check_requirement,
-    parse_duration,
 )
+from bisector.matrix.file.settings import by_key
+from bisector.matrix.file.validate import first_fault
 from bisector.matrix.subject import MatrixSubject
 from bisector.workflows.options import BisectOptions, parsed, text, texts
 from bisector.workflows.session import with_image
@@ -28,16 +34,13 @@ def _find_matrix(case: str | None, matrix: str | None, command: list[str]) -> tu
             f"give --case or a command after --, not both. '{command[0]}' was taken for a command."
         )
     loaded = load_matrix(matrix) if matrix else None
-    is_script = case and (os.path.isfile(case) or "/" in case or case.endswith(".py"))
+    is_script = case and (os.path.isfile(case) or "/" in case or case.endswith((".py", ".ipynb")))
     if command or (is_script and not (loaded and case in loaded.spec.cases)):
         name = Path(case or command[0]).stem or "command"
         own = matrix_for({"script": case} if case else {"command": command}, name)
         if not loaded:
             return own, name
-        # The matrix gives the rest. Its paths start elsewhere, so the script's must be whole.
-        section = own.spec.cases[name]
-        section = section.model_copy(update={"script": case and os.path.abspath(case)})
-        return loaded.changed(cases={name: section}), name
+        return replace(loaded.changed(cases=own.spec.cases), typed=name), name
     if loaded and not case and len(loaded.spec.cases) == 1:
         case = next(iter(loaded.spec.cases))
     if not case:
@@ -69,13 +72,15 @@ def matrix_of(options: BisectOptions, question: Question) -> tuple[Matrix, str]:
         matrix = with_python(matrix, [_whole(chosen)])
     if when := parsed("--deps", check_deps, options.deps):
         matrix = matrix.changed(deps=when)
-    section = matrix.spec.cases[case]
-    changes = {
-        "timeout": parsed("--timeout", parse_duration, options.timeout) or section.timeout,
-        "files": [*section.files, *map(os.path.abspath, texts(options.file))],
-    }
+    section, given = matrix.spec.cases[case], _case_settings(options)
+    changes = {key: getattr(given, key) for key in given.model_fields_set - {"script", "env"}}
+    for key, value in changes.items():
+        if isinstance(value, list | dict):  # flags add to these
+            before = getattr(section, key)
+            changes[key] = before + value if isinstance(value, list) else before | value
     matrix = matrix.changed(cases={case: section.model_copy(update=changes)})
     last = Layer.model_construct(
+        env=given.env,
         requirements=list(map(_whole, requirements)),
         index_url=options.index_url and _place(options.index_url),
         extra_index_urls=list(map(_place, options.extra_index_url)),
@@ -83,6 +88,38 @@ def matrix_of(options: BisectOptions, question: Question) -> tuple[Matrix, str]:
     )
     image = question.images[0] if question.images else options.image
     return with_image(replace(matrix, last=last), image, texts(options.build_arg)), case
+
+
+def _case_settings(options: BisectOptions) -> CaseSection:
+    """Checked as a matrix's are, and with paths that start from here."""
+    given: dict[str, Any] = {"script": "unused"}
+    for key, (field, described) in by_key().items():
+        value, spelled = getattr(options, field), described.names(field)[0]
+        if described.metavar.startswith("NAME="):
+            for pair in value:
+                if not all(pair.partition("=")[:2]):
+                    way_out = " To pass on your own, use --pass-env." * (key == "env")
+                    raise UsageError(f"{spelled} {pair}: write it as {described.metavar}.{way_out}")
+            value = dict(pair.split("=", 1) for pair in value)
+        if key == "env":
+            value = {name: None if text == "null" else text for name, text in value.items()}
+        elif key == "data":
+            value = {name: path and _here(path) for name, path in value.items()}
+        elif key in ("files", "project") and value:
+            value = list(map(_here, value)) if described.many else _here(value)
+        if value:
+            given[key.replace("_", "-")] = list(value) if isinstance(value, tuple) else value
+    try:
+        return CaseSection.model_validate(given)
+    except ValidationError as error:
+        place, cause = first_fault(error)
+        field, described = by_key()[str(place[0]).replace("-", "_")]
+        raise UsageError(f"{described.names(field)[0]}: {cause}.") from error
+
+
+def _here(text: str) -> str:
+    path, extras = project_parts(text) if "*" not in text else (text, "")
+    return os.path.abspath(os.path.expanduser(path)) + extras
 
 
 def control_caveat(subject: MatrixSubject) -> str | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.index import CASE, FINE
+from tests.support.index import CASE, CRASH, FINE
 from tests.support.tool import fields, outcomes
 
 SMI = "#!/bin/sh\necho '0, GPU-aaaa, 550.54, Tesla T4'; echo '1, GPU-bbbb, 550.54, Tesla T4'\n"
@@ -77,3 +77,37 @@ def test_a_wheel_that_fails_the_probe_is_not_the_cases_crash(cards, index, tmp_p
     assert outcomes(cells) == ["skipped", "crash"]
     assert "no kernel image" in old["reason"] and new["runtime"] == "CUDA 12.1"
     assert (tmp_path / "probed").read_text() == "xx"
+
+
+ENDS = "--package", "lib", "--good", "1.0", "--bad", "1.1"
+
+
+def first_log(tool, *flags, **options):
+    found = tool.bisect(SHOWS + CASE, *ENDS, *flags, **options)
+    assert found["first_bad"] == "1.1"
+    return Path(found["log"]).read_text().partition("\n")[0]
+
+
+def test_without_a_matrix_the_case_sees_its_callers_cards(cards, index, tmp_path):
+    index.series([FINE, CRASH])
+    assert first_log(cards, env={"CUDA_VISIBLE_DEVICES": "1,0"}) == "cuda 1,0"
+    assert first_log(cards, "--devices", "1") == "cuda GPU-bbbb"
+    assert first_log(cards, "--gpus", "2") == "cuda GPU-aaaa,GPU-bbbb"
+    assert first_log(cards, "--accelerator", "cpu") == "cpu "
+    alone = (
+        f"import os, time\nos.mkdir('{tmp_path}/busy'), time.sleep(.05), "
+        f"os.rmdir('{tmp_path}/busy')"
+    )
+    cards.bisect(alone, *ENDS, "--jobs", 2, "--max-trials", 12, code=1)
+    assert outcomes(cards.stored_trials()[-12:]) == ["pass"] * 12
+
+
+def test_only_the_accelerator_flag_makes_a_card_a_requirement(tool, index):
+    with_smi(tool, "#!/bin/sh\nexit 6")
+    index.series([FINE, CRASH])
+    assert first_log(tool, env={"CUDA_VISIBLE_DEVICES": "3"}) == "cpu 3"
+    assert first_log(tool, "--gpus", 1) == "cpu "
+    words = "bisect", "--case=case.py", *ENDS
+    assert "needs cuda" in tool.error(*words, "--accelerator=cuda", code=3)
+    assert "no GPU 0" in tool.error(*words, "--devices=0")
+    assert "no GPU 7. The cards here are 0, 1" in with_smi(tool, SMI).error(*words, "--devices=0,7")

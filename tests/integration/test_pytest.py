@@ -59,3 +59,44 @@ def test_a_failure_of_pytest_itself_is_signed_by_its_exception(tool, conftest, t
     tool.write("conftest.py", f"import lib\n{conftest}")
     found = search(tool, "def test_a(): pass", flags=["--file", "conftest.py"])
     assert fields(found, "first_bad") == ("1.2",) and found["signature"].startswith(title)
+
+
+@pytest.mark.parametrize(
+    ("folder", "command"),
+    [
+        (".", "pytest tests/unit/test_x.py::test_a"),
+        ("tests/unit", "python -m pytest test_x.py"),
+        (".", "pytest"),
+    ],
+)
+def test_its_configuration_conftests_and_plugins_come_along(tool, index, folder, command):
+    index.add("lib", "1.4", "import warnings\ndef work(): warnings.warn('soon gone')")
+    entry = {"pytest_mine-1.0.dist-info/entry_points.txt": "[pytest11]\nmine = pytest_mine\n"}
+    index.add(
+        "pytest-mine",
+        "1.0",
+        "def pytest_addoption(parser): parser.addoption('--mine')",
+        "2025-01-01",
+        files=entry,
+    )
+    tool.write(
+        "setup.cfg",
+        "[tool:pytest]\nfilterwarnings = error\nrequired_plugins = pytest-mine\naddopts = "
+        "--mine=1\ntestpaths = tests",
+    )
+    tool.write("conftest.py", "pytest_plugins = ['my_fixtures']")
+    tool.write("my_fixtures.py", "import pytest\n@pytest.fixture\ndef ready(): pass")
+    tool.write("tests/unit/sample.txt", "")
+    tool.write(
+        "tests/unit/test_x.py",
+        "import lib\ndef test_a(ready, request):\n    "
+        "request.path.with_name('sample.txt').read_text(), lib.work()",
+    )
+    tool.folder /= folder
+    found = tool.json("bisect", "--package=lib", "--good=1.3", "--bad=1.4", "--", *command.split())
+    assert found["first_bad"] == "1.4" and found["signature"].startswith("UserWarning")
+
+
+def test_a_missing_fixture_gets_advice(tool):
+    found = search(tool, "def test_a(mocker): pass", code=1)
+    assert found["status"] == "always_bad" and "fixture 'mocker'" in found["notes"][-1]

@@ -219,7 +219,7 @@ def test_a_gpu_bug_on_a_cpu_is_only_a_control(tool, index):
     index.series([FINE] * 4)
     keys = {"packages": {"lib": "1.x"}, "platforms": {"cpu": {}, "gpu": {"accelerator": "rocm"}}}
     matrix = tool.matrix({"case": CASE}, {"accelerator": "rocm"}, **keys)
-    found = tool.json("bisect", "--matrix", matrix, "--devices", 99, code=1)
+    found = tool.json("bisect", "--matrix", matrix, code=1, env={"ROCR_VISIBLE_DEVICES": "99"})
     assert fields(found, "status", "environments") == ("not_reproduced", 2)
     assert found["progress"].startswith("case needs ROCm")
     assert "says nothing about the GPU bug" in " ".join(found["notes"])

@@ -22,6 +22,8 @@ OUR_TRACEBACK = re.compile(rf'File "{re.escape(str(Path(bisector.__file__).paren
 
 
 class Tool:
+    flags = ()  # for every `run` and `bisect`
+
     def __init__(self, folder, cache=None, index=None):
         self.folder = Path(folder, "project")
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -73,7 +75,9 @@ class Tool:
         return subprocess.CompletedProcess(words, process.returncode, stdout, stderr)
 
     def json(self, command, *words, **options):
-        done = self(command, "--json", *words, **options)
+        done = self(
+            command, "--json", *self.flags * (command in ("run", "bisect")), *words, **options
+        )
         return {**json.loads(done.stdout), "progress": done.stderr}
 
     def cells(self, *words, **options):

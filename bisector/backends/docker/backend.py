@@ -131,7 +131,7 @@ class Docker:
                     "trial",
                     command,
                     environment={**_no_default_gpus(limits), **limits.env},
-                    binds={self.engine.volume: {"bind": ROOT, "mode": "ro"}},
+                    binds=self._volumes("ro"),
                     network_mode="bridge" if limits.network else "none",
                     shm_size=_SHARED_MEMORY,
                     mem_limit=memory,
@@ -161,7 +161,10 @@ class Docker:
     def interact(self, command: Sequence[str], limits: Confinement) -> int:
         flags = ["--rm", "--init", "-it" if sys.stdin.isatty() else "-i", "--entrypoint="]
         flags += [f"--label={key}={value}" for key, value in self.engine.labels("shell").items()]
-        flags += [f"--volume={self.engine.volume}:{ROOT}:ro", f"--shm-size={_SHARED_MEMORY}"]
+        flags += [
+            *(f"--volume={bind}" for bind in self._volumes("ro")),
+            f"--shm-size={_SHARED_MEMORY}",
+        ]
         flags += ["--cap-add=SYS_PTRACE", *([] if limits.network else ["--network=none"])]
         flags += [f"--env={name}={value}" for name, value in limits.env.items()]
         flags += accelerators.cli_flags(limits.devices)
@@ -175,6 +178,9 @@ class Docker:
     def close(self) -> None:
         for stream in list(self._streams):
             self._hang_up(stream)
+
+    def _volumes(self, mode: str) -> list[str]:
+        return [f"{self.engine.volume}:{ROOT}:{mode}", f"{self.engine.writable}:{ROOT}/writable:rw"]
 
     def _hang_up(self, stream: Any) -> None:
         with suppress(ValueError):
@@ -244,7 +250,7 @@ class Docker:
     def _open_build_container(self) -> str:
         self.engine.remove_unstarted()
         # The host's network, so that an index or proxy on its loopback can be reached.
-        binds = {self.engine.volume: {"bind": ROOT, "mode": "rw"}}
+        binds = self._volumes("rw")
         container, _ = self._start("build", ["cat"], {}, "0:0", binds=binds, network_mode="host")
         try:
             found = self._execute(container, ["sh", "-c", _CHECK], None, None).stdout

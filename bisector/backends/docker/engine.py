@@ -46,6 +46,7 @@ class Engine:
         self.owner = os.urandom(8).hex()
         self.cache = digest(socket.gethostname(), str(cache_dir()))
         self.volume = f"bisector-{self.cache}"
+        self.writable = f"{self.volume}-writable"  # what trials may keep: caches and working trees
         self.closed = False
         self._reaper: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
@@ -77,6 +78,8 @@ class Engine:
                 labels = {LABEL: "cache", CACHE: self.cache, _GENERATION: os.urandom(6).hex()}
                 self.api.create_volume(self.volume, labels=labels)
                 found = self.api.inspect_volume(self.volume)
+            if create:
+                self.api.create_volume(self.writable, labels={LABEL: "cache", CACHE: self.cache})
         if generation := (found.get("Labels") or {}).get(_GENERATION):
             return str(generation)
         raise InfrastructureError(

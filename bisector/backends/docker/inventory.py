@@ -51,6 +51,10 @@ class Inventory:
                         cache_dir() / "catalog" / f"docker-{generation}", ignore_errors=True
                     )
                     removed.append(f"volume {engine.volume}")
+                    if engine.api.volumes(filters={"name": engine.writable, "label": LABEL})[
+                        "Volumes"
+                    ]:
+                        engine.api.remove_volume(engine.writable)
             for image in self.images():
                 with suppress(APIError):
                     engine.api.remove_image(image["tag"])

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 
 from bisector.bisection.boundary import Boundary
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.driver import Driver
 from bisector.bisection.kinds.history import History
 from bisector.bisection.search.step import Status
+from bisector.environments.source.wheels import project_parts
 from bisector.errors import UsageError
 from bisector.model import Cell, Source
 from bisector.packages.index import timestamp
@@ -85,8 +87,16 @@ class CommitSearch:
             pins=tuple(pin for pin in cell.recipe.pins if name_of(pin) != package),
             sources=(source, *(each for each in cell.recipe.sources if each.package != package)),
         )
+        if recipe.worktree and self._is_own(recipe.worktree):
+            recipe = replace(recipe, worktree=None, worktree_stamp=None)
         others = {name: text for name, text in cell.packages.items() if name_of(name) != package}
         return replace(cell, recipe=recipe, packages={package or "commit": commit[:12], **others})
+
+    def _is_own(self, worktree: str) -> bool:
+        """Whether the commits are those of the case's project, which then need not be built."""
+        return project_parts(worktree)[0].resolve() == Path(
+            self.history.mirror.location, self.source.subdirectory
+        )
 
     def _descend(self, outer: Boundary, before: str, merge: str) -> Boundary:
         history = self.history

@@ -57,7 +57,10 @@ def search_dates(driver: Driver, subject: Subject, good: datetime, bad: datetime
 
         kept = [start, *changes(0, len(moments) - 1)]
     if len(kept) < 2 and lock(start) is not None:
-        if not base.recipe.requirements and not base.recipe.pins and not base.recipe.projects:
+        recipe = base.recipe
+        if not (
+            recipe.requirements or recipe.pins or recipe.projects or recipe.worktree or recipe.tools
+        ):
             raise UsageError("the case has no dependencies to search. Name them with --with.")
         return Conclusion("dates").noting(
             "The dependencies resolve alike on both dates, so they are not the cause."

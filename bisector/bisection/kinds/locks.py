@@ -42,6 +42,7 @@ class Mixtures:
         self.changed = good.diff(bad)
         recipe, every = cell.recipe, self._every.pins
         own = [line for line in (*recipe.pins, *recipe.requirements) if name_of(line) not in every]
+        recipe = replace(recipe, tools=tuple(t for t in recipe.tools if name_of(t) not in every))
         deps = "date" if cutoff else "latest"
         recipe = replace(recipe, pins=(), requirements=tuple(own), deps=deps, cutoff=cutoff)
         kept = {name: text for name, text in cell.packages.items() if name_of(name) not in every}

@@ -18,7 +18,7 @@ from bisector.model import Recipe
 from bisector.packages import web
 from bisector.packages.index import File, Listings, describe
 from bisector.packages.requirement import name_of, parse
-from bisector.paths import content_stamp, own_files
+from bisector.paths import content_stamp, own_files, project_files
 
 State = dict[str, list[int]]
 _NAMES_AT_ONCE = 500
@@ -47,14 +47,17 @@ def commit_origin(repository: str, commit: str, subdirectory: str) -> Origin:
     return Origin(f"commit {commit[:10]}", commit, mirror.url, line, files)
 
 
-def folder_origin(folder: Path) -> Origin:
+def folder_origin(folder: Path, worktree_stamp: str | None = None) -> Origin:
+    """A working tree is without its ignored files."""
+
     @contextmanager
     def files() -> Iterator[tuple[Path, list[str]]]:
         # The history goes along, since a project may take its version from it.
         history = [f".git/{name}" for name in files_below(folder / ".git")]
-        yield folder, own_files(folder) + history
+        yield folder, (project_files if worktree_stamp else own_files)(folder) + history
 
-    return Origin(folder.name, content_stamp(folder), str(folder), f" @ {folder.as_uri()}", files)
+    identity = worktree_stamp or content_stamp(folder)
+    return Origin(folder.name, identity, str(folder), f" @ {folder.as_uri()}", files)
 
 
 def sdist_origin(package: str, recipe: Recipe, cutoff: str | None, listings: Listings) -> Origin:

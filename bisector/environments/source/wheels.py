@@ -16,7 +16,7 @@ from bisector.environments.resolve import date_flags
 from bisector.environments.source import trees
 from bisector.environments.source.trees import Origin
 from bisector.environments.uv import Uv, broken
-from bisector.errors import Broken
+from bisector.errors import Broken, BrokenProject
 from bisector.model import Recipe, Source
 from bisector.packages.index import Listings
 from bisector.packages.requirement import name_of, parse
@@ -52,6 +52,7 @@ class Wheel:
     commit: str | None = None
     source: str | None = None
     extras: str = ""
+    worktree: bool = False
     kept_tree: bool = False
     content: str | None = None  # equal for wheels with the same files
 
@@ -95,9 +96,7 @@ class Wheels:
                 shared = f"{self._uv.share_together([path], leases)}/{path.name}"
                 wheels.append(Wheel(name, shared, f"{name} @ {path.as_uri()}"))
             else:
-                tools = Recipe(recipe.python, indexes=recipe.indexes, cutoff=cutoff)
-                origin = trees.folder_origin(path)
-                wheels.append(self._wheel(Source(""), origin, tools, python, leases))
+                wheels.append(self._from_folder(path, None, recipe, python, cutoff, leases))
             wheels[-1] = replace(wheels[-1], extras=extras)
         for number, source in enumerate(recipe.sources):
             if source.commit and source.repository:
@@ -106,7 +105,26 @@ class Wheels:
                 origin = trees.sdist_origin(source.package, recipe, cutoff, self._listings)
             tools = _tools(recipe, number, cutoff)
             wheels.append(self._wheel(source, origin, tools, python, leases))
+        if recipe.worktree:
+            path, extras = project_parts(recipe.worktree)
+            own = self._from_folder(path, recipe.worktree_stamp, recipe, python, cutoff, leases)
+            wheels.append(replace(own, extras=extras, worktree=True))
         return wheels
+
+    def _from_folder(
+        self,
+        path: Path,
+        stamp: str | None,
+        recipe: Recipe,
+        python: Interpreter,
+        cutoff: str | None,
+        leases: ExitStack,
+    ) -> Wheel:
+        tools = Recipe(recipe.python, indexes=recipe.indexes, cutoff=cutoff)
+        try:
+            return self._wheel(Source(""), trees.folder_origin(path, stamp), tools, python, leases)
+        except Broken as error:
+            raise BrokenProject(error.reason, error.log) from error
 
     def _wheel(
         self, source: Source, origin: Origin, tools: Recipe, python: Interpreter, leases: ExitStack

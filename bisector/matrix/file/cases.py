@@ -5,14 +5,18 @@ import os
 import re
 import shlex
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bisector.environments.source.wheels import project_parts
 from bisector.errors import did_you_mean
+from bisector.matrix.file import notebooks
 from bisector.matrix.file.document import Document, Place
+from bisector.matrix.file.project import Project, read_project
+from bisector.matrix.file.pytest_setup import find_setup, pytest_arguments
 from bisector.matrix.file.schema import CaseSection, check_requirement
 from bisector.model import Case, CaseFile
-from bisector.paths import own_files
+from bisector.paths import own_files, project_stamp
 
 MOST_BYTES = 256 * 2**20  # of one case's files, which are copied for every trial
 _PEP_723 = re.compile(r"(?m)^# /// script[ \t]*\n((?:#(?: .*)?\n)*?)# ///[ \t]*$")
@@ -22,9 +26,11 @@ _SHELL_WORDS = {"|", "||", "&&", ";", ">", ">>", "<", "2>&1"}
 @dataclass(frozen=True)
 class LoadedCase:
     case: Case
-    # From the script's PEP 723 block.
+    # From the script's PEP 723 block, a notebook's install lines or the project.
     dependencies: tuple[str, ...] = ()
     requires_python: str | None = None
+    tools: tuple[str, ...] = ()  # what runs it, such as pytest and its plugins
+    project: Project | None = None
 
 
 def existing(document: Document, place: Place, folder: Path, name: str, noun: str) -> Path:
@@ -47,36 +53,102 @@ def read_file(document: Document, place: Place, path: Path, name: str) -> CaseFi
         ) from error
 
 
-def load_case(document: Document, folder: Path, name: str, section: CaseSection) -> LoadedCase:
+def load_case(
+    document: Document, folder: Path, name: str, section: CaseSection, typed: bool = False
+) -> LoadedCase:
+    """A case that was `typed` on the command line starts in `folder`, even within a project."""
     place = ("cases", name)
-    paths = _listed_files(document, (*place, "files"), folder, section.files)
+    project = (
+        _project(document, (*place, "project"), folder, section.project)
+        if section.project
+        else None
+    )
+    start = (
+        project.root if project and not (typed and folder.is_relative_to(project.root)) else folder
+    )
+    listed = [
+        os.path.join(folder, pattern) if start != folder else pattern for pattern in section.files
+    ]
+    paths = _listed_files(document, (*place, "files"), start, listed)
+    root, tools = project.root if project else start, []
     if section.script:
         script = existing(document, (*place, "script"), folder, section.script, "script")
-        target = next((target for target, path in paths.items() if path == script), script.name)
+        own = (
+            os.path.relpath(script, start)
+            if project and script.is_relative_to(root)
+            else script.name
+        )
+        target = next((target for target, path in paths.items() if path == script), own)
         paths[target] = script
         runner = "bash" if script.suffix == ".sh" else "python"
         command = [runner, f"./{target}" if target.startswith("-") else target]
     else:
         command = _split(document, (*place, "command"), section.command or "")
+        if (arguments := pytest_arguments(command)) is not None:
+            setup = find_setup(start, arguments)
+            tools = [*setup.tools, *(project.test_requirements if project else ())]
+            if not project:
+                root = setup.root
+                paths = {os.path.relpath(path, start): path for path in setup.files} | paths
+        inside = root if project or arguments is not None else start
         command = [
-            _bring(word, number, folder, paths, section) for number, word in enumerate(command)
+            _bring(word, number, start, inside, paths, section)
+            for number, word in enumerate(command)
         ]
     if sum(path.stat().st_size for path in paths.values()) > MOST_BYTES:
         message = f"the case's files are past the limit of {MOST_BYTES >> 20} MB."
-        raise document.error((*place, "files"), f"{message} Put large ones under 'data'.")
-    files = {t: read_file(document, place, path, t) for t, path in sorted(paths.items())}
+        raise document.error(
+            (*place, "files"), f"{message} Put large ones under 'data', or use 'project'."
+        )
+    workdir = os.path.relpath(start, root) if start != root else ""
+    files = {
+        t: read_file(document, place, path, os.path.normpath(os.path.join(workdir, t)))
+        for t, path in sorted(paths.items())
+    }
     data = {
         key: str(existing(document, (*place, "data", key), folder, path, "data"))
         for key, path in section.data.items()
     }
     if clash := data.keys() & {target.partition("/")[0] for target in files}:
         raise document.error((*place, "data"), f"'{min(clash)}' is also a file. Rename the data.")
-    shared = set(Case.__dataclass_fields__) - {"name", "command", "files", "data", "pass_env"}
-    settings = {key: getattr(section, key) for key in shared}
-    settings["artifacts"] = tuple(section.artifacts)
-    case = Case(name, tuple(command), tuple(files.values()), data, **settings)
     main = next((files[word] for word in command[:2] if word in files), None)
-    return _with_metadata(document, (*place, "script"), case, main) if main else LoadedCase(case)
+    dependencies, requires_python = (
+        _metadata(document, (*place, "script"), main) if main else ((), None)
+    )
+    if section.script and section.script.endswith(".ipynb"):
+        try:
+            notebook = notebooks.read_notebook(files[target].content)
+        except ValueError as error:
+            raise document.error((*place, "script"), f"{section.script}: {error}.") from error
+        files[target] = replace(files[target], content=notebook.content)
+        files[notebooks.RUNNER] = notebooks.runner(os.path.join(workdir, notebooks.RUNNER))
+        command.insert(1, notebooks.RUNNER)
+        dependencies, tools = notebook.requirements, ["ipython"]
+    shared = CaseSection.model_fields.keys() & Case.__dataclass_fields__.keys()
+    settings = {
+        key: getattr(section, key)
+        for key in shared - {"command", "files", "data", "pass_env", "project"}
+    }
+    settings["artifacts"] = tuple(section.artifacts)
+    settings["caches"] = None if "off" in section.caches else tuple(section.caches)
+    case = Case(name, tuple(command), tuple(files.values()), data, workdir=workdir, **settings)
+    if project:
+        case = replace(case, project=str(root), project_stamp=project_stamp(root))
+        requires_python = ",".join(filter(None, [requires_python, project.requires_python])) or None
+    return LoadedCase(case, dependencies, requires_python, tuple(dict.fromkeys(tools)), project)
+
+
+def _project(document: Document, place: Place, folder: Path, text: str) -> Project:
+    path, extras = project_parts(text)
+    root = existing(document, place, folder, str(path), "project")
+    if project := read_project(root, extras):
+        return project
+    raise document.error(
+        place,
+        f"{root} is not a project's folder: it has no pyproject.toml, setup.py or "
+        "requirements.txt. "
+        "Give the project's top, or copy loose files with --file or 'files'.",
+    )
 
 
 def _listed_files(
@@ -119,7 +191,7 @@ def _split(document: Document, place: Place, command: str | list[str]) -> list[s
 
 
 def _bring(
-    word: str, position: int, folder: Path, paths: dict[str, Path], case: CaseSection
+    word: str, position: int, folder: Path, root: Path, paths: dict[str, Path], case: CaseSection
 ) -> str:
     """A script that the command names comes along unasked, so that it counts as the case."""
     name, colons, test = word.partition("::")
@@ -129,20 +201,23 @@ def _bring(
         return word
     if name.partition("/")[0] in case.data:
         return word
-    if os.path.isabs(name):
+    if os.path.isabs(name) and not (case.project and path.is_relative_to(root)):
         # It runs where it is, beside whatever it imports. The copy makes an edit a new case.
         paths.setdefault(f".named/{path.name}", path)
         return word
-    inside = str(path.relative_to(folder)) if path.is_relative_to(folder) else path.name
+    inside = os.path.relpath(path, folder) if path.is_relative_to(root) else path.name
     target = next((target for target, known in paths.items() if known == path), inside)
     paths[target] = path
     return ("./" if program else "") + target + colons + test
 
 
-def _with_metadata(document: Document, place: Place, case: Case, script: CaseFile) -> LoadedCase:
+def _metadata(
+    document: Document, place: Place, script: CaseFile
+) -> tuple[tuple[str, ...], str | None]:
+    """A script's dependencies, and the Pythons that it allows."""
     source = script.content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     if not (block := _PEP_723.search(source)):
-        return LoadedCase(case)
+        return (), None
     try:
         metadata = tomllib.loads("\n".join(line[2:] for line in block[1].splitlines()))
         dependencies = metadata.get("dependencies", [])
@@ -152,4 +227,4 @@ def _with_metadata(document: Document, place: Place, case: Case, script: CaseFil
     except ValueError as error:
         message = f"the '# /// script' block of {script.path} is not valid: {error}. Correct it."
         raise document.error(place, message) from error
-    return LoadedCase(case, checked, str(metadata.get("requires-python", "")) or None)
+    return checked, str(metadata.get("requires-python", "")) or None

@@ -27,11 +27,33 @@ class Matrix:
     folder: Path  # its paths start here
     spec: MatrixFile
     last: Layer = field(default_factory=Layer)  # what flags add, after everything in the file
+    typed: str | None = None  # the case that was given on the command line
+    callers_gpus: bool = False  # these two are as a `Platform` has them
+    optional_gpu: bool = False
 
     @cached_property
     def cases(self) -> dict[str, LoadedCase]:
-        sections = self.spec.cases.items()
-        return {name: load_case(self.document, self.folder, name, s) for name, s in sections}
+        return {
+            name: load_case(
+                self.document,
+                Path.cwd() if name == self.typed else self.folder,
+                name,
+                section,
+                name == self.typed,
+            )
+            for name, section in self.spec.cases.items()
+        }
+
+    @cached_property
+    def project_needs(self) -> dict[str, Gathered]:
+        """By case, what its project needs if it is not a package."""
+        projects = {name: loaded.project for name, loaded in self.cases.items() if loaded.project}
+        return {
+            name: gather(
+                self.document, ("cases", name, "project"), project.root, list(project.requirements)
+            )
+            for name, project in projects.items()
+        }
 
     @cached_property
     def sections(self) -> dict[str, PlatformSection]:
@@ -104,7 +126,8 @@ class Matrix:
         if section.probe:
             path = path_of("probe", "probe")
             probe = read_file(self.document, (*place, "probe"), path, path.name)
-        return Platform(name, section.accelerator, image, section.needs_image, probe)
+        gpus = self.callers_gpus, self.optional_gpu
+        return Platform(name, section.accelerator, image, section.needs_image, probe, *gpus)
 
 
 def load_matrix(name: str) -> Matrix:
@@ -123,7 +146,7 @@ def load_matrix(name: str) -> Matrix:
 def matrix_for(case: dict[str, Any], name: str) -> Matrix:
     """The matrix of one script or command, given on the command line."""
     document = Document("the command line")
-    return Matrix(document, Path.cwd(), check(document, {"cases": {name: case}}))
+    return Matrix(document, Path.cwd(), check(document, {"cases": {name: case}}), typed=name)
 
 
 def _matrix_files() -> list[Path]:

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from bisector.matrix.file.settings import by_key
 from bisector.packages.versions import Selector
 
 _SECONDS = {
@@ -160,12 +161,27 @@ def _key(description: str, default: Any = None) -> Any:
     return Field(default=default, description=description)
 
 
+def _setting(key: str, default: Any = None) -> Any:
+    return _key(by_key()[key][1].help, default)
+
+
+def _check_caches(value: object) -> object:
+    words = [str(word) for word in (value if isinstance(value, list) else [value])]
+    for word in words:
+        if word.startswith("/") or ".." in word.split("/") or not word.strip("~/."):
+            raise ValueError(f"'{word}' is not a folder below HOME. Write it as .cache/models")
+    switches = {"off": "off", "false": "off", "no": "off", "on": "", "true": "", "yes": ""}
+    return list(
+        filter(None, (switches.get(w.lower(), w.removeprefix("~/").strip("/")) for w in words))
+    )
+
+
 class Layer(Section):
     """What the matrix, a platform, a case or an adjustment adds to a cell, in that order."""
 
     requirements: Requirements = _key("Installed beside the packages; not an axis.", [])
     env: dict[VariableName, Values] = _key("Variables. A list is an axis; null is unset.", {})
-    pass_env: Texts = _key("Variables of the host that the case may see.", [])
+    pass_env: Texts = _setting("pass_env", [])
     index_url: Text | None = _key("The package index, in place of the user's own.")
     extra_index_urls: Texts = _key("Indexes that are tried before it.", [])
     find_links: Texts = _key("Pages or folders of wheels.", [])
@@ -196,25 +212,27 @@ class PlatformSection(Layer):
 
 
 class CaseSection(Layer):
-    script: Text | None = _key("A Python script that exits 0 when healthy.")
+    script: Text | None = _key("A script that exits 0 when healthy, or a notebook.")
     command: Text | list[Value] | None = _key("A command, run without a shell.")
     description: Text | None = _key("What goes wrong, in a line.")
     link: Text | None = _key("The address of the bug's report.")
-    files: Texts = _key("Files and folders to copy into the trial's folder.", [])
-    data: dict[Annotated[str, Field(pattern=r"^[\w][\w.-]*$")], Text] = _key(
-        "Large, read-only files and folders, by their name in the trial's folder.", {}
+    project: Text | None = _setting("project")
+    files: Texts = _setting("files", [])
+    data: dict[Annotated[str, Field(pattern=r"^[\w][\w.-]*$")], Text] = _setting("data", {})
+    artifacts: Texts = _setting("artifacts", [])
+    caches: Annotated[list[str], BeforeValidator(_check_caches), _ONE_OR_MORE] = _setting(
+        "caches", []
     )
-    artifacts: Texts = _key("Patterns of files to keep with the result.", [])
     platforms: Texts = _key("Where the case runs. By default everywhere.", [])
     only: Condition | None = _key("The cells that exist for this case.")
-    timeout: Duration = _key("The wall limit.", 60.0)
-    idle_timeout: Duration | None = _key("This long without output is a hang.")
-    memory: Size | None = _key("The limit on resident memory.")
-    repeat: Annotated[int, Field(ge=1, le=100_000)] = _key("Trials for each cell.", 1)
+    timeout: Duration = _setting("timeout", 60.0)
+    idle_timeout: Duration | None = _setting("idle_timeout")
+    memory: Size | None = _setting("memory")
+    repeat: Annotated[int, Field(ge=1, le=100_000)] = _setting("repeat", 1)
     accelerator: Accelerator | None = _key("What the bug needs. Elsewhere the case is a control.")
-    gpus: Annotated[int, Field(ge=1)] = _key("How many, on a GPU platform.", 1)
-    share_gpu: bool = _key("Let other such trials use the same GPU meanwhile.", False)
-    network: bool = _key("Give the case a network in its container.", False)
+    gpus: Annotated[int, Field(ge=1)] = _setting("gpus", 1)
+    share_gpu: bool = _setting("share_gpu", False)
+    network: bool = _setting("network", False)
 
     @model_validator(mode="after")
     def _one_command(self) -> "CaseSection":

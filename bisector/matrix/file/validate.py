@@ -58,17 +58,21 @@ def check(document: Document, data: dict[str, Any]) -> MatrixFile:
     try:
         spec = MatrixFile.model_validate(data)
     except ValidationError as error:
-        first = error.errors()[0]
-        place = tuple(step for step in first["loc"] if "[" not in str(step))
-        if first["type"] == "missing":
-            message = f"'{place[-1]}' is missing. Add it"
-        else:
-            cause = _SHAPES.get(first["type"]) or first["msg"].removeprefix("Value error, ")
-            cause = _SHAPES["too_short"] if first["input"] is None else cause
-            message = f"{'.'.join(s for s in place if isinstance(s, str))}: {cause}"
+        place, cause = first_fault(error)
+        message = f"{'.'.join(step for step in place if isinstance(step, str))}: {cause}"
+        message = f"'{place[-1]}' is missing. Add it" if not cause else message
         raise document.error(place, f"{one_line(redact(message), 500)}.") from error
     _check_names(document, spec)
     return spec
+
+
+def first_fault(error: ValidationError) -> tuple[Place, str | None]:
+    """Where it is and what, in the user's words. None for a key that is missing."""
+    first = error.errors()[0]
+    place = tuple(step for step in first["loc"] if "[" not in str(step))
+    cause = _SHAPES.get(first["type"]) or first["msg"].removeprefix("Value error, ")
+    cause = _SHAPES["too_short"] if first["input"] is None else cause
+    return place, None if first["type"] == "missing" else cause
 
 
 def _tidy(document: Document, node: Node, model: type[Section], where: str) -> None:

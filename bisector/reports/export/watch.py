@@ -78,7 +78,7 @@ def trial(root: str, options: argparse.Namespace) -> "tuple[int, str]":
     os.makedirs(folder, exist_ok=True)
     os.mkdir(home)
     for name in options.data:
-        os.symlink(os.path.join(HERE, "data", name), os.path.join(folder, name))
+        os.symlink(os.path.join(HERE, "data", name), os.path.join(folder, options.workdir, name))
     env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
     env.update(HOME=home, REPRO_TRIAL=root, PYTHONUNBUFFERED="1", PYTHONFAULTHANDLER="1")
     env.update(setting.split("=", 1) for setting in options.env)
@@ -88,7 +88,7 @@ def trial(root: str, options: argparse.Namespace) -> "tuple[int, str]":
     reader, writer = os.pipe()
     case = subprocess.Popen(
         options.command,
-        cwd=folder,
+        cwd=os.path.join(folder, options.workdir),
         env=env,
         stdin=subprocess.DEVNULL,
         stdout=writer,
@@ -118,6 +118,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="run.sh")
     parser.add_argument("--timeout", type=float, required=True, metavar="SECONDS")
     parser.add_argument("--idle-timeout", type=float, metavar="SECONDS")
+    parser.add_argument("--workdir", default="", help="where the command starts, below case/")
     parser.add_argument("--memory", type=int, metavar="BYTES")
     parser.add_argument("--repeat", type=int, default=1, help="stops at the first failure")
     for name in ("env", "unset", "data"):

@@ -25,10 +25,12 @@ WIDEST_LABEL = 32
 NARROWEST_LABEL = 14
 
 
-def print_report(view: View, console: Console) -> None:
+def print_report(view: View, console: Console, error: str = "") -> None:
+    """Without the `error` that stopped the run, which its command is about to print."""
     page = Page(console)
     if view.gaps:
-        page.say(" ".join(["Incomplete.", *view.gaps]), "bold yellow")
+        gaps = [gap.replace(f": {error}", ".") if error else gap for gap in view.gaps]
+        page.say(" ".join(["Incomplete.", *gaps]), "bold yellow")
     _changes(page, view)
     for table in view.tables[:MOST_TABLES]:
         _table(page, view, table)

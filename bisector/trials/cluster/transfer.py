@@ -54,8 +54,16 @@ def relocate(cell: Cell, move: Callable[[Path], Path]) -> Cell:
         platform = replace(platform, image=replace(image, context=context))
     return replace(
         cell,
-        case=replace(case, command=tuple(command), data=data),
-        recipe=replace(recipe, indexes=indexes, sources=sources, projects=projects),
+        case=replace(
+            case, command=tuple(command), data=data, project=case.project and place(case.project)
+        ),
+        recipe=replace(
+            recipe,
+            indexes=indexes,
+            sources=sources,
+            projects=projects,
+            worktree=recipe.worktree and project(recipe.worktree),
+        ),
         platform=platform,
     )
 

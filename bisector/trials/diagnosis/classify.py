@@ -32,7 +32,7 @@ def classify(blank: Trial, case: Case, facts: Facts, log: str) -> Trial:
     if facts["limit"] == "starved":
         reason = "the machine was too busy to tell a hang from a slow trial"
         return replace(trial, outcome=Outcome.SKIPPED, reason=reason)
-    files = {file.path: file.content for file in case.files}
+    files = {os.path.relpath(f"/{f.path}", f"/{case.workdir}"): f.content for f in case.files}
     code = Code(facts["stdlib"], facts["folder"], files, facts.get("places", {}))
     failures = crashes.recorded_failures(facts["records"], code)
     stack = hangs.describe_processes(facts["processes"])
@@ -73,10 +73,10 @@ def _limit(case: Case, facts: Facts) -> str:
     return f"still running after {case.timeout:.4g} s"
 
 
-def on_gpu(trial: Trial, facts: Facts, probed: bool) -> Trial:
+def on_gpu(trial: Trial, used: bool, probed: bool) -> Trial:
     """A trial on a GPU platform counts only if it really ran on the GPU."""
     reason = None
-    if trial.outcome is Outcome.PASS and not facts["used_device"]:
+    if trial.outcome is Outcome.PASS and not used:
         reason = "the case passed without using the GPU, which says nothing about it"
     elif trial.outcome is Outcome.CRASH and not probed and trial.signature:
         unusable = _UNUSABLE_GPU.search(trial.signature.title)

@@ -18,7 +18,7 @@ from bisector.trials.diagnosis.frames import (
     format_frames,
     traced_threads,
 )
-from bisector.trials.diagnosis.signatures import Code, path_of
+from bisector.trials.diagnosis.signatures import Code, cell_of, path_of
 
 Process = dict[str, Any]
 _WAITS_FOR_OTHERS = re.compile(r"/(?:multiprocessing/|concurrent/|subprocess\.py)")
@@ -53,9 +53,11 @@ def sign_hang(processes: Sequence[Process], code: Code) -> Signature:
     else:
         return Signature("hang", "hang")
     state = "spinning" if spinning else "sleeping"
-    signature = Signature(
-        one_line(f"hang in {place} ({state})"), "hang", place, state, path_of(frames)
+    cell = cell_of(
+        [frame for process in processes[:1] for t in _threads(process)[-1:] for frame in t.frames]
     )
+    title = one_line(f"hang in {place} ({state}){cell}")
+    signature = Signature(title, "hang", place, state + cell, path_of(frames))
     # A loop moves among its own lines, so only those that called it are steady.
     calls = code.calls(frames[:-1] if spinning else frames)
     return replace(signature, owner=code.owner(frames[-1]) if frames else "", calls=calls)

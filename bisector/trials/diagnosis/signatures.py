@@ -66,6 +66,8 @@ class Code:
 
     def owner(self, frame: Frame) -> str:
         """The function's module and class."""
+        if frame.file.startswith("<"):
+            return ""
         inside = _INSTALLED.split(self._relative(frame))[-1].removesuffix(".py")
         module = inside.rpartition("/")[2] if inside.startswith("/") else inside.replace("/", ".")
         known = self.places.get((frame.file, frame.line), ("", ""))
@@ -83,10 +85,14 @@ class Code:
     def is_plumbing(self, frame: Frame) -> bool:
         if frame.file.startswith("<frozen ") or "/_bisector/" in frame.file:
             return True
+        if frame.file.startswith("<cell ") or frame.file.endswith("run_notebook.py"):
+            return True
         return frame.file.startswith(f"{self.stdlib}/") and "-packages/" not in frame.file
 
     def is_case(self, frame: Frame) -> bool:
-        return self._relative(frame) in self.files or frame.file == "<string>"
+        return self._relative(frame) in self.files or frame.file.startswith(
+            ("<string>", "<ipython-input-")
+        )
 
     def own(self, frames: Sequence[Frame]) -> list[Frame]:
         """Without the standard library, where every bug ends up alike."""
@@ -110,9 +116,15 @@ def sign(kind: str, frames: Sequence[Frame], code: Code, detail: str = "") -> Si
         last = own[-1]
         module = last.file.removesuffix("/__init__.py").rpartition("/")[2]
         detail = scrub(code.statement(last)) if code.is_case(last) else f"importing {module}"
+    detail = f"{detail}{cell_of(frames)}".strip()
     title = kind + (f" in {place}" if place else "") + (f": {detail}" if detail else "")
     marks = {"owner": code.owner(own[-1]), "calls": code.calls(frames)} if own else {}
     return Signature(one_line(title, 300), kind, place, detail, path_of(own), **marks)  # type: ignore[arg-type]
+
+
+def cell_of(frames: Sequence[Frame]) -> str:
+    """In a notebook, the cell that these frames are in."""
+    return next((f" [{f.file[1:-1]}]" for f in frames if f.file.startswith("<cell ")), "")
 
 
 def path_of(frames: Sequence[Frame]) -> tuple[str, ...]:

@@ -1,0 +1,71 @@
+"""What to try next, when a search found no boundary."""
+
+import re
+from collections.abc import Iterator
+
+from bisector.bisection.boundary import Boundary, names
+from bisector.bisection.evidence import Verdict
+from bisector.bisection.search.step import Status
+from bisector.model import Case, Outcome
+
+# In the order that they are tried on a failure's title, then on the end of its log.
+_CAUSES = {
+    r"CERTIFICATE_VERIFY_FAILED|SSLError|SSLCertVerification|invalid peer certificate": (
+        "The case does not trust a server's certificate. Set SSL_CERT_FILE and REQUESTS_CA_BUNDLE "
+        "to a bundle that holds its authority; a case with a network gets both."
+    ),
+    r"fixture '(\w+)' not found": (
+        "pytest does not know the fixture '{}'. Add the plugin that provides it with --with, or "
+        "run in your project with --project."
+    ),
+    r"No module named '?([\w.]+)": (
+        "The case imports {}, which no environment has. Add its package with --with; or, if it is "
+        "your own code, use --project or --file."
+    ),
+    r"name resolution|service not known|Network is unreachable|Connect(?:ion)?Error|URLError": (
+        "The case cannot reach a server. In a container it needs --network; and a variable that "
+        "names a mirror needs --pass-env."
+    ),
+    r"FileNotFoundError|No such file or directory": (
+        "The case misses a file, since each trial starts in a fresh folder. Bring it with --file, "
+        "--data or --project."
+    ),
+    r"^(?:SyntaxError|IndentationError|NameError)\b": (
+        "This looks like a fault of the case itself. Correct it."
+    ),
+}
+
+
+def likely_cause(boundary: Boundary, case: Case) -> str | None:
+    """Of a failure at both ends, or of another that hides the one asked for."""
+    readings = list(boundary.readings.values())
+    failed = [
+        seen
+        for r in readings
+        for seen, verdict in r.judged
+        if verdict in (Verdict.BAD, Verdict.SKIP)
+    ]
+    if not failed or any(reading.passes for reading in readings) or not failed[-1].trial.signature:
+        return None
+    trial = failed[-1].trial
+    assert trial.signature
+    if trial.outcome is Outcome.HANG:
+        return f"If a healthy run takes longer than {case.timeout:.4g} s, raise --timeout."
+    for text in (trial.signature.title, failed[-1].read_log()[-6000:]):
+        for pattern, advice in _CAUSES.items():
+            if found := re.search(pattern, text):
+                return advice.format(*found.groups())
+    return None
+
+
+def unlike_at_home(boundary: Boundary) -> Iterator[str]:
+    """How the trials differed from a run by hand, in ways that could hide or cause a failure."""
+    trials = [trial for reading in boundary.readings.values() for trial in reading.record.trials]
+    if withheld := list(dict.fromkeys(name for trial in trials for name in trial.withheld)):
+        yield (
+            "The case did not get these variables of yours, which it may read: "
+            f"{names(withheld, 12)}. "
+            f"Give one with --pass-env {withheld[0]}."
+        )
+    if boundary.status is Status.NOT_REPRODUCED and any(trial.cached for trial in trials):
+        yield "Trials shared their downloads. If the failure is in downloading, add --caches off."

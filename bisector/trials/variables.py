@@ -1,0 +1,115 @@
+"""The variables that a case gets, and those of its caller that it does not."""
+
+import getpass
+import os
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from pathlib import Path
+
+from bisector.backends import accelerators
+from bisector.backends.accelerators import Device
+from bisector.environments.builder import Ready
+from bisector.model import Case, CaseFile, Cell
+from bisector.text import note_credentials
+
+_PLUGIN = "_bisector.pytest_plugin"
+_OURS = re.compile(r"\$(?:(BISECTOR_\w+)|\{(BISECTOR_\w+)\})")
+_PROXIES = [
+    spelled
+    for kind in ("http", "https", "all", "no")
+    for spelled in (f"{kind}_proxy", f"{kind.upper()}_PROXY")
+]
+_CERTIFICATES = (
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+)
+# Libraries ask for these in every run, to learn about the terminal and the desktop.
+_AMBIENT = re.compile(
+    r"(HOME|TMPDIR|TEMP|TMP|PATH|PWD|OLDPWD|SHELL|SHLVL|_|LOGNAME|USERNAME|HOSTNAME|LANGUAGE|COLUMNS|LINES"
+    r"|TERM\w*|\w*COLOR\w*|LC_\w+|XDG_\w+|BISECTOR_\w+|PAGER|EDITOR|VISUAL|PYTHON(UNBUFFERED|DONTWRITEBYTECODE))"
+)
+# The interpreter, the loader and native libraries read these, where no hook can see it.
+_READ_UNSEEN = re.compile(
+    r"(PYTHON|LD_|MALLOC_|(OMP|KMP|MKL|OPENBLAS|NCCL|GLOO|CUDA|CUBLAS|CUDNN|HSA|HIP|MIOPEN)_)\w+"
+)
+
+
+def matching(patterns: Iterable[str]) -> dict[str, str]:
+    return {n: v for pattern in patterns for n, v in os.environ.items() if fnmatchcase(n, pattern)}
+
+
+def passed_on(cell: Cell) -> dict[str, str]:
+    visible = accelerators.callers_visibility() if cell.platform.callers_gpus else {}
+    return visible | matching(cell.case.pass_env)
+
+
+def case_variables(
+    cell: Cell, ready: Ready, devices: Sequence[Device], share: Callable[[Path], str] | None
+) -> dict[str, str | None]:
+    """All that the case sees. `share` takes a file into its container, if it has one."""
+    env: dict[str, str | None] = {
+        "LANG": "C.UTF-8",
+        "USER": "bisector" if share else _user(),
+        "VIRTUAL_ENV": ready.folder,
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONDONTWRITEBYTECODE": "1",
+        "BISECTOR_CODE": ready.code,
+        "BISECTOR_DEVICE": "cuda" if cell.platform.accelerator else "cpu",
+        "BISECTOR_SOURCE_DIR": ready.source,
+    }
+    given: dict[str, str | None] = {}
+    if not share:
+        env["PATH"] = os.environ.get("PATH")
+        env |= {} if cell.platform.callers_gpus else accelerators.visibility(devices)
+        if devices or ready.borrowed:  # drivers and vendors' builds are often found through it
+            env["LD_LIBRARY_PATH"] = os.environ.get("LD_LIBRARY_PATH")
+        given |= matching([*_PROXIES, *_CERTIFICATES])
+    elif cell.case.network:
+        given |= matching(_PROXIES)
+        files = {name: Path(path) for name, path in matching(_CERTIFICATES).items()}
+        given |= {name: share(path) for name, path in files.items() if path.is_file()}
+    # A container has only the cards that the caller sees, and numbers them afresh.
+    given |= matching(cell.case.pass_env) if share else passed_on(cell)
+    for name, value in (given | cell.env).items():
+        note_credentials(name, value or "")
+        env[name] = value and expand(value, env)
+    env["PYTEST_PLUGINS"] = ",".join(filter(None, [_PLUGIN, env.get("PYTEST_PLUGINS")]))
+    return env
+
+
+def withheld(case: Case, given: Collection[str], asked: Collection[str]) -> tuple[str, ...]:
+    """Those that the case asked for come first, then those that something may read unseen."""
+    names = [n for n in sorted(os.environ) if n not in given and not _AMBIENT.fullmatch(n)]
+    mentioned = _mentioned(case.command, case.files)
+    wanted = [name for name in names if name in mentioned] + [
+        name for name in names if name in asked
+    ]
+    return tuple(dict.fromkeys([*wanted, *filter(_READ_UNSEEN.fullmatch, names)]))
+
+
+@lru_cache(maxsize=64)
+def _mentioned(command: tuple[str, ...], files: tuple[CaseFile, ...]) -> set[str]:
+    """A shell reads a variable with no trace, but its script names it."""
+    scripts = [
+        f.content.decode("utf-8", "replace")
+        for f in files
+        if f.path.endswith(".sh") or f.content[:2] == b"#!"
+    ]
+    return set(re.findall(r"\$\{?(\w+)", " ".join([*command, *scripts])))
+
+
+def _user() -> str:
+    with suppress(KeyError, OSError):
+        return getpass.getuser()
+    return "bisector"
+
+
+def expand(text: str, env: dict[str, str | None]) -> str:
+    """There is no shell to do it."""
+    return _OURS.sub(lambda found: env.get(found[1] or found[2]) or found[0], text)
