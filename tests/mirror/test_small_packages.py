@@ -79,3 +79,15 @@ def test_init_and_run_work_outside_the_checkout(tool, tmp_path, form):
     assert sorted(run(installed.with_name("python"), "-c", script).split()) == ["crash", "pass"]
     assert list(tmp_path.glob("venv/lib/*/site-packages/bisector/py.typed"))
     assert "schedule:" in (tool.folder / ".github/workflows/bisector.yml").read_text()
+
+
+def test_a_tokenizer_is_downloaded_once_for_a_whole_search(tool):
+    script = """
+        import pathlib, tokenizers
+        print("had it:", any(pathlib.Path.home().glob(".cache/**/tokenizer.json")))
+        loaded = tokenizers.Tokenizer.from_pretrained("distilbert/distilbert-base-uncased")
+        loaded.encode_batch_fast(["hello"])
+    """
+    ends = "--package=tokenizers", "--bad=0.15.0", "--good=0.21.0"
+    assert tool.bisect(script, *ends, "--pass-env=HF_*")["first_fixed"] == "0.20.0"
+    assert tool.everything_kept().count("had it: False") == 1
