@@ -85,6 +85,23 @@ class Indexes:
     index_url: str | None = None
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
+    merged: tuple[str, ...] = ()  # the extra indexes that hide no other's releases, as pip's do not
+
+    def plus(self, later: "Indexes") -> "Indexes":
+        pairs = (
+            (self.extra_index_urls, later.extra_index_urls),
+            (self.find_links, later.find_links),
+            (self.merged, later.merged),
+        )
+        return Indexes(
+            self.index_url or later.index_url, *(tuple(dict.fromkeys(a + b)) for a, b in pairs)
+        )
+
+    def each(self, change: Callable[[str], str]) -> "Indexes":
+        lists = self.extra_index_urls, self.find_links, self.merged
+        return Indexes(
+            self.index_url and change(self.index_url), *(tuple(map(change, urls)) for urls in lists)
+        )
 
 
 @dataclass(frozen=True)
@@ -190,6 +207,7 @@ class Environment:
     image_packages: dict[str, str] = field(default_factory=dict)  # by the image's package manager
     kept_tree: bool = False  # its commit was built in a tree that another commit had used
     wheel: str | None = None  # names the content of its commit's wheel
+    files: dict[str, str] = field(default_factory=dict)  # the same for files that change in place
 
 
 @dataclass(frozen=True)
@@ -265,6 +283,8 @@ class Trial:
     withheld: tuple[str, ...] = ()  # the caller's variables that it may have wanted
     cached: bool = False  # a cache that outlives it was not empty
     inputs: dict[str, str] = field(default_factory=dict)  # hashes of passed variables and data
+    # The `cutoff` and `notes` of its own recipe, since several recipes may share an environment.
+    resolved: tuple[str | None, tuple[str, ...]] | None = None
 
 
 def signature_of(failed: Trial) -> Signature:

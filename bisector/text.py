@@ -51,7 +51,13 @@ def redact(text: str) -> str:
 
 
 def redact_bytes(data: bytes) -> bytes:
-    return redact(data.decode("utf-8", "surrogateescape")).encode("utf-8", "surrogateescape")
+    """A binary file stays whole, unless it holds a credential that is known to be the user's."""
+    text = data.decode("utf-8", "surrogateescape")
+    if not re.search("[\0\udc80-\udcff]", text):
+        return redact(text).encode()
+    for secret in (s.encode("utf-8", "surrogateescape") for s in _secrets):
+        data = data.replace(secret, b"*" * len(secret))  # the rest keeps its place
+    return data
 
 
 def printable(text: str) -> str:

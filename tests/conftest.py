@@ -38,6 +38,14 @@ def index(tmp_path):
 
 
 @pytest.fixture
+def second(tmp_path):
+    """Another index."""
+    served = Index(tmp_path / "second")
+    yield served
+    served.close()
+
+
+@pytest.fixture
 def tool(tmp_path, index):
     return Tool(tmp_path, index=index)
 

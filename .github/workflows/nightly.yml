@@ -25,7 +25,7 @@ jobs:
     env:
       BISECTOR_DISK_BUDGET: 11GB  # of the 14 that a hosted runner promises
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: ./.github/actions/nightly
@@ -38,10 +38,10 @@ jobs:
     timeout-minutes: 120
     env: {CI: 1, BISECTOR_PULL: never, UV_PYTHON_DOWNLOADS: never}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - run: |
@@ -57,7 +57,7 @@ jobs:
     env:
       BISECTOR_DISK_BUDGET: 200GB
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: ./.github/actions/nightly

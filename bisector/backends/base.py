@@ -1,6 +1,7 @@
 """The seam below building and supervising: a backend runs commands and moves files."""
 
 import marshal
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -112,7 +113,13 @@ def text(data: bytes | bytearray) -> str:
     return data.decode("utf-8", "replace")
 
 
-def files_below(folder: Path) -> list[str]:
-    """Every file and link, by its relative name."""
-    paths = folder.rglob("*")
-    return sorted(str(p.relative_to(folder)) for p in paths if p.is_symlink() or p.is_file())
+def files_below(folder: Path, without: str = "") -> list[str]:
+    """Every file and link, by its relative name, but for one folder at the top."""
+    names, pending = [], [""] * folder.is_dir()
+    for parent in pending:
+        for entry in os.scandir(folder / parent):
+            if entry.is_symlink() or entry.is_file():
+                names.append(parent + entry.name)
+            elif entry.is_dir() and parent + entry.name != without:
+                pending.append(f"{parent}{entry.name}/")
+    return sorted(names)

@@ -1,9 +1,10 @@
 """What a bisection is asked, and which kind of search answers it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bisector.bisection.advice import likely_cause, unlike_at_home
 from bisector.bisection.boundary import Topic
@@ -16,6 +17,12 @@ from bisector.bisection.kinds.scan import scan_versions
 from bisector.bisection.search.step import Status
 from bisector.errors import UsageError
 from bisector.model import Source
+from bisector.packages.requirement import name_of
+
+if TYPE_CHECKING:
+    from bisector.bisection.kinds.history import History
+
+Keep = Callable[[Conclusion], object]
 
 
 @dataclass(frozen=True)
@@ -67,8 +74,9 @@ class Question:
         return "pythons" if (self.package or "").lower() == "python" else "releases"
 
 
-def answer(question: Question, subject: Subject, driver: Driver) -> Conclusion:
-    conclusion = _search(question, subject, driver)
+def answer(question: Question, subject: Subject, driver: Driver, keep: Keep) -> Conclusion:
+    """`keep` is given each stage's answer, in case a later stage cannot finish."""
+    conclusion = _search(question, subject, driver, keep)
     ends = [reading.failures for reading in conclusion.boundary.readings.values()]
     if conclusion.boundary.status is Status.ALWAYS_BAD and all(
         end and end[-1].misuse for end in ends
@@ -77,7 +85,7 @@ def answer(question: Question, subject: Subject, driver: Driver) -> Conclusion:
     return conclusion.noting(*_advice(conclusion, question, subject), topic=Topic.ADVICE)
 
 
-def _search(question: Question, subject: Subject, driver: Driver) -> Conclusion:
+def _search(question: Question, subject: Subject, driver: Driver, keep: Keep) -> Conclusion:
     kind, package = question.kind, question.package or next(iter(subject.packages), None)
     if kind == "dates":
         from bisector.bisection.kinds.dates import search_dates
@@ -98,12 +106,16 @@ def _search(question: Question, subject: Subject, driver: Driver) -> Conclusion:
             return search_images(driver, subject, question.images)
         return search_pythons(driver, subject, question.good, question.bad)
     if kind == "commits":
-        return _checked(driver, subject, _search_commits(question, subject, driver, package))
+        return _checked(driver, subject, _search_commits(question, subject, driver), keep)
     if not package:
         raise UsageError(
             "there is nothing to search. Give --package with --good and --bad or --versions; or "
             "--repo, --good-date, --good-env or --images."
         )
+    source = _source(question, subject, package)
+    history = (
+        _history(driver, source.repository) if question.commits and source.repository else None
+    )
     # Releases, once or both ways; then commits, and those of a merged branch.
     driver.expect(1 + bool(question.versions) + 2 * question.commits)
     if question.versions:
@@ -111,16 +123,25 @@ def _search(question: Question, subject: Subject, driver: Driver) -> Conclusion:
     else:
         boundary = search_releases(driver, subject, package, question.good, question.bad)
         conclusion = Conclusion("releases", package, boundary)
-    conclusion = _checked(driver, subject, conclusion)
+    conclusion = _checked(driver, subject, conclusion, keep)
     if not question.commits:
         return conclusion
     from bisector.bisection.kinds.release_commits import to_commit
 
-    return to_commit(driver, conclusion, _source(question, subject, package))
+    keep(conclusion.noting("The search stopped before it had found the commit."))
+    return to_commit(driver, conclusion, source, history)
 
 
-def _checked(driver: Driver, subject: Subject, conclusion: Conclusion) -> Conclusion:
+def _history(driver: Driver, repository: str) -> "History":
+    from bisector.bisection.kinds.history import History
+
+    with driver.sampler.listener.working("fetching the repository"):
+        return History(repository)
+
+
+def _checked(driver: Driver, subject: Subject, conclusion: Conclusion, keep: Keep) -> Conclusion:
     """With the package's dependencies ruled out, or blamed."""
+    keep(conclusion.noting("The search stopped before it had ruled out the dependencies."))
     if conclusion.boundary.status is not Status.NOT_REPRODUCED:
         return cross(driver, subject, conclusion)
     if subject.deps or subject.is_control or not driver.sampler.trials_left:
@@ -138,23 +159,31 @@ def _source(question: Question, subject: Subject, package: str | None) -> Source
     )
 
 
-def _search_commits(
-    question: Question, subject: Subject, driver: Driver, package: str | None
-) -> Conclusion:
+def _search_commits(question: Question, subject: Subject, driver: Driver) -> Conclusion:
     from bisector.bisection.kinds.commits import CommitSearch
-    from bisector.bisection.kinds.history import History, check_ref
+    from bisector.bisection.kinds.history import check_ref
 
     assert question.repo and question.good is not None
     refs = question.good, "HEAD" if question.bad is None else question.bad
     for ref in refs:
         check_ref(ref)
-    with driver.sampler.listener.working("fetching the repository"):
-        history = History(question.repo)
+    history = _history(driver, question.repo)
     good, bad = map(history.resolve, refs)
     driver.expect(2 if history.has_merges(good, bad) else 1)
-    search = CommitSearch(
-        driver, history, subject.cell(without=package), _source(question, subject, package)
-    )
+
+    def of(package: str | None) -> CommitSearch:
+        source = _source(question, subject, package)
+        return CommitSearch(driver, history, subject.cell(without=package), source)
+
+    # The repository may be one of the matrix's packages, or a project that uses them all.
+    package, axes = question.package, {name_of(name): name for name in subject.packages}
+    if not package and axes:
+        if declared := history.project_names(bad):
+            package = next((axes[name] for name in axes if name in declared), None)
+        else:
+            described = (n for n in axes.values() if subject.source(n) != Source(name_of(n)))
+            package = next(described, None) or axes.get(of(None).built_name(bad) or "")
+    search = of(package)
     return Conclusion("commits", search.source.package, search.between(good, bad))
 
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from bisector.bisection.candidates import Candidate
@@ -109,16 +110,23 @@ class Sampler:
                     )
             return self.known[candidate]
 
+    def start(self, candidates: Sequence[Candidate]) -> None:
+        """Say once where the trials run, and what is the same from one end to the other."""
+        if self._started:
+            return
+        self._started = True
+        ends = [self.record(candidate).cell for candidate in (candidates[0], candidates[-1])]
+        self.executor.announce(cells := list(filter(None, ends)))
+        inner = (
+            (self.record(c).cell for c in candidates[1:-1][:20]) if len(cells) == 1 else iter(())
+        )
+        if held := _held([*cells, *islice(filter(None, inner), 1)]):
+            self.held = held
+            self.listener.note(f"Holding: {held}")
+
     def recall(self, candidates: Sequence[Candidate]) -> Iterator[int]:
         """Load the stored trials of those that are built, and give their indexes."""
-        if not self._started:
-            self._started = True
-            ends = [self.record(candidate).cell for candidate in (candidates[0], candidates[-1])]
-            cells = list(filter(None, ends))
-            self.executor.announce(cells)
-            if held := _held(cells):
-                self.held = held
-                self.listener.note(f"Holding: {held}")
+        self.start(candidates)
         # Asking after each of thousands of commits costs more than it could save in a first run.
         for index, candidate in enumerate(
             candidates if self._earlier or len(candidates) < 300 else ()

@@ -10,6 +10,7 @@ import typer
 
 from bisector import __version__
 from bisector.cli import report, show, trials, upkeep
+from bisector.cli.streams import prepare_streams
 from bisector.errors import BisectorError, from_system
 from bisector.reports.inert import inert
 from bisector.text import redact
@@ -66,6 +67,7 @@ def _leave(code: int, message: str = "") -> NoReturn:
 
 
 def main() -> None:
+    prepare_streams()
     # Both shorten the start: the imports to come make little garbage, and no plugin is wanted.
     gc.set_threshold(100_000)
     os.environ["PYDANTIC_DISABLE_PLUGINS"] = "__all__"

@@ -1,36 +1,33 @@
 """`prepare`: from a recipe to an environment, leased so that nothing evicts it."""
 
-import ast
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from pathlib import Path
 
 from bisector.backends.base import Backend
 from bisector.environments import supervision
 from bisector.environments.budget import Budget
 from bisector.environments.cache import CacheEntry, Data
-from bisector.environments.downloads import first_downloads
-from bisector.environments.interpreters import Interpreter, Interpreters, distributions
-from bisector.environments.resolve import Resolution, Resolver, cutoff_for, date_flags
+from bisector.environments.install import Installer, label_of
+from bisector.environments.interpreters import Interpreter, Interpreters
+from bisector.environments.republished import Republished
+from bisector.environments.resolve import Resolution, Resolver, cutoff_for
 from bisector.environments.source.wheels import Wheel, Wheels, project_parts
-from bisector.environments.uv import Uv, broken, check_infrastructure
-from bisector.errors import Broken
+from bisector.environments.uv import Uv
+from bisector.errors import Broken, retrying
 from bisector.model import Environment, Recipe
 from bisector.packages import web
 from bisector.packages.index import Listings
-from bisector.packages.lock import SYSTEM_REMARK
 from bisector.packages.requirement import exact_version, name_of, satisfied
-from bisector.packages.settings import user_settings
+from bisector.packages.settings import user_settings, without_logins
 from bisector.paths import content_stamp
 from bisector.progress import Listener
-from bisector.text import digest, redact
+from bisector.text import digest
 
-_LAYOUT = 3  # raise it when what an environment or its manifest holds changes
-_LIST_IMAGE = "dpkg-query -W || rpm -qa --qf '%{NAME}\\t%{VERSION}-%{RELEASE}\\n'"
+_LAYOUT = 4  # raise it when what an environment or its manifest holds changes
 
 
 @dataclass(frozen=True)
@@ -57,14 +54,34 @@ class Ready:
         return supervision.call(self.python, self.code, module)
 
 
+@dataclass(frozen=True)
+class Alias:
+    """What one recipe resolved to. Others may resolve to the same environment."""
+
+    entry: str
+    cutoff: str | None
+    notes: Sequence[str]
+    settled: bool
+
+
 class Builder:
     """Builds on one backend. Safe to call from several threads."""
 
     def __init__(
-        self, backend: Backend, listings: Listings, listener: Listener, budget: int | None = None
+        self,
+        backend: Backend,
+        listings: Listings,
+        listener: Listener,
+        budget: int | None = None,
+        turn: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> None:
+        """Each build waits for its `turn`."""
         self.backend = backend
-        self.uv = Uv(backend)
+        self.uv = Uv(backend, listings)
+        self._turn = turn
+        self._installer = Installer(self.uv)
+        self._republished = Republished(listings)
+        self._told: set[str] = set()
         self.cache = self.uv.cache
         self.listings = listings
         self.listener = listener
@@ -73,7 +90,7 @@ class Builder:
         self._budget = Budget(self.uv, budget, listener)
         self._wheels = Wheels(self.uv, listings, listener, self._for_building)
         # One command sees one resolution of a recipe, and tries a broken one once.
-        self._resolved: dict[str, str | Broken] = {}
+        self._resolved: dict[str, Alias | Broken] = {}
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
         self._stamps: dict[str, str] = {}
         self._discards = 0
@@ -85,10 +102,19 @@ class Builder:
             key = self._key(recipe, python)
             with self._locks[key]:
                 if not (entry := self._known(recipe, key, leases)):
-                    with self._budget.room():
-                        entry = self._build(recipe, python, key, leases)
+                    with self._budget.room(), self._turn():
+                        entry = retrying(lambda: self._build(recipe, python, key, leases))
+                alias = self._resolved[key]
+            assert isinstance(alias, Alias)
+            for note in set(alias.notes) - self._told:
+                self._told.add(note)
+                self.listener.note(f"For {label_of(recipe, python)}, {note}.")
             counted.enter_context(self._budget.leased())
-            yield self._ready(entry, leases)
+            ready = self._ready(entry, leases)
+            notes = (*ready.environment.notes, *alias.notes)
+            yield replace(
+                ready, environment=replace(ready.environment, cutoff=alias.cutoff, notes=notes)
+            )
 
     def reopen(self, key: str, leases: ExitStack) -> Ready | None:
         """The very environment of a stored trial, if it is still there."""
@@ -117,15 +143,17 @@ class Builder:
     def is_built(self, recipe: Recipe) -> bool:
         with suppress(Broken):
             python = self.interpreters.find(recipe.python, recipe.python_provider, fetch=False)
-            name = self.cache.alias(self._key(recipe, python))
-            return bool(name and self.cache.peek(name))
+            alias = self.cache.alias(self._key(recipe, python))
+            return bool(alias and self.cache.peek(alias["entry"]))
         return False
 
     def resolve(self, recipe: Recipe) -> Resolution:
-        """What would be installed, with nothing built."""
-        with ExitStack() as leases:
+        """What would be installed, with no environment made."""
+        with ExitStack() as leases, self._turn():
             python = self.interpreters.find(recipe.python, recipe.python_provider)
-            return self._resolve(recipe, python, leases)[0]
+            resolution, wheels = self._resolve(recipe, python, leases)
+        built = {wheel.name: wheel.lock_line for wheel in wheels}
+        return replace(resolution, lines=tuple(built.get(name_of(r), r) for r in resolution.lines))
 
     def fit_budget(self) -> None:
         """After a trial has added to a cache of its own."""
@@ -160,20 +188,24 @@ class Builder:
         for folder in folders:
             if folder not in self._stamps:
                 self._stamps[folder] = content_stamp(Path(folder))
-        asked = replace(recipe, python=(), python_provider=None, indexes=used)
+        asked = replace(recipe, python=(), python_provider=None, indexes=without_logins(used))
         stamps = [self._stamps[folder] for folder in folders]
-        return digest(asked, stamps, python, self.backend.toolchain, _LAYOUT)
+        return digest(
+            asked, stamps, python, self.backend.toolchain, user_settings().strategy, _LAYOUT
+        )
 
     def _known(self, recipe: Recipe, key: str, leases: ExitStack) -> CacheEntry | None:
-        name = self._resolved.get(key)
-        if isinstance(name, Broken):
-            raise name
-        if not name and (alias := self.cache.alias(key)) and (entry := self.cache.peek(alias)):
-            # It resolves the same for ever if it has a date, or pins all that it installs.
-            asked = {name_of(r) for r in (*recipe.pins, *recipe.requirements) if exact_version(r)}
-            dated = recipe.deps != "latest" and entry.data["environment"]["cutoff"]
-            name = alias if dated or asked.issuperset(entry.data["downloaded"]) else None
-        return self.cache.lease(name, leases) if name else None
+        alias = self._resolved.get(key)
+        if isinstance(alias, Broken):
+            raise alias
+        if not alias and (stored := self.cache.alias(key)) and stored["settled"]:
+            made = (entry := self.cache.peek(stored["entry"])) and entry.data["environment"]
+            if (
+                made
+                and self._republished.stamps(recipe, made["lock"].splitlines()) == made["files"]
+            ):
+                alias = self._resolved[key] = Alias(**stored)
+        return self.cache.lease(alias.entry, leases) if alias else None
 
     def _resolve(
         self, recipe: Recipe, python: Interpreter, leases: ExitStack
@@ -189,23 +221,35 @@ class Builder:
         built = {wheel.name: wheel for wheel in wheels}
         wanted = [line for line in asked if name_of(line) not in built]
         wanted += [wheel.requirement(asked) for wheel in wheels]
-        return Resolver(self.uv, recipe, python, wanted, leases).resolve(cutoff), wheels
+        resolver = Resolver(self.uv, self.listings, recipe, python, wanted, leases)
+        # A new file under an old name may need other packages.
+        afresh = bool(self._republished.replaced(recipe, missing))
+        resolution = resolver.resolve(cutoff, afresh)
+        if not afresh and self._republished.replaced(recipe, resolution.lines):
+            resolution = resolver.resolve(cutoff, True)
+        resolution = replace(
+            resolution, replaced=tuple(self._republished.replaced(recipe, resolution.lines))
+        )
+        notes = tuple(note for wheel in wheels for note in wheel.notes)
+        return replace(resolution, notes=(*resolution.notes, *notes)), wheels
 
     def _build(
         self, recipe: Recipe, python: Interpreter, key: str, leases: ExitStack
     ) -> CacheEntry:
         discards = self._discards
         try:
-            with ExitStack() as building:
+            with ExitStack() as building, self.cache.unless_deleted():
                 resolution, wheels = self._resolve(recipe, python, building)
-                used = user_settings().apply(recipe.indexes)
-                origin = used, _local_files(used.find_links, resolution.lines)
+                stamps = self._republished.stamps(recipe, resolution.lines)
+                origin = without_logins(user_settings().apply(recipe.indexes)), stamps
                 contents = digest(resolution.lines, origin, python, self.backend.toolchain)
                 identity = digest(contents, _LAYOUT)
 
                 def make(folder: str) -> Data:
-                    with self.listener.working(f"building {_label(recipe, python)}"):
-                        made = self._make(identity, folder, recipe, python, resolution, wheels)
+                    with self.listener.working(f"building {label_of(recipe, python)}"):
+                        made = self._installer.make(
+                            identity, folder, recipe, python, resolution, wheels, stamps
+                        )
                     # Wheels are keyed on this, so that an upgrade of bisector recompiles nothing.
                     return {**made, "contents": contents}
 
@@ -216,117 +260,7 @@ class Builder:
         if discards != self._discards:  # it may hold the spoiled files
             self.cache.forget(entry.name)
             return self._build(recipe, python, key, leases)
-        self._resolved[key] = entry.name
-        self.cache.set_alias(key, entry.name)
+        alias = Alias(entry.name, resolution.cutoff, resolution.notes, resolution.settled)
+        self._resolved[key] = alias
+        self.cache.set_alias(key, asdict(alias))
         return entry
-
-    def _make(
-        self,
-        key: str,
-        folder: str,
-        recipe: Recipe,
-        python: Interpreter,
-        resolution: Resolution,
-        wheels: list[Wheel],
-    ) -> Data:
-        site = f"{folder}/lib/python{python.minor}/site-packages"
-        if not (done := self.uv(["venv", "--no-project", "--python", python.path, folder])).ok:
-            raise broken("making the environment", done)
-        files = {"_bisector.pth": supervision.HOOK.encode()}
-        if python.sites:
-            lend = "".join(f"import site; site.addsitedir({path!a})\n" for path in python.sites)
-            files["~system.pth"] = lend.encode()
-        self.backend.write(site, files)
-        if resolution.lines:
-            with first_downloads(self.backend.catalog, resolution.lines, python.minor):
-                self._install(folder, recipe, resolution)
-        with ExitStack() as leases:
-            code = supervision.install(self.cache, python, leases)
-            finish = supervision.call(f"{folder}/bin/python", code, "finish")
-            store = f"{self.backend.root}/bytecode"
-            done = self.backend.run([*finish, folder, site, store, *python.scripts])
-        check_infrastructure(done, self.backend.root)
-        if not done.ok:
-            raise broken("compiling bytecode", done)
-        facts = ast.literal_eval(done.stdout.splitlines()[-1])
-        installed = distributions(list(facts["installed"]))
-        packages = python.packages | installed
-        built = {wheel.name: wheel.lock_line for wheel in wheels}
-        for line in (*recipe.pins, *resolution.lines):
-            if exact_version(line) and name_of(line) not in built and not satisfied(line, packages):
-                found = packages.get(name_of(line), "nothing")
-                raise Broken(f"asked for {line}, but {found} was installed")
-        lines = [built.get(name_of(line), line) for line in resolution.lines]
-        lines += [f"{n}=={v}  # {SYSTEM_REMARK}" for n, v in packages.items() if n not in installed]
-        commit = next((wheel for wheel in wheels if wheel.commit), None)
-        environment = Environment(
-            key,
-            python.version,
-            python.provider,
-            dict(sorted(packages.items())),
-            redact("".join(f"{line}\n" for line in sorted(lines))),
-            self.backend.image,
-            self.backend.image_digest,
-            resolution.cutoff,
-            commit.commit if commit else None,
-            resolution.notes,
-            self._image_packages,
-            any(wheel.kept_tree for wheel in wheels),
-            commit.content if commit else None,
-        )
-        return {
-            "label": _label(recipe, python),
-            "environment": asdict(environment),
-            "modules": {
-                name_of(n.partition("-")[0]): tops for n, tops in facts["installed"].items()
-            },
-            "built": [wheel.name for wheel in wheels if wheel.commit],
-            "worktree": next((wheel.name for wheel in wheels if wheel.worktree), None),
-            "fingerprint": facts["fingerprint"],
-            "source": commit and commit.source,
-            "borrowed": python.sites,
-            "downloaded": sorted(installed.keys() - built.keys()),
-            "uses": list(filter(None, [python.entry, commit and commit.entry])),
-        }
-
-    def _install(self, folder: str, recipe: Recipe, resolution: Resolution) -> None:
-        with ExitStack() as leases:
-            scratch = self.cache.scratch(leases)
-            self.backend.write(scratch, {"lock.txt": "\n".join(resolution.lines).encode()})
-            command = ["pip", "install", "--no-deps", "--python", f"{folder}/bin/python"]
-            command += ["--requirements", f"{scratch}/lock.txt"]
-            links = user_settings().apply(recipe.indexes).find_links
-            command += [f"--refresh-package={n}" for n, _ in _local_files(links, resolution.lines)]
-            env = self.uv.index_variables(recipe.indexes, leases)
-            first = done = self.uv(command, env)
-            if not done.ok and resolution.cutoff and "Failed to build" in done.stderr:
-                # An old sdist may need the build tools of its day.
-                dated = date_flags(resolution.cutoff, map(name_of, resolution.lines))
-                done = self.uv([*command, *dated], env)
-            if not done.ok:
-                raise broken("installing", first)
-
-    @cached_property
-    def _image_packages(self) -> dict[str, str]:
-        listing = self.backend.run(["sh", "-c", _LIST_IMAGE]).stdout if self.backend.image else ""
-        rows = (line.split("\t") for line in listing.splitlines())
-        return {row[0]: row[1] for row in rows if len(row) == 2}
-
-
-def _label(recipe: Recipe, python: Interpreter) -> str:
-    commits = [f"{s.package} commit {s.commit[:10]}".lstrip() for s in recipe.sources if s.commit]
-    asked = [*commits, *recipe.pins] or list(recipe.requirements)
-    shown = ", ".join(asked[:3]) + (", ..." if asked[3:] else "")
-    return redact(f"{shown or 'an empty environment'} on Python {python.version}")
-
-
-def _local_files(links: tuple[str, ...], lines: tuple[str, ...]) -> list[tuple[str, str]]:
-    """A wheel in a folder may be rebuilt under its old name, which an index forbids."""
-    folders = [path for link in links if (path := web.local_path(link)) and path.is_dir()]
-    pinned = {(name_of(line), str(exact_version(line))) for line in lines} if folders else set()
-    return [
-        (name, content_stamp(path))
-        for folder in folders
-        for path in sorted(folder.glob("*-*-*.whl"))
-        if (name := name_of(path.name.split("-")[0]), path.name.split("-")[1]) in pinned
-    ]

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from bisector.backends.base import Backend
+from bisector.errors import Broken, TransientError
 from bisector.paths import write_whole
 
 Data = dict[str, Any]
@@ -96,6 +97,28 @@ class Cache:
         write_whole(self._path(name, "json"), json.dumps({"folder": folder, "data": data}))
         return CacheEntry(name, folder, data, 0.0)
 
+    @contextmanager
+    def unless_deleted(self) -> Iterator[None]:
+        """A build that fails because the cache was deleted under it says nothing of its recipe."""
+        folders = [
+            self.backend.catalog,
+            *[Path(self.backend.root, "uv")] * self.backend.shares_files,
+        ]
+        for folder in folders:
+            folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as held:
+            handles = [os.open(folder, os.O_RDONLY) for folder in folders]
+            for handle in handles:
+                held.callback(os.close, handle)
+            try:
+                yield
+            except (Broken, FileNotFoundError) as error:
+                if all(os.fstat(handle).st_nlink for handle in handles):
+                    raise
+                raise TransientError(
+                    "the cache was deleted during a build. Run the command again."
+                ) from error
+
     def scratch(self, leases: ExitStack) -> str:
         """A folder for the small files of one build."""
         self.lease("scratch/all", leases)
@@ -148,14 +171,14 @@ class Cache:
     def delete(self, *folders: str) -> None:
         self.backend.remove(folders)
 
-    def alias(self, key: str) -> str | None:
-        """The name of the entry that a recipe last resolved to."""
-        with suppress(OSError):
-            return self._path(f"recipes/{key}", "txt").read_text()
+    def alias(self, key: str) -> Data | None:
+        """What a recipe last resolved to."""
+        with suppress(OSError, ValueError):
+            return dict(json.loads(self._path(f"recipes/{key}", "json").read_bytes()))
         return None
 
-    def set_alias(self, key: str, name: str) -> None:
-        write_whole(self._path(f"recipes/{key}", "txt"), name)
+    def set_alias(self, key: str, data: Data) -> None:
+        write_whole(self._path(f"recipes/{key}", "json"), json.dumps(data))
 
     @contextmanager
     def _unleased(self, name: str) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """Pythons from conda-forge: the only source of 3.6 and 3.7, and one that works behind a mirror."""
 
+import os
 import re
 import tempfile
 from collections.abc import Callable, Coroutine
@@ -11,11 +12,10 @@ from packaging.version import Version
 from bisector.errors import TransientError, disk_full, retrying
 from bisector.packages.versions import as_version
 from bisector.paths import cache_dir
-from bisector.text import one_line, redact
+from bisector.text import note_credentials, one_line, redact
 from bisector.threads import run_all
 
 T = TypeVar("T")
-_CHANNEL = "conda-forge"
 # Leaves out PyPy, GraalPy, and free-threaded and debug builds.
 _CPYTHON = r"^(?!.*(pypy|graalpy|debug|cp\d+t)).*$"
 
@@ -43,7 +43,7 @@ def install(request: str, folder: Path, prefix: str) -> None:
         for record in records[:-4:-1]:
             try:
                 solved = await rattler.solve(
-                    [_CHANNEL],
+                    [_channel()],
                     [f"python =={record.version} {record.build}"],
                     gateway=_gateway(),
                     virtual_packages=rattler.VirtualPackage.detect(),
@@ -69,12 +69,20 @@ def _records() -> list[Any]:
 
     async def work() -> list[Any]:
         platforms = [rattler.Platform.current()]
-        groups = await _gateway().query([_CHANNEL], platforms, ["python"], recursive=False)
+        groups = await _gateway().query([_channel()], platforms, ["python"], recursive=False)
+        if not any(groups):
+            raise ValueError("it lists none")
         return [
             record for group in groups for record in group if re.match(_CPYTHON, str(record.build))
         ]
 
     return _call(work)
+
+
+def _channel() -> str:
+    channel = os.environ.get("BISECTOR_CONDA_MIRROR") or "conda-forge"
+    note_credentials("", channel)
+    return channel
 
 
 def _gateway() -> Any:
@@ -99,8 +107,8 @@ def _call(work: Callable[[], Coroutine[Any, Any, T]]) -> T:
             if "No space left" in str(error):
                 raise disk_full(str(cache_dir())) from error
             raise TransientError(
-                f"cannot get a Python from {_CHANNEL}: {one_line(redact(str(error)))}. Check the "
-                "network, or install that Python yourself."
+                f"cannot get a Python from {_channel()}: {one_line(redact(str(error)))}. Check the "
+                "network, set BISECTOR_CONDA_MIRROR, or install that Python yourself."
             ) from error
 
     return retrying(attempt)

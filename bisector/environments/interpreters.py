@@ -98,6 +98,9 @@ class Interpreters:
         """The first that can be had. Without `fetch`, only those that are at hand count."""
         for request in wanted:
             with self._locks[request]:
+                known = self._found.get((request, provider))
+                if known and self._uv.backend.shares_files and not os.path.exists(known.path):
+                    del self._found[request, provider]  # the cache was deleted
                 if (request, provider) not in self._found:
                     found = self._find(request, provider, fetch)
                     if not found and not fetch:

@@ -1,10 +1,12 @@
 """From what was asked to exact versions, as of a date."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+
+from packaging.version import Version
 
 from bisector.backends.base import Completed
 from bisector.environments.interpreters import Interpreter
@@ -12,7 +14,11 @@ from bisector.environments.uv import Uv, broken
 from bisector.errors import Broken
 from bisector.model import Recipe
 from bisector.packages.index import Listings, describe, find_release, timestamp
+from bisector.packages.lock import Lock, Pin
+from bisector.packages.pages import File
 from bisector.packages.requirement import exact_version, name_of, satisfied
+from bisector.packages.settings import user_settings
+from bisector.text import one_line, redact
 
 # How far a release's date may give way, when nothing that old can be installed with it.
 _WIDENINGS = (timedelta(days=31), timedelta(days=366))
@@ -23,6 +29,10 @@ class Resolution:
     lines: tuple[str, ...]
     cutoff: str | None = None
     notes: tuple[str, ...] = ()
+    undated: tuple[str, ...] = ()  # today's, where a date was wanted
+    offered: tuple[File, ...] = ()  # as `Uv.index_variables` takes them
+    replaced: tuple[str, ...] = ()  # the lines that must not come from uv's cache
+    settled: bool = False  # the same recipe will always resolve to this
 
 
 def cutoff_for(recipe: Recipe, listings: Listings) -> str | None:
@@ -33,7 +43,8 @@ def cutoff_for(recipe: Recipe, listings: Listings) -> str | None:
             continue
         release = find_release(listings.releases(name_of(pin), recipe.indexes, [version]), version)
         if not release:
-            raise Broken(f"{pin} is not on {describe(recipe.indexes)}")
+            lacking = "".join(f"; {_no_page(page)}" for page in listings.missing(recipe.indexes))
+            raise Broken(f"{pin} is not on {describe(recipe.indexes)}{lacking}")
         if recipe.deps == "release-date" and release.cutoff:
             cutoffs.append(release.cutoff)
     return timestamp(max(cutoffs)) if cutoffs else None
@@ -46,9 +57,16 @@ def date_flags(cutoff: str | None, exempt: Iterable[str]) -> list[str]:
 
 class Resolver:
     def __init__(
-        self, uv: Uv, recipe: Recipe, python: Interpreter, wanted: list[str], leases: ExitStack
+        self,
+        uv: Uv,
+        listings: Listings,
+        recipe: Recipe,
+        python: Interpreter,
+        wanted: list[str],
+        leases: ExitStack,
     ) -> None:
         self._uv = uv
+        self._listings = listings
         self._recipe = recipe
         self._python = python
         self._leases = leases
@@ -60,79 +78,171 @@ class Resolver:
         )
         # The date chooses among releases. An exact pin has chosen already.
         chosen = (*self._wanted, *recipe.constraints)
-        self._exempt = {name_of(line) for line in chosen if exact_version(line)}
+        self._exact = {name_of(line): v for line in chosen if (v := exact_version(line))}
+        self._exempt = set(self._exact)
+        self._untimed: set[str] = set()  # uv sees no upload time for these, so we apply the date
+        self._offered: dict[str, list[File]] = {}
+        self._afresh = False
+        self._used = used = user_settings().apply(recipe.indexes)
+        # uv has one strategy for all indexes, and here only some are to be merged.
+        self._mixed = bool(used.merged) and user_settings().strategy_for(used) == "first-index"
 
-    def resolve(self, cutoff: str | None) -> Resolution:
-        """The tools are fitted to the rest. Those of an old day might not read the tests."""
-        main = self._dated(self._wanted, cutoff)
-        if not (
-            tools := [line for line in self._tools if name_of(line) not in map(name_of, main.lines)]
-        ):
-            return main
-        self._exempt |= set(map(name_of, main.lines))
-        chosen = cutoff if self._recipe.deps == "date" else None
-        done = self._compile(self._inputs(tools, main.lines), chosen, deps=True)
-        if done.ok:
-            return replace(
-                main,
-                lines=tuple(
-                    sorted({name_of(line): line for line in (*_lines(done), *main.lines)}.values())
-                ),
+    def resolve(self, cutoff: str | None, afresh: bool = False) -> Resolution:
+        """`afresh` is without uv's cache."""
+        self._exempt, self._afresh = set(self._exact), afresh
+        if self._used.extra_index_urls:
+            self._offer(name for name, version in self._exact.items() if version.local)
+        pages = list(map(_no_page, self._listings.missing(self._used)))
+        try:
+            found = self._with_tools(main := self._dated(self._wanted, cutoff), cutoff)
+        except Broken as error:
+            raise Broken("; ".join([*pages, error.reason]), error.log) from error
+        pins = Lock.parse("\n".join(found.lines)).pins
+        dated = pins if self._recipe.deps == "date" else set(map(name_of, main.lines))
+        free = [p for p in pins.values() if p.version and p.name not in self._exact]
+        undated, notes = self._undated([p for p in free if p.name in dated], found.cutoff)
+        moving = free or any(not pin.version and "@ file:" not in pin.line for pin in pins.values())
+        fixed = bool(found.cutoff) and self._recipe.deps != "latest"
+        return replace(
+            found,
+            notes=(*found.notes, *notes, *(f"{page}, so nothing came from it" for page in pages)),
+            undated=undated,
+            offered=self._files_offered(),
+            settled=not pages and (not moving or (fixed and not undated)),
+        )
+
+    def _undated(
+        self, free: Sequence[Pin], cutoff: str | None
+    ) -> tuple[tuple[str, ...], list[str]]:
+        """The packages that are today's for lack of upload times, and what to say of them."""
+
+        def has_time(name: str, version: Version | None) -> bool:
+            listed = self._listings.releases(name, self._used, [version]) if version else []
+            release = version and find_release(listed, version)
+            return not release or bool(release.uploads)
+
+        notes = []
+        if free and self._recipe.deps == "release-date":
+            pinned = {name_of(pin) for pin in self._recipe.pins} & self._exact.keys()
+            if lacking := sorted(n for n in pinned if not has_time(n, self._exact[n])):
+                when = "of another package's release" if cutoff else "today's"
+                notes.append(
+                    f"the index gives no upload time for {', '.join(lacking)}, so the "
+                    f"dependencies are {when}, not those of its day"
+                )
+                if not cutoff:
+                    return tuple(pin.name for pin in free), notes
+        names = [
+            p.name
+            for p in free
+            if cutoff and p.name in self._untimed and not has_time(p.name, p.version)
+        ]
+        if names:
+            notes.append(
+                f"the index gives no upload time for {one_line(', '.join(names), 120)}, so today's "
+                "release is used, whatever the date"
             )
+        return tuple(names), notes
+
+    def _with_tools(self, main: Resolution, cutoff: str | None) -> Resolution:
+        """The tools are fitted to the rest. Those of an old day might not read the tests."""
+        resolved = set(map(name_of, main.lines))
+        if not (tools := [line for line in self._tools if name_of(line) not in resolved]):
+            return main
+        self._exempt |= resolved
+        chosen = cutoff if self._recipe.deps == "date" else None
+        done = self._compile(tools, chosen, main.lines, deps=True)
+        if done.ok:
+            lines = {name_of(line): line for line in (*_lines(done), *main.lines)}
+            return replace(main, lines=tuple(sorted(lines.values())), cutoff=main.cutoff or chosen)
         if self._recipe.deps == "frozen":
             raise broken("resolving", done)
-        self._exempt = {
-            name_of(line)
-            for line in (*self._wanted, *self._recipe.constraints)
-            if exact_version(line)
-        }
+        self._exempt = set(self._exact)
         return self._dated([*self._wanted, *tools], cutoff)
-
-    def _inputs(self, wanted: Sequence[str], limits: Sequence[str] = ()) -> str:
-        folder = self._uv.cache.scratch(self._leases)
-        files = {
-            "in": wanted,
-            "limits": ("#", *self._recipe.constraints, *limits),
-            "provided": self._provided,
-        }
-        self._uv.backend.write(
-            folder, {f"{name}.txt": "\n".join(lines).encode() for name, lines in files.items()}
-        )
-        return folder
 
     def _dated(self, wanted: Sequence[str], cutoff: str | None) -> Resolution:
         if not wanted:
             return Resolution(())
-        folder = self._inputs(wanted)
-        first = self._compile(folder, cutoff)
+        first = self._compile(wanted, cutoff)
         if first.ok:
             return Resolution(_lines(first), cutoff)
         if cutoff and self._recipe.deps == "release-date":
-            undated = self._compile(folder, None)
+            undated = self._compile(wanted, None)
             if undated.ok:
                 for widening in _WIDENINGS:
                     later = timestamp(datetime.fromisoformat(cutoff) + widening)
-                    if (done := self._compile(folder, later)).ok:
+                    if (done := self._compile(wanted, later)).ok:
                         return Resolution(_lines(done), later, (_widened(later[:10]),))
                 return Resolution(_lines(undated), None, (_widened("today"),))
             first = undated
         raise broken("resolving", first)
 
-    def _compile(self, folder: str, cutoff: str | None, deps: bool = False) -> Completed:
+    def _compile(
+        self,
+        wanted: Sequence[str],
+        cutoff: str | None,
+        limits: Sequence[str] = (),
+        deps: bool = False,
+    ) -> Completed:
+        """Again, for as long as a try shows that uv lacks a date or a file that we know of."""
+        folder = self._uv.cache.scratch(self._leases)
         command = ["pip", "compile", f"{folder}/in.txt", "--python", self._python.path]
         command += ["--no-header", "--no-annotate"]
         command += ["--no-deps"] if self._recipe.deps == "frozen" and not deps else []
         command += ["--constraints", f"{folder}/limits.txt"]
         command += ["--excludes", f"{folder}/provided.txt"] if self._provided else []
-        env = self._uv.index_variables(self._recipe.indexes, self._leases)
+        command += ["--no-cache"] * self._afresh
         while True:
-            done = self._uv([*command, *date_flags(cutoff, self._exempt)], env)
-            # uv drops files that have no upload time, where a date can say nothing about them.
-            files = re.findall(r"`([^`]+?)-\d[^`]*` is missing an upload date", done.stderr)
-            undated = set(map(name_of, files)) - self._exempt
-            if not undated:
+            files = {
+                "in": wanted,
+                "limits": ("#", *self._recipe.constraints, *limits, *self._too_new(cutoff)),
+                "provided": self._provided,
+            }
+            texts = {f"{name}.txt": "\n".join(lines).encode() for name, lines in files.items()}
+            self._uv.backend.write(folder, texts)
+            env = self._uv.index_variables(self._used, self._leases, self._files_offered())
+            done = self._uv([*command, *date_flags(cutoff, self._exempt | self._untimed)], env)
+            met = {name_of(line) for line in _lines(done) if exact_version(line)}
+            hinted = re.findall(r"`([\w.-]+)` was found on", done.stderr)
+            offered = self._mixed and self._offer({*met, *map(name_of, hinted)})
+            # Under a date, uv drops an index's files that have no time, and keeps a page's.
+            dropped = re.findall(r"`([^`]+?)-\d[^`]*` is missing an upload date", done.stderr)
+            linked = (
+                n for n in met if self._offered.get(n) or self._listings.linked(n, self._used)
+            )
+            untimed = (
+                {*map(name_of, dropped), *linked} - self._exempt - self._untimed
+                if cutoff
+                else set()
+            )
+            if not untimed and not offered:
                 return done
-            self._exempt |= undated
+            self._untimed |= untimed
+
+    def _too_new(self, cutoff: str | None) -> Iterator[str]:
+        for name in sorted(self._untimed - self._exempt) if cutoff else ():
+            for release in self._listings.current(name, self._used):
+                if release.uploads and timestamp(release.uploads[0]) >= str(cutoff):
+                    yield f"{name}!={release.version}"
+
+    def _offer(self, names: Iterable[str]) -> bool:
+        """Show uv the files of these packages that it would miss. Says if there are any new."""
+        new = {
+            name: self._listings.beyond_first(
+                name, self._used, list(filter(None, [self._exact.get(name)]))
+            )
+            for name in names
+            if name not in self._offered
+        }
+        self._offered |= new
+        return any(new.values())
+
+    def _files_offered(self) -> tuple[File, ...]:
+        return tuple(file for files in self._offered.values() for file in files)
+
+
+def _no_page(page: str) -> str:
+    return f"there is no page or folder at {redact(page)}"
 
 
 def _lines(done: Completed) -> tuple[str, ...]:

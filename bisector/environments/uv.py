@@ -6,7 +6,9 @@ import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache
+from html import escape
 from pathlib import Path
+from signal import SIGHUP, SIGINT, SIGTERM
 
 from bisector.backends.base import Backend, Completed, files_below
 from bisector.backends.local import uv_binary
@@ -15,6 +17,8 @@ from bisector.environments.downloads import forget_downloads
 from bisector.errors import Broken, InfrastructureError, TransientError, disk_full, retrying
 from bisector.model import Indexes
 from bisector.packages import web
+from bisector.packages.index import Listings
+from bisector.packages.pages import File
 from bisector.packages.settings import user_settings
 from bisector.paths import content_stamp
 from bisector.text import digest, one_line
@@ -70,6 +74,8 @@ def check_infrastructure(done: Completed, place: str) -> None:
         raise InfrastructureError(
             f"{one_line(flat, 500)}. Set BISECTOR_CACHE_DIR to a folder that you can write to."
         )
+    if done.code - 128 in (SIGHUP, SIGINT, SIGTERM) and not done.timed_out:
+        raise TransientError("a build was stopped from outside. Run the command again.")
     if done.code == 137 and not done.timed_out:
         raise TransientError(
             "a build was killed, most likely for lack of memory. Try again with --jobs 1."
@@ -100,9 +106,18 @@ def broken(doing: str, done: Completed) -> Broken:
     return Broken(one_line(": ".join([*(headline or [f"{doing} failed"]), *detail]), 300), log)
 
 
+def _link(file: File, url: str) -> str:
+    marks = " data-yanked" * file.yanked
+    marks += (
+        f' data-requires-python="{escape(file.requires_python)}"' if file.requires_python else ""
+    )
+    return f'<a href="{escape(url)}"{marks}>{escape(file.name)}</a>'
+
+
 class Uv:
-    def __init__(self, backend: Backend) -> None:
+    def __init__(self, backend: Backend, listings: Listings | None = None) -> None:
         self.backend = backend
+        self._listings = listings
         self.cache = Cache(backend)
         # uv reuses a wheel that it compiled, whatever CFLAGS was then.
         own = backend.toolchain if backend.shares_files else None
@@ -149,8 +164,13 @@ class Uv:
             "NO_COLOR": "1",
         }
 
-    def index_variables(self, indexes: Indexes, leases: ExitStack) -> dict[str, str]:
-        """As variables, since anyone on the machine can read a command line."""
+    def index_variables(
+        self, indexes: Indexes, leases: ExitStack, offered: Sequence[File] = ()
+    ) -> dict[str, str]:
+        """As variables, since anyone on the machine can read a command line.
+
+        `offered` are files of these indexes that uv would not look for.
+        """
 
         def seen(location: str) -> str:
             path = web.local_path(location)
@@ -158,10 +178,19 @@ class Uv:
             return shown.replace(",", "%2C").replace(" ", "%20")
 
         used = user_settings().apply(indexes)
+        missing = self._listings.missing(used) if self._listings else []
+        links = [seen(link) for link in used.find_links if link not in missing]
+        if offered:
+            folder = self.cache.scratch(leases)
+            # uv has the logins already, from the indexes' own addresses.
+            rows = (_link(file, re.sub(r"(?<=://)[^/]*@", "", seen(file.url))) for file in offered)
+            self.backend.write(folder, {"links.html": "\n".join(rows).encode()})
+            links.append(Path(folder, "links.html").as_uri().replace(",", "%2C"))
         variables = {
+            "UV_INDEX_STRATEGY": user_settings().strategy_for(used),
             "UV_DEFAULT_INDEX": seen(used.index_url) if used.index_url else "",
             "UV_INDEX": " ".join(map(seen, used.extra_index_urls)),
-            "UV_FIND_LINKS": ",".join(map(seen, used.find_links)),
+            "UV_FIND_LINKS": ",".join(links),
         }
         return {name: value for name, value in variables.items() if value}
 

@@ -88,6 +88,10 @@ class CellMaker:
             next(iter(located([part.index_url for part in reversed(both)])), None),
             located([url for part in reversed(both) for url in part.extra_index_urls]),
             located([url for part in both for url in part.find_links]),
+            # A requirements file is pip's, and means what it means to pip.
+            located(
+                [u for part in both if not isinstance(part, Layer) for u in part.extra_index_urls]
+            ),
         )
 
     def _location(self, text: str) -> str:

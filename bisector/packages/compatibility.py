@@ -11,7 +11,8 @@ from functools import cache
 from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from bisector.packages.index import File, Release
+from bisector.packages.index import Release
+from bisector.packages.pages import File
 
 OLDEST = 6
 _OWN = sys.version_info.minor
@@ -27,7 +28,11 @@ def support(release: Release, minor: int) -> int:
 
 def installable(release: Release) -> bool:
     """Whether it has any file for this kind of machine."""
-    return any(not f.name.endswith(".whl") or _tags(f.name) for f in release.files)
+    return any(map(usable_here, release.files))
+
+
+def usable_here(file: File) -> bool:
+    return not file.name.endswith(".whl") or bool(_tags(file.name))
 
 
 def allows(requires_python: str | None, minor: int) -> bool:

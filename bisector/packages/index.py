@@ -4,43 +4,36 @@ import json
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from html.parser import HTMLParser
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from bisector.errors import InfrastructureError
 from bisector.model import Indexes
-from bisector.packages import web
-from bisector.packages.settings import user_settings
+from bisector.packages.pages import File, read_page
+from bisector.packages.settings import user_settings, without_logins
 from bisector.packages.versions import as_version
 from bisector.paths import cache_dir, write_whole
-from bisector.text import digest, redact
+from bisector.text import count, digest, redact
 
-_ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.2, */*;q=0.1"
 _SDIST = re.compile(r"(.+?)-(\d[^-]*(?:-\w+)?)\.(?:tar\.gz|zip|tar\.bz2|tgz)")
-
-
-@dataclass(frozen=True)
-class File:
-    name: str
-    url: str = ""
-    uploaded: str | None = None
-    yanked: bool = False
-    requires_python: str | None = None
 
 
 @dataclass(frozen=True)
 class Release:
     version: Version
     files: tuple[File, ...]
+
+    @property
+    def plain(self) -> Version:
+        """Without a build's label, such as +cu118."""
+        return Version(self.version.public)
 
     @property
     def yanked(self) -> bool:
@@ -86,51 +79,154 @@ def describe(indexes: Indexes) -> str:
 class Listings:
     """Each page is fetched once, so that one command sees one state of the index."""
 
-    def __init__(self, default_index: Callable[[], str]) -> None:
+    def __init__(
+        self, default_index: Callable[[], str], tell: Callable[[str], object] = lambda text: None
+    ) -> None:
+        self.remarks: list[str] = []  # what narrowed a range, each told as it was met
         self._default_index = default_index
-        self._pages: dict[str, list[File] | None] = {}
+        self._tell = tell
+        self._pages: dict[str, list[File] | InfrastructureError | None] = {}
         self._releases: dict[tuple[str, Indexes], list[Release]] = {}
+        self._ranges: dict[tuple[str, Indexes], list[Release]] = {}
         self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
 
     def releases(self, name: str, indexes: Indexes, exact: Sequence[Version] = ()) -> list[Release]:
         """Oldest first. If only `exact` releases are wanted, an earlier listing may serve."""
         name, indexes = canonicalize_name(name), user_settings().apply(indexes)
+        if exact:
+            fresh = (name, indexes) in self._releases
+            known = not fresh and _remembered(name, _kept(name, indexes), exact)
+            return known or self.current(name, indexes, exact)
+        if (name, indexes) not in self._ranges:
+            seen, hidden = self.current(name, indexes), _group(name, self._hidden(name, indexes))
+            versions = {release.version for release in seen}
+            plain = {release.plain for release in seen}
+            if lost := [r for r in hidden if r.plain not in plain and not r.version.is_prerelease]:
+                self._remark(
+                    f"{redact(self._holders(name, indexes)[-1])} hides "
+                    f"{count(len(lost), 'release')} "
+                    f"of {name} that a later index has, the newest {lost[-1].version}. To use "
+                    "those too, set UV_INDEX_STRATEGY=unsafe-best-match."
+                )
+            builds = [r.version for r in hidden if r.version.local and r.plain in versions]
+            self._ranges[name, indexes] = self.current(name, indexes, builds)
+        return self._ranges[name, indexes]
+
+    def current(self, name: str, indexes: Indexes, exact: Sequence[Version] = ()) -> list[Release]:
+        """As the indexes have them now. An `exact` build, such as 1.0+cpu, is never hidden."""
+        name, indexes = canonicalize_name(name), user_settings().apply(indexes)
         with self._locks[name, indexes]:
             if (name, indexes) not in self._releases:
-                kept = cache_dir() / "listings" / f"{name}-{digest(indexes)}.json"
-                if exact and (known := _remembered(name, kept, exact)):
-                    return known
-                files = list(self._files(name, indexes))
+                files = [f for url in self._holders(name, indexes) for f in self._of(url, name)]
+                files = self._dated(name, indexes, [*files, *self.linked(name, indexes)])
                 self._releases[name, indexes] = _group(name, files)
                 # Without addresses, which may hold credentials.
                 rows = [[f.name, "", f.uploaded, f.yanked, f.requires_python] for f in files]
-                write_whole(kept, json.dumps(rows))
-            return self._releases[name, indexes]
+                write_whole(_kept(name, indexes), json.dumps(rows))
+            seen = self._releases[name, indexes]
+        if not (wanted := {v for v in exact if v.local and not find_release(seen, v)}):
+            return seen
+        hidden = _group(name, self._hidden(name, indexes))
+        builds = [file for release in hidden if release.version in wanted for file in release.files]
+        files = [*(file for release in seen for file in release.files), *builds]
+        return _group(name, self._dated(name, indexes, files))
 
-    def _files(self, name: str, indexes: Indexes) -> Iterator[File]:
-        # As in uv, the first index that holds a package hides the later ones.
-        for index in (*indexes.extra_index_urls, indexes.index_url):
-            if files := self._page(f"{(index or self._default_index()).rstrip('/')}/{name}/"):
-                yield from files
-                break
-        for page in indexes.find_links:
-            if (files := self._page(page)) is None:
-                raise InfrastructureError(
-                    f"there is no page or folder at {redact(page)}. Correct find-links."
-                )
-            yield from files
+    def beyond_first(
+        self, name: str, indexes: Indexes, exact: Sequence[Version] = ()
+    ) -> list[File]:
+        """The files that count, but that uv misses if it stops at the first index with the name."""
+        indexes = user_settings().apply(indexes)
+        first = [f for url in self._holders(name, indexes)[:1] for f in self._of(url, name)]
+        found = {file.name for file in (*first, *self.linked(name, indexes))}
+        releases = self.current(name, indexes, exact)
+        return [file for release in releases for file in release.files if file.name not in found]
+
+    def linked(self, name: str, indexes: Indexes) -> list[File]:
+        """Its files on the find-links pages."""
+        pages = (self._page(page) or () for page in user_settings().apply(indexes).find_links)
+        return [file for page in pages for file in page if _parts(file.name)[0] == name]
+
+    def missing(self, indexes: Indexes) -> list[str]:
+        """The find-links pages that are not there."""
+        return [p for p in user_settings().apply(indexes).find_links if self._page(p) is None]
+
+    def _order(self, indexes: Indexes) -> list[str]:
+        return [*indexes.extra_index_urls, indexes.index_url or self._default_index()]
+
+    def _holders(self, name: str, indexes: Indexes) -> list[str]:
+        """The indexes whose files count. As in uv, the first that has a package hides the rest."""
+        holders = []
+        for url in self._order(indexes):
+            if self._of(url, name):
+                holders.append(url)
+                if url not in indexes.merged and not user_settings().merges_all:
+                    break
+        return holders
+
+    def _hidden(self, name: str, indexes: Indexes) -> list[File]:
+        order, holders = self._order(indexes), self._holders(name, indexes)
+        return self._elsewhere(name, order[order.index(holders[-1]) + 1 :] if holders else [])
+
+    def _elsewhere(self, name: str, urls: Sequence[str]) -> list[File]:
+        """Nothing is installed from these, so one that does not answer stops nothing."""
+        files = []
+        for url in urls:
+            with suppress(InfrastructureError):
+                files += self._of(url, name)
+        return files
+
+    def _dated(self, name: str, indexes: Indexes, files: list[File]) -> list[File]:
+        """With the upload times of the same files on another index, or of a build's release."""
+        if all(file.uploaded for file in files):
+            return files
+        own = user_settings().indexes
+        urls = [*self._order(indexes), *own.extra_index_urls, *filter(None, [own.index_url])]
+        others = [
+            file for file in self._elsewhere(name, list(dict.fromkeys(urls))) if file.uploaded
+        ]
+        same = {file.name: file for file in others}
+        days = {r.version: timestamp(r.uploads[0]) for r in _group(name, others) if r.uploads}
+
+        def time_of(file: File) -> str | None:
+            version, twin = as_version(_parts(file.name)[1]), same.get(file.name)
+            if twin and (twin.sha256 == file.sha256 or not twin.sha256 or not file.sha256):
+                return twin.uploaded
+            return days.get(Version(version.public)) if version and version.local else None
+
+        return [file if file.uploaded else replace(file, uploaded=time_of(file)) for file in files]
+
+    def _of(self, index: str, name: str) -> list[File]:
+        return self._page(f"{index.rstrip('/')}/{name}/") or []
 
     def _page(self, url: str) -> list[File] | None:
         with self._locks[url]:
             if url not in self._pages:
-                self._pages[url] = _read_page(url)
-            return self._pages[url]
+                try:
+                    self._pages[url] = read_page(url)
+                except InfrastructureError as error:
+                    self._pages[url] = error
+            if isinstance(page := self._pages[url], InfrastructureError):
+                raise page
+            return page
+
+    def _remark(self, text: str) -> None:
+        if text not in self.remarks:
+            self.remarks.append(text)
+            self._tell(text)
+
+
+def _kept(name: str, indexes: Indexes) -> Path:
+    return (
+        cache_dir()
+        / "listings"
+        / f"{name}-{digest(without_logins(indexes), user_settings().strategy)}.json"
+    )
 
 
 def find_release(releases: Sequence[Release], version: Version) -> Release | None:
     """With no local part, a version also stands for builds such as 1.0+cu117."""
     same = [release for release in releases if release.version == version]
-    builds = (release for release in releases if Version(release.version.public) == version)
+    builds = (release for release in releases if release.plain == version)
     return same[0] if same else next(builds, None)
 
 
@@ -142,54 +238,18 @@ def _remembered(name: str, path: Path, exact: Sequence[Version]) -> list[Release
     return None
 
 
+@lru_cache(maxsize=2**16)
+def _parts(file: str) -> tuple[str, str]:
+    """The package and the version in a file's name."""
+    sdist = _SDIST.fullmatch(file)
+    parts = file.split("-") if file.endswith(".whl") else sdist and sdist.groups()
+    return (canonicalize_name(parts[0]), parts[1]) if parts and parts[1:] else ("", "")
+
+
 def _group(name: str, files: Sequence[File]) -> list[Release]:
     found: dict[Version, list[File]] = defaultdict(list)
     for file in files:
-        sdist = _SDIST.fullmatch(file.name)
-        parts = file.name.split("-") if file.name.endswith(".whl") else sdist and sdist.groups()
-        named = parts and parts[1:] and canonicalize_name(parts[0]) == name
-        if parts and named and (version := as_version(parts[1])):
+        package, text = _parts(file.name)
+        if package == name and (version := as_version(text)):
             found[version].append(file)
     return [Release(version, tuple(found[version])) for version in sorted(found)]
-
-
-def _read_page(url: str) -> list[File] | None:
-    if path := web.local_path(url):
-        page = path / "index.html" if path.is_dir() else path
-        if page.is_file():
-            return _Links(page.absolute().as_uri(), page.read_text("utf-8", "replace")).files
-        return (
-            [File(f.name, f.absolute().as_uri()) for f in path.iterdir()] if path.is_dir() else None
-        )
-    if (response := web.get(url, _ACCEPT)) is None:
-        return None
-    base = web.link_from(url, response.url)
-    if "json" not in response.headers.get("Content-Type", ""):
-        return _Links(base, response.content.decode("utf-8", "replace")).files
-    try:
-        return [_from_json(base, file) for file in response.json()["files"]]
-    except (ValueError, KeyError, TypeError) as error:
-        raise InfrastructureError(
-            f"{redact(url)} is not a package index's page. Check the index's address."
-        ) from error
-
-
-def _from_json(base: str, file: dict[str, Any]) -> File:
-    facts = file.get("upload-time"), bool(file.get("yanked")), file.get("requires-python")
-    return File(file["filename"], web.link_from(base, file["url"]), *facts)
-
-
-class _Links(HTMLParser):
-    def __init__(self, base: str, page: str) -> None:
-        super().__init__()
-        self.base = base
-        self.files: list[File] = []
-        self.feed(page)
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        link = dict(attrs)
-        if tag == "a" and (target := link.get("href")):
-            name = unquote(urlsplit(target).path.rpartition("/")[2])
-            facts = link.get("data-upload-time"), "data-yanked" in link
-            url = web.link_from(self.base, target)
-            self.files.append(File(name, url, *facts, link.get("data-requires-python")))

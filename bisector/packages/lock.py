@@ -54,6 +54,7 @@ class Lock:
     pins: Mapping[str, Pin] = field(default_factory=dict)
     indexes: Indexes = Indexes()
     lost: Mapping[str, str] = field(default_factory=dict)  # what cannot be reproduced: its place
+    undated: tuple[str, ...] = ()  # chosen with no regard to a date, for lack of upload times
 
     @staticmethod
     @lru_cache(maxsize=256)
@@ -68,9 +69,10 @@ class Lock:
     def label(self, name: str) -> str | None:
         return self.pins[name].label if name in self.pins else None
 
-    def downloaded(self) -> "Lock":
-        """Without what a recipe builds or borrows, which it will again."""
-        return self.without(n for n, pin in self.pins.items() if pin.origin is not Origin.INDEX)
+    def released(self) -> "Lock":
+        """Without what a recipe borrows or takes from an address, which it will again."""
+        kept = Origin.INDEX, Origin.BUILT
+        return self.without(name for name, pin in self.pins.items() if pin.origin not in kept)
 
     def without(self, names: Iterable[str]) -> "Lock":
         return self.taking(Lock(), names)

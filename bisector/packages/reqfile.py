@@ -90,7 +90,7 @@ def _with_option(indexes: Indexes, name: str, value: str, folder: Path) -> Index
     if name in ("-i", "--index-url"):
         return replace(indexes, index_url=value)
     if name == "--extra-index-url":
-        return replace(indexes, extra_index_urls=(*indexes.extra_index_urls, value))
+        return indexes.plus(Indexes(extra_index_urls=(value,), merged=(value,)))
     if name in ("-f", "--find-links"):
         return replace(indexes, find_links=(*indexes.find_links, value))
     return indexes

@@ -15,13 +15,14 @@ from urllib.parse import quote
 
 from bisector.errors import UsageError
 from bisector.model import Indexes
+from bisector.packages.keyring import with_keyring_login
 from bisector.text import note_credentials
 
 _PASSED_ON = (
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("http_proxy", "https_proxy", "all_proxy", "no_proxy"),
     *("UV_HTTP_TIMEOUT", "UV_HTTP_RETRIES", "UV_OFFLINE", "UV_CONCURRENT_DOWNLOADS"),
-    *("UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_KEYRING_PROVIDER", "UV_PYTHON_INSTALL_MIRROR"),
+    *("UV_NATIVE_TLS", "UV_SYSTEM_CERTS", "UV_PYTHON_INSTALL_MIRROR"),
 )
 
 
@@ -32,20 +33,31 @@ class Settings:
     # Variables whose value is a file of this machine, which a container needs a copy of.
     files: dict[str, Path]
     insecure_hosts: tuple[str, ...]
+    strategy: str = ""  # uv's, for a package that several indexes have
+    keyring: bool = False
+
+    @property
+    def merges_all(self) -> bool:
+        return self.strategy.startswith("unsafe")
 
     def apply(self, own: Indexes) -> Indexes:
         """A matrix that names its index is taken at its word; otherwise it adds to the user's."""
-        if own.index_url:
-            return own
-        return Indexes(
-            self.indexes.index_url,
-            tuple(dict.fromkeys(own.extra_index_urls + self.indexes.extra_index_urls)),
-            tuple(dict.fromkeys(own.find_links + self.indexes.find_links)),
-        )
+        used = own if own.index_url else own.plus(self.indexes)
+        return used.each(with_keyring_login) if self.keyring else used
+
+    def strategy_for(self, used: Indexes) -> str:
+        pips = used.extra_index_urls and set(used.extra_index_urls) <= set(used.merged)
+        return self.strategy or ("unsafe-best-match" if pips else "first-index")
+
+
+def without_logins(indexes: Indexes) -> Indexes:
+    """For keys. A new token is not a new index."""
+    return indexes.each(lambda url: re.sub(r"(?<=://)[^/]*@", "", url))
 
 
 @cache
 def user_settings() -> Settings:
+    with_keyring_login.cache_clear()
     env = os.environ
     uv, pip = _uv_config(), _pip_config()
 
@@ -54,13 +66,16 @@ def user_settings() -> Settings:
         return next(filter(None, [*values, uv.get(name), pip.get(name)]), "")
 
     default = setting("index-url", "UV_DEFAULT_INDEX", "UV_INDEX_URL")
-    extras = setting("extra-index-url", "UV_INDEX", "UV_EXTRA_INDEX_URL").split()
+    uvs = f"{env.get('UV_INDEX', '')} {env.get('UV_EXTRA_INDEX_URL', '')}".split()
+    extras = uvs or setting("extra-index-url").split()
+    from_pip = not uvs and (env.get("PIP_EXTRA_INDEX_URL") or not uv.get("extra-index-url"))
     links = re.split(r"[,\s]+", setting("find-links", "UV_FIND_LINKS"))
     indexes = Indexes(
         _with_credentials(default) or None,
         tuple(map(_with_credentials, extras)),
         # pip passes over a folder that is not there, where uv would stop.
         tuple(link for link in links if "://" in link or (link and Path(link).is_dir())),
+        tuple(extras) if from_pip else (),
     )
     variables = {name: env[name] for name in _PASSED_ON if name in env}
     if proxy := setting("proxy"):
@@ -78,6 +93,8 @@ def user_settings() -> Settings:
         variables,
         {name: path for name, path in paths.items() if path.is_file()},
         tuple(setting("trusted-host", "UV_INSECURE_HOST").split()),
+        setting("index-strategy", "UV_INDEX_STRATEGY"),
+        setting("keyring-provider", "UV_KEYRING_PROVIDER") not in ("", "disabled"),
     )
 
 
@@ -98,6 +115,8 @@ def _uv_config() -> dict[str, str]:
     """The user's and the system's uv.toml, in pip's words. A project's own is not the user's."""
     found: dict[str, str] = {}
     chosen = os.environ.get("UV_CONFIG_FILE")
+    if not chosen and os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes"):
+        return found
     for path in (
         [Path(chosen)] if chosen else [Path("/etc/uv/uv.toml"), _config_home() / "uv/uv.toml"]
     ):
@@ -115,7 +134,14 @@ def _uv_config() -> dict[str, str]:
                 config["index-url"] = url
             elif not index.get("explicit"):
                 config.setdefault("extra-index-url", []).append(url)
-        for name in ("index-url", "extra-index-url", "find-links", "trusted-host"):
+        for name in (
+            "index-url",
+            "extra-index-url",
+            "find-links",
+            "trusted-host",
+            "index-strategy",
+            "keyring-provider",
+        ):
             if value := config.get(name):
                 found[name] = value if isinstance(value, str) else " ".join(value)
     return found

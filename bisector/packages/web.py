@@ -29,12 +29,12 @@ def link_from(page: str, target: str) -> str:
     return joined.geturl()
 
 
-def get(url: str, accept: str = "*/*") -> "requests.Response | None":
+def get(url: str, accept: str = "*/*", **headers: str) -> "requests.Response | None":
     """None if the server says that there is no such page."""
-    return retrying(lambda: _get(url, accept))
+    return retrying(lambda: _get(url, {"Accept": accept, **headers}))
 
 
-def _get(url: str, accept: str) -> "requests.Response | None":
+def _get(url: str, headers: dict[str, str]) -> "requests.Response | None":
     import requests
 
     settings = user_settings()
@@ -48,7 +48,7 @@ def _get(url: str, accept: str) -> "requests.Response | None":
         bypass = requests.utils.should_bypass_proxies(url, None)
         response: requests.Response = _threads.session.get(
             url,
-            headers={"Accept": accept},
+            headers=headers,
             auth=(unquote(parts.username), unquote(parts.password or ""))
             if parts.username
             else None,

@@ -101,12 +101,19 @@ class _Baseline:
         for stored in (*earlier, *cells):
             self._variables[stored.cell.case.name].update(stored.cell.env_axes)
         self._families: dict[object, dict[_Releases, StoredCell]] = defaultdict(dict)
-        for stored in earlier:
-            self._families[self._family(stored.cell)][_releases(stored.cell)] = stored
+        self._ran: dict[object, StoredCell] = {}
+        for stored in earlier:  # the latest run's come first
+            family, releases = self._family(stored.cell), _releases(stored.cell)
+            if not (known := self._families[family].get(releases)) or not known.trials:
+                self._families[family][releases] = stored
+            if any(trial.outcome.ran for trial in stored.trials):
+                self._ran.setdefault((family, releases), stored)
 
     def match(self, cell: Cell, now: Summary) -> StoredCell | None:
         family = self._families.get(self._family(cell), {})
         releases = _releases(cell)
+        if now.ran and (ran := self._ran.get((self._family(cell), releases))):
+            return ran
         if same := family.get(releases):
             # A release's wheels may come a night after it, and its failure is still news then.
             if not now.failures or summarize(same.trials).outcome is not Outcome.BROKEN:

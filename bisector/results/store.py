@@ -38,6 +38,7 @@ class RunInfo:
     ended: str | None = None
     cases: tuple[str, ...] = field(default=())  # Case.identity, to find samples quickly
     dropped: tuple[str, ...] = ()  # the ids of trials that later ones contradicted
+    older_baselines: tuple[str, ...] = ()  # for the cells that `baseline` lacks
     format: int = FORMAT
     version: str = __version__
 

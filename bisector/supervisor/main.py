@@ -24,6 +24,7 @@ else:
     import _signal as signal
 
 _NO_SANDBOX = b"no sandbox"
+_STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
 class Abandoned(Exception):
@@ -117,8 +118,7 @@ def _listen_for_children() -> int:
     os.set_blocking(writer, False)
     signal.set_wakeup_fd(writer)
     # Only the end of standard input stops us, so that the case is always cleaned up.
-    stops = signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2
-    for number in (signal.SIGCHLD, *stops):
+    for number in (signal.SIGCHLD, signal.SIGUSR1, signal.SIGUSR2, *_STOPS):
         signal.signal(number, lambda *_: None)
     return reader
 
@@ -133,7 +133,9 @@ def _reap(pid: int, facts: "Record") -> None:
             facts["status"] = status
 
 
-def _watch(request: "Record", pid: int, output: Output, wakeups: int, facts: "Record") -> None:
+def _watch(
+    request: "Record", space: Workspace, output: Output, wakeups: int, facts: "Record"
+) -> None:
     """Wait until the case ends or reaches a limit. Time lost to other work does not count."""
     timeout, idle, memory = request["timeout"], request["idle_timeout"], request["memory"]
     tick = 0.04 if memory or request["devices"] else 0.1
@@ -146,15 +148,16 @@ def _watch(request: "Record", pid: int, output: Output, wakeups: int, facts: "Re
         if 0 in ready:
             raise Abandoned
         heard = output.read()
-        if wakeups in ready:
-            os.read(wakeups, 4096)
-        _reap(pid, facts)
+        if wakeups in ready and not _STOPS.isdisjoint(os.read(wakeups, 4096)):
+            facts["signalled"] = True
+        _reap(facts["pid"], facts)
         now = time.monotonic()
         due = facts["status"] is None and now >= sampled + tick
         if due:
             pids = list(processes.descendants())
             starvation.sample(pids, now - sampled, tick)
             sampled = now
+            facts["free_bytes"] = min(facts["free_bytes"], space.free_bytes())
             if request["devices"] and not facts["used_device"]:
                 facts["used_device"] = meters.holds_device(pids, request["devices"])
         fair = now - start - starvation.lost
@@ -194,9 +197,11 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
         "start_error": error,
         "processes": [],
     }
-    facts.update(seconds=0.0, lost=0.0, silence=0.0, peak=0, used_device=False)
+    facts.update(
+        seconds=0.0, lost=0.0, silence=0.0, peak=0, used_device=False, free_bytes=space.free_bytes()
+    )
     if not error:
-        _watch(request, pid, output, wakeups, facts)
+        _watch(request, space, output, wakeups, facts)
     output.drain()
     facts.update(log=output.log(), records=space.read_records(), folder=space.work)
     facts["cached"] = space.is_cached()
@@ -220,10 +225,12 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
             texts += [process["frames"], *(dump for _, dump in process["dumps"]), process["trace"]]
         facts["places"] = look_up(texts, space.work)
         facts["oom_killed"] = meters.oom_kills(request["contained"]) > kills
-        facts["free_bytes"] = space.free_bytes()
+        facts["free_bytes"] = min(facts["free_bytes"], space.free_bytes())
+        facts["vanished"] = space.has_lost_folders()
     facts["artifacts"], facts["large_artifacts"] = space.read_artifacts(request["artifacts"])
-    facts["stdlib"] = os.path.dirname(os.__file__)
-    if not sandboxed and not request["contained"]:
+    facts.update(stdlib=os.path.dirname(os.__file__), sandboxed=sandboxed)
+    # Even from outside a sandbox, the cache can be deleted.
+    if not request["contained"] and (not sandboxed or facts["status"] != 0):
         from . import sandbox
 
         facts["fingerprint"] = sandbox.fingerprint(request["environment"])

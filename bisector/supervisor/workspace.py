@@ -120,10 +120,21 @@ class Workspace:
                         room -= len(kept[name])
         return kept, left
 
+    def has_lost_folders(self) -> bool:
+        return not all(map(os.path.isdir, self._caches))
+
     def free_bytes(self) -> int:
-        places = [self.root, self.work, *self._caches[:1]]
-        statuses = map(os.statvfs, filter(os.path.exists, places))
-        return min((status.f_bavail * status.f_frsize for status in statuses), default=0)
+        """On the fullest disk that the case writes to. With no inode left there is no room."""
+        free = []
+        for place in (self.root, self.work, *self._caches[:1]):
+            try:
+                status = os.statvfs(place)
+            except OSError:
+                continue
+            if status.f_blocks:
+                spent = status.f_files and not status.f_favail
+                free.append(0 if spent else status.f_bavail * status.f_frsize)
+        return min(free, default=2**62)
 
     def remove(self) -> None:
         folders = [self.root]

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
@@ -14,7 +15,15 @@ from bisector.backends.choice import Backends
 from bisector.environments import supervision
 from bisector.environments.builder import Builder, Ready
 from bisector.environments.tracer import tracer_command
-from bisector.errors import Broken, CannotRun, NotYet, Skipped, disk_full, retrying
+from bisector.errors import (
+    Broken,
+    CannotRun,
+    InfrastructureError,
+    NotYet,
+    Skipped,
+    disk_full,
+    retrying,
+)
 from bisector.model import Case, Cell, Outcome, Result, Trial
 from bisector.packages.index import Listings
 from bisector.packages.lock import Lock
@@ -25,6 +34,7 @@ from bisector.text import digest, one_line
 from bisector.trials.diagnosis.classify import classify, on_gpu
 from bisector.trials.diagnosis.tested import Installed, check_tested
 from bisector.trials.executor import Limits, Prepared, Setup
+from bisector.trials.interference import Stops, disk_was_full, lacked_memory
 from bisector.trials.machine import cores, this_machine
 from bisector.trials.request import make_request, subjects
 from bisector.trials.slots import Gpus, Ports, Turns
@@ -36,11 +46,11 @@ _PATIENCE, _PATIENCE_ALONE = 4, 12
 _STARVED_SHARE = 0.15
 # A first kernel may be compiled on the spot.
 _PROBE_SECONDS = 600.0
-_FULL_BYTES = 16 * 2**20
+_MOST_ATTEMPTS = 50
 
 
 class _Discarded(Exception):
-    """Another trial spoiled the environment while this one waited for its turn."""
+    """The trial says nothing, since its environment was spoiled or deleted, or it was stopped."""
 
 
 def not_run(error: CannotRun, backend: str | None = None) -> Result:
@@ -60,6 +70,7 @@ class Runner:
         self._backends = Backends(options.backend, options.pull, listener, not options.dry_run)
         self._turns = Turns()
         self._ports = Ports()
+        self._stops = Stops()
         self._builders: dict[object, Builder] = {}
         self._tracers: dict[Builder, list[str]] = {}
         self._probes: dict[object, str | Skipped] = {}
@@ -91,7 +102,9 @@ class Runner:
         with self._locks[backend]:
             if backend not in self._builders:
                 budget = self._options.disk_budget
-                self._builders[backend] = Builder(backend, self._listings, self._listener, budget)
+                self._builders[backend] = Builder(
+                    backend, self._listings, self._listener, budget, self._turns.turn
+                )
             return self._builders[backend]
 
     def is_built(self, cell: Cell) -> bool:
@@ -100,7 +113,8 @@ class Runner:
         return False
 
     def resolve(self, cell: Cell) -> Lock:
-        return Lock.parse("\n".join(self.builder(cell).resolve(cell.recipe).lines))
+        resolution = self.builder(cell).resolve(cell.recipe)
+        return replace(Lock.parse("\n".join(resolution.lines)), undated=resolution.undated)
 
     def prepare(self, cell: Cell) -> Prepared:
         with self.builder(cell).prepare(cell.recipe) as ready:
@@ -111,12 +125,21 @@ class Runner:
         try:
             builder = self.builder(cell)
             alone = self._ports.needs_alone(cell.case)
-            while True:
-                with suppress(_Discarded):
+            warnings: tuple[str, ...] = ()
+            for _ in range(_MOST_ATTEMPTS):
+                try:
                     result, doubtful = self._attempt(cell, builder, cut, alone)
-                    if alone or not doubtful:
-                        return result
-                    alone = True
+                except _Discarded as reason:
+                    warnings += reason.args
+                    continue
+                if alone or not doubtful:
+                    trial = replace(result.trial, warnings=result.trial.warnings + warnings)
+                    return replace(result, trial=trial)
+                alone = True
+            raise InfrastructureError(
+                "environments keep vanishing or changing during trials. Set BISECTOR_CACHE_DIR to "
+                "a folder that nothing else cleans."
+            )
         except CannotRun as error:
             return not_run(error, builder.backend.name if builder else None)
 
@@ -158,7 +181,7 @@ class Runner:
             with self._turns.turn(alone) as turn:
                 if builder.is_discarded(ready):
                     raise _Discarded
-                clashes = self._ports.clashes
+                clashes, began = self._ports.clashes, time.monotonic()
                 result, facts = self._supervise(
                     replace(cell, case=limited),
                     builder,
@@ -170,8 +193,17 @@ class Runner:
                 if turn.shared and not builder.backend.contains_trials:
                     self._ports.notice(case, result.log)
                 spoiled = facts.get("fingerprint", ready.fingerprint) != ready.fingerprint
+                # Only from outside can a sandboxed trial's environment change.
+                lost = (spoiled and facts["sandboxed"]) or builder.is_discarded(ready)
                 if spoiled:
                     builder.discard(ready)
+                if lost and facts["status"] != 0:
+                    raise _Discarded
+                if by := self._stops.doubt(case, result.trial, facts, began):
+                    raise _Discarded(
+                        f"an earlier try was ended by {by}, perhaps from outside, and is not "
+                        "counted"
+                    )
             trial = replace(result.trial, sample=self._sample(cell, ready), runtime=runtime)
             trial = replace(trial, inputs=self._inputs(cell))
         if devices:
@@ -187,12 +219,11 @@ class Runner:
         timed_out = trial.outcome is Outcome.HANG and not trial.cut_short
         starved = timed_out and facts["lost"] > _STARVED_SHARE * facts["seconds"]
         clashed = trial.outcome.failed and self._ports.clashes != clashes
-        crowded = turn.shared and (starved or clashed or (trial.out_of_memory and not case.memory))
+        crowded = turn.shared and (starved or clashed or lacked_memory(case, trial, facts))
         # It was still downloading or compiling, and the next trial starts from what it has.
         warming = timed_out and facts["warming"]
-        return replace(result, trial=trial), spoiled or crowded or warming or facts[
-            "limit"
-        ] == "starved"
+        disturbed = spoiled or facts.get("vanished") or facts["limit"] == "starved"
+        return replace(result, trial=trial), bool(disturbed or crowded or warming)
 
     def _supervise(
         self,
@@ -212,6 +243,7 @@ class Runner:
             Outcome.PASS,
             now(),
             environment=ready.environment.key,
+            resolved=(ready.environment.cutoff, ready.environment.notes),
             machine=machine.id,
             backend=builder.backend.name,
             gpu=", ".join(dict.fromkeys(device.name for device in devices)) or None,
@@ -225,7 +257,7 @@ class Runner:
             command = ready.call("main" if builder.backend.contains_trials else "server")
             facts = retrying(lambda: builder.backend.supervise(command, request, limits))
         log = text(facts["log"])
-        if facts.get("free_bytes", _FULL_BYTES) < _FULL_BYTES and "No space left" in log:
+        if disk_was_full(facts, log):
             raise disk_full(request["temp"])
         if facts["unkillable"]:
             self.gpus.retire(devices)

@@ -71,7 +71,7 @@ class Turn:
 
 
 class Turns:
-    """Trials run side by side, until one needs the machine to itself."""
+    """Trials and builds run side by side, until a trial needs the machine to itself."""
 
     def __init__(self) -> None:
         self._changed = threading.Condition()

@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-from bisector.bisection.conclusion import finding
+from bisector.bisection.conclusion import Conclusion, finding
 from bisector.bisection.driver import Driver
 from bisector.bisection.oracles.base import Oracle
 from bisector.bisection.oracles.failure import FailureOracle
@@ -44,10 +44,15 @@ def run_bisection(options: BisectOptions, oracle: Oracle | None = None) -> View:
         document = matrix.document
         with session.recording(matrix=document.name if document.root.line else None) as writer:
             driver = Driver(Sampler(subject.case, oracle, rules, executor, writer, listener))
-            conclusion = answer(question, subject, driver).noting(*filter(None, [caveat]))
-            writer.add_finding(
-                finding(conclusion, driver, shlex.join(["bisector", *session.words]))
-            )
+            stages: list[Conclusion] = []
+            try:
+                stages.append(answer(question, subject, driver, stages.append))
+            finally:
+                for conclusion in stages[-1:]:
+                    told = conclusion.noting(*filter(None, [caveat]), *session.listings.remarks[:5])
+                    writer.add_finding(
+                        finding(told, driver, shlex.join(["bisector", *session.words]))
+                    )
     view = build_view([writer.run])
     first = next((trial for stored in writer.cells for trial in stored.trials), None)
     if first and not driver.sampler.trials:

@@ -1,20 +1,27 @@
 """`bisector doctor`."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from packaging.utils import canonicalize_name
 
 from bisector.backends.accelerators import survey
 from bisector.backends.docker.engine import Engine
 from bisector.backends.local import uv_binary
 from bisector.environments.uv import public_index
 from bisector.errors import BisectorError, Unavailable
+from bisector.model import Indexes
 from bisector.packages import web
+from bisector.packages.pages import ACCEPT, File, read_page
 from bisector.packages.settings import user_settings
 from bisector.paths import cache_dir, results_dir
 from bisector.supervisor.processes import read
@@ -35,7 +42,7 @@ class Check:
 
 
 def run_checks() -> list[Check]:
-    return [*_tools(), *_folders(), _index(), *_accelerators()]
+    return [*_tools(), *_folders(), *check_indexes(), *_accelerators()]
 
 
 def _tools() -> Iterator[Check]:
@@ -98,14 +105,72 @@ def _folders() -> Iterator[Check]:
             yield Check(name, "ok", found)
 
 
-def _index() -> Check:
+def check_indexes() -> Iterator[Check]:
+    """Each of the user's own: whether it answers, takes the login and gives upload times."""
     try:
-        url = user_settings().indexes.index_url or public_index()
-        if not web.local_path(url):
-            web.get(f"{url.rstrip('/')}/bisector/")  # any answer will do
+        used = user_settings().apply(Indexes())
+        urls = [*used.extra_index_urls, used.index_url or public_index()]
     except BisectorError as error:
-        return Check("index", "note", "the package index cannot be used", str(error))
-    return Check("index", "ok", url)
+        yield Check("index", "problem", "the settings cannot be used", str(error))
+        return
+    for url in (*urls, *used.find_links):
+        try:
+            files = read_page(url) if url in used.find_links else _some_files(url)
+        except BisectorError as error:
+            fault = "refuses the login" if "credentials" in str(error) else "does not answer"
+            yield Check("index", "note", f"{url} {fault}", str(error))
+            continue
+        login = ", accepts the login" * bool(urlsplit(url).username)
+        if not files:
+            found = "lists no package that could be checked" if files == [] else "is not there"
+            yield Check("index", "note", f"{url} {found}", "Check its address.")
+        elif any(file.uploaded for file in files):
+            yield Check("index", "ok", f"{url} answers{login} and gives upload times")
+        else:
+            remedy = (
+                "Dependencies from it are today's, unless another index of yours has the same "
+                "files."
+            )
+            yield Check("index", "note", f"{url} answers{login}, but gives no upload times", remedy)
+
+
+def _some_files(index: str) -> list[File]:
+    """Of a package that most indexes have, or else of the first that this one lists."""
+    base = index.rstrip("/")
+    if files := read_page(f"{base}/packaging/"):
+        return files
+    if path := web.local_path(base):
+        names = [child.name for child in path.glob("*/")]
+    else:
+        root = web.get(f"{base}/", ACCEPT)
+        listed = re.findall(
+            r'"name":\s*"([\w.-]+)"|<a [^>]*>([\w.-]+)/?</a>', root.text if root else ""
+        )
+        names = ["".join(found) for found in listed]
+    pages = (read_page(f"{base}/{canonicalize_name(name)}/") for name in names[:3])
+    return next(filter(None, pages), [])
+
+
+def engine_limits(info: Mapping[str, Any], address: str, podman: bool) -> Iterator[Check]:
+    if podman:
+        remedy = "It ignores requests for NVIDIA GPUs, so those platforms need --backend local."
+        yield Check(
+            "docker", "note", "the engine is Podman, which bisector has never run on", remedy
+        )
+    if any("rootless" in option for option in info.get("SecurityOptions") or ()):
+        remedy = (
+            "Builds cannot reach an index or proxy on this machine's loopback, and AMD GPUs may "
+            "be refused."
+        )
+        yield Check("docker", "note", "the engine is rootless", remedy)
+    if info.get("MemoryLimit") is False:
+        remedy = "A case's `memory` is still checked, many times a second."
+        yield Check("docker", "note", "the engine cannot limit memory", remedy)
+    if address.startswith(("ssh:", "tcp:")):
+        remedy = (
+            "It sees neither this machine's GPUs nor its loopback. For its GPUs, use --scheduler."
+        )
+        yield Check("docker", "note", "the engine is reached over the network", remedy)
 
 
 def _accelerators() -> Iterator[Check]:
@@ -115,6 +180,7 @@ def _accelerators() -> Iterator[Check]:
         with engine.calling("describe itself"):
             info = engine.api.info()
         yield Check("docker", "ok", f"engine {info['ServerVersion']} at {engine.address}")
+        yield from engine_limits(info, engine.address, engine.is_podman)
         root = Path(info.get("DockerRootDir", ""))
         if root.is_dir() and (free := shutil.disk_usage(root).free) < _TORCH_BYTES:
             yield Check(

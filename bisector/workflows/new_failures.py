@@ -85,7 +85,7 @@ def _bisect(
     trial = summarize(change.baseline.trials).trial
     old = baseline.environments.get(trial.environment or "") if trial else None
     new = run.environments.get(change.trial.environment or "")
-    passing, failing = (Lock.parse(each.lock if each else "").downloaded() for each in (old, new))
+    passing, failing = (Lock.parse(each.lock if each else "").released() for each in (old, new))
     if not passing.diff(failing):
         note = "The packages are as in the baseline, so look at the machine, the image or the case."
         return Conclusion("freezes").noting(note), ""

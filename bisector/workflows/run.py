@@ -37,7 +37,9 @@ def run_matrix(options: RunOptions) -> tuple[View | DryRun, bool]:
         if options.dry_run:
             return _dry_run(cells, executor), False
         with session.recording(matrix=matrix, shard=part, plan=plan) as writer:
-            before = baseline_for(text(options.baseline), writer) if compares else None
+            before = (
+                baseline_for(text(options.baseline), writer, listener.note) if compares else None
+            )
             if compares and not before:
                 listener.note("There is no baseline yet, so nothing counts as new.")
             run_cells(cells, repeat, executor, writer, listener)

@@ -52,11 +52,11 @@ def working(command: str, options: Options, dry_run: bool = False) -> Iterator[S
     user_settings.cache_clear()  # a program may have changed them since its last call
     for word in options.words:
         note_credentials("", word)
-    progress, listings = options.progress, Listings(public_index)
+    progress = options.progress
     listener = (
         progress if isinstance(progress, Listener) else Lines(progress) if progress else Listener()
     )
-    devices = chosen_devices(options)
+    listings, devices = Listings(public_index, listener.note), chosen_devices(options)
     budget = parsed("--disk-budget", parse_size, options.disk_budget)
     jobs, pull = options.number("jobs", 1024), options.pull or "missing"
     setup = Setup(options.backend, pull, devices, jobs, budget, dry_run)

@@ -40,9 +40,7 @@ def open_shell(entry: Entry, trial: Trial | None, pull: str, listener: Listener)
                     raise CannotRun(
                         "its index's credentials are not stored; run the cell again first"
                     )
-                locked = (
-                    Lock.parse(environment.lock if environment else "").downloaded().requirements
-                )
+                locked = Lock.parse(environment.lock if environment else "").released().requirements
                 recipe = replace(chosen.recipe, constraints=(*chosen.recipe.constraints, *locked))
                 ready = leases.enter_context(builder.prepare(recipe))
             devices = leases.enter_context(

@@ -89,6 +89,33 @@ def test_a_dockerfile_is_built_once_and_again_when_it_changes(contained):
     assert outcomes(contained.cells(matrix, code=3)) == ["skipped"]
 
 
+def test_a_build_needs_no_credential_helper_and_a_trial_knows_its_own_name(contained):
+    name, tag = BARE_IMAGE.split(":")
+    contained.write("Dockerfile", f"ARG NAME={name} TAG={tag}\nFROM $NAME:$TAG\nENV A=b")
+    config = contained.write("docker/config.json", '{"credsStore": "absent"}')
+    script = "import socket\nassert socket.gethostbyname(socket.gethostname()) == '127.0.0.1'"
+    matrix = contained.matrix({"case": script}, platforms={"cpu": {"dockerfile": "Dockerfile"}})
+    cells = contained.cells(matrix, "--backend=docker", env={"DOCKER_CONFIG": str(config.parent)})
+    assert outcomes(cells) == ["pass"]
+    contained.write("Dockerfile", f"FROM {BARE_IMAGE}\nRUN --mount=type=cache,target=/c true")
+    assert "uses RUN --mount" in contained.error("run", matrix)
+
+
+@pytest.mark.slow
+def test_two_ranks_of_torchrun_pass_with_no_network(contained):
+    del contained.env["UV_DEFAULT_INDEX"]
+    script = """
+        import torch, torch.distributed as dist
+        dist.init_process_group("gloo")
+        dist.all_reduce(total := torch.ones(1))
+        assert total.item() == 2
+    """
+    contained.write("ranks.py", script)
+    case = {"command": "torchrun --standalone --nproc_per_node=2 ranks.py", "timeout": "2 min"}
+    contained.write("m.yaml", json.dumps({"packages": {"torch": "1.12.1"}, "cases": {"a": case}}))
+    assert outcomes(contained.cells("m.yaml", *IN_IMAGE)) == ["pass"]
+
+
 @pytest.mark.slow
 def test_the_shipped_cpu_image_goes_from_releases_to_a_c_commit(contained, index, tmp_path):
     culprit = extension_project(tmp_path / "repo", index)

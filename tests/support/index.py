@@ -92,7 +92,7 @@ class Index:
         self.list(name, f"{stem}.tar.gz", day)
 
     def list(self, name, file, day=None, yanked=False):
-        listed = self.files.setdefault(name, [])
+        listed = self.files[name] = [f for f in self.files.get(name, []) if f["filename"] != file]
         entry = {"filename": file, "url": f"/files/{file}", "hashes": {}, "yanked": yanked}
         if day is not False:
             day = day or date(2020, 1, 1) + timedelta(days=10 * len(listed))
@@ -120,6 +120,10 @@ class _Handler(BaseHTTPRequestHandler):
         elif kind == "simple" and name in index.files:
             page = {"meta": {"api-version": "1.1"}, "name": name, "files": index.files[name]}
             self._answer(200, json.dumps(page).encode(), "application/vnd.pypi.simple.v1+json")
+        elif kind == "simple" and not name:
+            self._answer(
+                200, "".join(f'<a href="{n}/">{n}</a>' for n in index.files).encode(), "text/html"
+            )
         elif kind == "files" and (index.folder / name).is_file():
             self._answer(200, (index.folder / name).read_bytes(), cache=index.caching)
         else:

@@ -27,8 +27,9 @@ from bisector.model import (
     Signature,
     Trial,
 )
-from bisector.packages.index import File, Release
+from bisector.packages.index import Release
 from bisector.packages.lock import Lock
+from bisector.packages.pages import File
 from bisector.progress import Listener
 from bisector.results.store import RunInfo, RunWriter, now
 from bisector.text import digest

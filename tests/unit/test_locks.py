@@ -24,4 +24,4 @@ def test_labels_hide_credentials():
 def test_each_pin_knows_its_origin():
     lock = Lock.parse("a==1\nb @ file:///b\nc==1  # built from its sdist\nd==1  # the system's\n")
     assert [pin.origin for pin in lock.pins.values()] == list(Origin)[:4]
-    assert lock.downloaded().requirements == ("a==1",)
+    assert list(lock.released().pins) == ["a", "c"]

@@ -10,16 +10,16 @@ inputs:
 runs:
   using: composite
   steps:
-    - uses: actions/setup-python@v5
+    - uses: actions/setup-python@v6
       with:
         python-version: "3.11"
-    - uses: actions/cache/restore@v4
+    - uses: actions/cache/restore@v5
       with:
         path: .bisector/nightly
         key: runs-${{ inputs.name }}-${{ github.run_id }}-${{ github.run_attempt }}
         restore-keys: runs-${{ inputs.name }}-
     # A self-hosted runner keeps its cache on its own disk.
-    - uses: actions/cache@v4
+    - uses: actions/cache@v5
       if: runner.environment == 'github-hosted'
       with:
         path: ~/.cache/bisector
@@ -33,12 +33,12 @@ runs:
         pip install nox uv
         read -ra arguments <<< "$ARGUMENTS"
         nox -s nightly -- "${arguments[@]}"
-    - uses: actions/cache/save@v4
+    - uses: actions/cache/save@v5
       if: ${{ !cancelled() }}
       with:
         path: .bisector/nightly
         key: runs-${{ inputs.name }}-${{ github.run_id }}-${{ github.run_attempt }}
-    - uses: actions/upload-artifact@v4
+    - uses: actions/upload-artifact@v6
       if: ${{ !cancelled() }}
       with:
         name: reports-${{ inputs.name }}

@@ -41,6 +41,9 @@ ROOT = "/bisector"
 _SHARED_MEMORY = 16 * 2**30
 # The supervisor enforces the limit and takes stacks. The kernel's limit is the backstop.
 _MEMORY_SLACK = 256 * 2**20
+# With no network, a container's own name resolves only if it is listed. Launchers look it up.
+_HOSTNAME = "trial"
+_NO_NETWORK = "--network=none", f"--hostname={_HOSTNAME}", f"--add-host={_HOSTNAME}:127.0.0.1"
 _CHECK = "uname -m; ls /lib/ld-musl-*; ls /lib*/ld-linux*.so* /usr/lib*/ld-linux*.so*"
 
 
@@ -125,6 +128,8 @@ class Docker:
     def supervise(self, command: Sequence[str], request: Facts, limits: Confinement) -> Facts:
         memory = limits.memory and limits.memory + _MEMORY_SLACK
         reply, errors = bytearray(), bytearray()
+        if limits.devices and limits.devices[0].accelerator == "cuda" and self.engine.is_podman:
+            raise Skipped("Podman ignores a request for an NVIDIA GPU; use --backend local")
         with self._calling("run a trial"):
             try:
                 _, stream = self._start(
@@ -133,6 +138,8 @@ class Docker:
                     environment={**_no_default_gpus(limits), **limits.env},
                     binds=self._volumes("ro"),
                     network_mode="bridge" if limits.network else "none",
+                    extra_hosts=None if limits.network else {_HOSTNAME: "127.0.0.1"},
+                    hostname=None if limits.network else _HOSTNAME,
                     shm_size=_SHARED_MEMORY,
                     mem_limit=memory,
                     memswap_limit=memory,
@@ -165,7 +172,7 @@ class Docker:
             *(f"--volume={bind}" for bind in self._volumes("ro")),
             f"--shm-size={_SHARED_MEMORY}",
         ]
-        flags += ["--cap-add=SYS_PTRACE", *([] if limits.network else ["--network=none"])]
+        flags += ["--cap-add=SYS_PTRACE", *([] if limits.network else _NO_NETWORK)]
         flags += [f"--env={name}={value}" for name, value in limits.env.items()]
         flags += accelerators.cli_flags(limits.devices)
         try:
@@ -205,6 +212,7 @@ class Docker:
         command: Sequence[str],
         environment: Mapping[str, str],
         user: str | None = None,
+        hostname: str | None = None,
         **host: Any,
     ) -> tuple[str, Any]:
         api = self.engine.api
@@ -215,6 +223,7 @@ class Docker:
             entrypoint=[command[0]],
             environment=dict(environment),
             user=user,
+            hostname=hostname,
             working_dir="/",
             stdin_open=True,
             labels=self.engine.labels(purpose),

@@ -8,6 +8,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import Any
 
 import docker
@@ -39,10 +40,19 @@ class Engine:
                     f"no permission to use the Docker engine at {self.address}",
                     "Join the 'docker' group, or use --backend local.",
                 ) from error
+            if "paramiko" in str(error):
+                raise Unavailable(
+                    f"the Docker engine at {self.address} cannot be reached without paramiko",
+                    "Install 'docker[ssh]' beside bisector, or forward the engine's socket with "
+                    "ssh -L.",
+                ) from error
             raise Unavailable(
                 f"no Docker engine answers at {self.address}",
                 "Start it, correct DOCKER_HOST, or use --backend local.",
             ) from error
+        # A build's base images are pulled beforehand, so it needs no login. The SDK would ask
+        # every credential helper for one, and stop at any that fails.
+        vars(self.api)["_set_auth_headers"] = lambda headers: None
         self.owner = os.urandom(8).hex()
         self.cache = digest(socket.gethostname(), str(cache_dir()))
         self.volume = f"bisector-{self.cache}"
@@ -50,6 +60,11 @@ class Engine:
         self.closed = False
         self._reaper: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
+
+    @cached_property
+    def is_podman(self) -> bool:
+        with self.calling("describe itself"):
+            return "podman" in str(self.api.version().get("Components")).lower()
 
     @contextmanager
     def calling(self, doing: str) -> Iterator[None]:

@@ -1,20 +1,19 @@
 """Getting a platform's image: found on the engine, pulled, or built from its Dockerfile."""
 
-import glob
 import io
 import os
-import re
-import shlex
 from collections import deque
-from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from docker.errors import APIError, ImageNotFound, NotFound
+from docker.credentials.errors import StoreError
+from docker.errors import APIError, DockerException, ImageNotFound, NotFound
 from docker.utils import parse_repository_tag
 from docker.utils.build import create_archive, tar
 
+from bisector.backends.docker.dockerfile import base_images, buildkit_feature, copied_paths
 from bisector.backends.docker.engine import CACHE, LABEL, Engine
-from bisector.errors import InfrastructureError, NotYet, Unavailable
+from bisector.errors import InfrastructureError, NotYet, Unavailable, UsageError
 from bisector.model import Image
 from bisector.paths import content_stamp
 from bisector.progress import Listener
@@ -28,6 +27,13 @@ def obtain(engine: Engine, image: Image, pull: str, listener: Listener, build: b
     if image.dockerfile is None:
         assert image.name
         return _named(engine, image.name, pull, listener, build)
+    if (feature := buildkit_feature(image)) and not engine.is_podman:
+        raise UsageError(
+            f"{image.path or image.label} uses {feature}, which needs BuildKit, and the engine's "
+            "API "
+            "has only the classic builder. Build it with `docker build -t NAME`, and give that as "
+            "'image' or --image."
+        )
     bases = [_named(engine, name, pull, listener, build) for name in base_images(image)]
     copied = [content_stamp(path) for path in copied_paths(image)]
     tag = f"bisector:{digest(image.dockerfile, image.build_args, bases, copied, engine.cache)}"
@@ -38,49 +44,6 @@ def obtain(engine: Engine, image: Image, pull: str, listener: Listener, build: b
     with listener.working(f"building the image of {image.label}"):
         _build(engine, image, tag, listener)
     return _named(engine, tag, "never", listener)
-
-
-def _instructions(image: Image) -> list[tuple[str, str]]:
-    joined = re.sub(r"\\[ \t]*\r?\n", " ", image.dockerfile or "")
-    return [(a.upper(), b.strip()) for a, b in re.findall(r"(?m)^\s*([A-Za-z]+)\s+(.*)$", joined)]
-
-
-def base_images(image: Image) -> list[str]:
-    """What a build would pull. The engine has no switch that forbids it to."""
-    arguments: dict[str, str] = {}
-    bases: list[str] = []
-    stages = {"scratch"}
-
-    def expand(text: str) -> str:
-        pattern = r"\$(?:\{(\w+)(?::?-([^}]*))?\}|(\w+))"
-        return re.sub(pattern, lambda m: arguments.get(m[1] or m[3]) or m[2] or "", text)
-
-    for instruction, rest in _instructions(image):
-        if instruction == "ARG" and not bases:
-            name, _, default = rest.partition("=")
-            arguments[name] = image.build_args.get(name, expand(default.strip("\"'")))
-        elif instruction == "FROM":
-            words = [word for word in expand(rest).split() if not word.startswith("--")]
-            bases += [word for word in words[:1] if word.lower() not in stages]
-            stages.update(word.lower() for word in words[2:3])
-        elif instruction == "COPY" and (source := re.search(r"--from=(\D\S*)", rest)):
-            bases += [name for name in [expand(source[1])] if name.lower() not in stages]
-    return list(dict.fromkeys(bases))
-
-
-def copied_paths(image: Image) -> list[Path]:
-    """The files of the context that the Dockerfile reads, so that a change to one rebuilds."""
-    paths: list[Path] = []
-    for instruction, rest in _instructions(image):
-        if instruction in ("COPY", "ADD") and "--from=" not in rest and image.context:
-            words = ["."]
-            with suppress(ValueError):
-                words = [word.strip("[],") for word in shlex.split(rest) if word[:2] != "--"][:-1]
-            for word in words:
-                pattern = "." if "$" in word else word.lstrip("/") or "."
-                found = sorted(glob.glob(pattern, root_dir=image.context, include_hidden=True))
-                paths += [Path(image.context, name) for name in found]
-    return paths
 
 
 def _inspect(engine: Engine, name: str) -> str | None:
@@ -107,7 +70,7 @@ def _named(engine: Engine, name: str, pull: str, listener: Listener, fetch: bool
             if not fetch:
                 engine.api.inspect_distribution(name)
                 raise NotYet(f"{name} is not pulled yet")
-            for event in engine.api.pull(repository, tag or "latest", stream=True, decode=True):
+            for event in _pull(engine, repository, tag or "latest", listener):
                 trouble = event.get("error", trouble)
                 if event.get("status") == "Pull complete":
                     listener.step(f"{name}: layer {event.get('id')} is here")
@@ -119,6 +82,18 @@ def _named(engine: Engine, name: str, pull: str, listener: Listener, fetch: bool
             "Check its name, the network and `docker login`.",
         )
     return found
+
+
+def _pull(engine: Engine, repository: str, tag: str, listener: Listener) -> Any:
+    try:
+        return engine.api.pull(repository, tag, stream=True, decode=True)
+    except (DockerException, StoreError) as error:
+        if isinstance(error, APIError):
+            raise
+        listener.note(
+            f"Docker's credential helper failed ({one_line(str(error))}); pulling with no login."
+        )
+        return engine.api.pull(repository, tag, stream=True, decode=True, auth_config={})
 
 
 def _build(engine: Engine, image: Image, tag: str, listener: Listener) -> None:

@@ -1,6 +1,7 @@
 """Searching commits: along first parents, then into a merge that is blamed."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
@@ -12,7 +13,7 @@ from bisector.bisection.driver import Driver
 from bisector.bisection.kinds.history import History
 from bisector.bisection.search.step import Status
 from bisector.environments.source.wheels import project_parts
-from bisector.errors import UsageError
+from bisector.errors import CannotRun, UsageError
 from bisector.model import Cell, Source
 from bisector.packages.index import timestamp
 from bisector.packages.requirement import name_of
@@ -52,6 +53,15 @@ class CommitSearch:
             f"The two ends' merge base, {base[:12]}, already behaves like the newer end, so the "
             f"change is on the branch of {start[:12]}. To find it, search between those two."
         )
+
+    def built_name(self, commit: str) -> str | None:
+        """The package that a commit turns out to build."""
+        self._settle(commit)
+        with suppress(CannotRun):
+            pins = self.driver.sampler.executor.resolve(self._cell(commit)).pins
+            held = set(map(name_of, self.cell.packages))
+            return next((n for n, pin in pins.items() if not pin.version and n in held), None)
+        return None
 
     def _settle(self, newest: str) -> None:
         """One set of dependencies and one project folder serve every commit."""

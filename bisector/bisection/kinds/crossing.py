@@ -18,7 +18,7 @@ def cross(driver: Driver, subject: Subject, conclusion: Conclusion) -> Conclusio
     if not (ends := sides(boundary)) or not boundary.good or not boundary.bad:
         return conclusion
     own = subjects(boundary, conclusion.subject)
-    whole = [Lock.parse(environment.lock).downloaded() for _, environment in ends]
+    whole = [Lock.parse(environment.lock).released() for _, environment in ends]
     good, bad = (lock.without(own) for lock in whole)
     if not (moved := good.diff(bad)):
         return conclusion
@@ -97,9 +97,9 @@ def with_todays_dependencies(
     record = driver.sampler.record(passing[-1])
     assert record.cell and record.environment
     today = replace(record.cell, recipe=replace(record.cell.recipe, deps="latest", cutoff=None))
-    then, label = Lock.parse(record.environment.lock).downloaded(), passing[-1].label[:12]
+    then, label = Lock.parse(record.environment.lock).released(), passing[-1].label[:12]
     try:
-        now = driver.sampler.executor.resolve(today).downloaded()
+        now = driver.sampler.executor.resolve(today).released()
     except CannotRun as error:
         return conclusion.noting(
             f"{label} cannot be installed with today's dependencies: {error.reason}."

@@ -36,6 +36,14 @@ def search_dates(driver: Driver, subject: Subject, good: datetime, bad: datetime
 
     executor.announce([base])
     with driver.sampler.listener.working("finding when the dependencies changed"):
+        if undated := sorted(
+            {name for day in (start, end) for name in (lock(day) or Lock()).undated}
+        ):
+            raise UsageError(
+                f"the index gives no upload times for {names(undated)}, so dates say nothing about "
+                "it. Add an index that has the same files and their times, pin it with --with, or "
+                "compare two environments with --good-env and --bad-env."
+            )
         moved = (lock(start) or Lock()).diff(lock(end) or Lock())
         # After a release's first uploads, so that its sdist is not taken before its wheels come.
         uploads = {
@@ -73,7 +81,7 @@ def search_dates(driver: Driver, subject: Subject, good: datetime, bad: datetime
     if not boundary.good or not boundary.bad:
         return conclusion
     ends = [driver.sampler.record(side).environment for side in (boundary.good, boundary.bad)]
-    passing, failing = (Lock.parse(end.lock).downloaded() for end in ends if end)
+    passing, failing = (Lock.parse(end.lock).released() for end in ends if end)
     if (blamed := Mixtures(driver, subject, base, passing, failing).blame()).culprits:
         return replace(conclusion, cause=blamed)
     why = f"The packages that changed then could not be told apart: {names(passing.diff(failing))}."

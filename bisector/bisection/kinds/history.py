@@ -40,7 +40,7 @@ class History:
             asked = "rev-parse", "--verify", "--quiet", "--end-of-options", f"{spelling}^{{commit}}"
             if spelling[:4] != "HEAD" and (found := self._git(*asked, check=False)):
                 return found
-        if re.fullmatch(r"[0-9a-f]{40}", ref):
+        if re.fullmatch(r"[0-9a-f]{40}", ref) and not self.mirror.is_local:
             self._git("fetch", "--quiet", "origin", f"{ref}:refs/kept/{ref}", check=False)
         return ref if self.mirror.has(ref) and len(ref) == 40 else None
 
@@ -113,6 +113,16 @@ class History:
             else "no pyproject.toml or setup.py"
         )
         raise UsageError(f"{self.name} has {found}. Give --subdirectory or --build.")
+
+    def project_names(self, commit: str) -> set[str]:
+        """Those that the projects near its top give themselves in so many words."""
+        files = "pyproject.toml", "setup.cfg", "setup.py"
+        places = [f":(glob){level}{name}" for level in ("", "*/") for name in files]
+        rows = self._git("grep", "-h", "-w", "name", commit, "--", *places, check=False)
+        found = re.findall(
+            r"""(?m)(?:^|setup\()\s*name\s*=\s*(?:["']([\w.-]+)["']|([\w.-]+)$)""", rows
+        )
+        return {canonicalize_name(quoted or bare) for quoted, bare in found}
 
     def tag(self, package: str, version: Version) -> str | None:
         return next((self.find(f"refs/tags/{tag}") for tag in self._tags(package, version)), None)

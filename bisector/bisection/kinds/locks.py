@@ -10,7 +10,7 @@ from bisector.bisection.conclusion import Conclusion
 from bisector.bisection.driver import Driver
 from bisector.bisection.search.step import Status
 from bisector.errors import CannotRun, UsageError
-from bisector.model import Cell, Culprit, Indexes
+from bisector.model import Cell, Culprit
 from bisector.packages.compatibility import installable
 from bisector.packages.freeze import read_freeze
 from bisector.packages.index import Release, find_release
@@ -198,7 +198,7 @@ def search_freezes(driver: Driver, subject: Subject, good_file: Path, bad_file: 
     ]
     if not (changed := good.diff(bad)):
         raise _no_difference(good, bad, f"{good_file} and {bad_file}")
-    indexes = _merged(subject.cell().recipe.indexes, good.indexes, bad.indexes)
+    indexes = subject.cell().recipe.indexes.plus(good.indexes).plus(bad.indexes)
     among, absent = [], []
     for name in sorted({*good.pins, *bad.pins}):
         pins = [side.pins[name] for side in (good, bad) if name in side.pins]
@@ -226,12 +226,4 @@ def _no_difference(good: Lock, bad: Lock, files: str) -> UsageError:
     return UsageError(
         f"{files} are identical: they list the same packages and versions, so the difference is "
         "elsewhere. Try --package python, or --images."
-    )
-
-
-def _merged(*indexes: Indexes) -> Indexes:
-    return Indexes(
-        next((each.index_url for each in indexes if each.index_url), None),
-        tuple(dict.fromkeys(url for each in indexes for url in each.extra_index_urls)),
-        tuple(dict.fromkeys(url for each in indexes for url in each.find_links)),
     )

@@ -38,14 +38,17 @@ _FORGE = re.compile(
 _SOURCE_LABEL = re.compile(r"source|repo|code|git", re.IGNORECASE)
 
 
-def to_commit(driver: Driver, conclusion: Conclusion, source: Source) -> Conclusion:
+def to_commit(
+    driver: Driver, conclusion: Conclusion, source: Source, history: History | None
+) -> Conclusion:
+    """Without a `history`, the package's metadata names the repository."""
     boundary = conclusion.two_sided
     good, bad = boundary.good, boundary.bad
     if not good or not bad or conclusion.cause:
         return conclusion
     record = driver.sampler.record(good if boundary.fix else bad)
     assert record.cell and record.environment
-    if not (history := _find_history(driver, record.cell, source)):
+    if not (history := history or _find_history(driver, record.cell, source)):
         return conclusion.noting(
             f"{source.package}'s metadata names no repository that can be fetched. Give --repo."
         )
@@ -94,8 +97,6 @@ def _ask(driver: Driver, cell: Cell, script: str, argument: str) -> str:
 
 
 def _find_history(driver: Driver, cell: Cell, source: Source) -> History | None:
-    if source.repository:
-        return History(source.repository)
     metadata = _ask(driver, cell, _PRINT_URLS, canonicalize_name(source.package))
     for url in dict.fromkeys(repository_urls(metadata)):
         try:

@@ -157,6 +157,7 @@ def _widen(
     # An older line's later release may have the fix, and is no good end.
     fit = [at for at, c in enumerate(path) if upward or not came_later(c, path[0]) or c is path[-1]]
     steps = sorted({fit[min(2**power, len(fit) - 1)] for power in range(len(fit).bit_length() + 1)})
+    driver.sampler.start(path)
     driver.try_once(path[0])
     for step in steps:
         driver.try_once(path[step])

@@ -1,45 +1,38 @@
-"""A private mirror of a git repository. The user's own checkout is only ever fetched from."""
+"""A private mirror of a git repository. That of a local one borrows its objects."""
 
 import fcntl
-import os
 import re
+import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from bisector.environments.cache import locked
-from bisector.errors import (
-    Broken,
-    InfrastructureError,
-    TransientError,
-    UsageError,
-    disk_full,
-    retrying,
+from bisector.environments.source.git import (
+    Clone,
+    GitFailed,
+    Settings,
+    clone_at,
+    git,
+    without_credentials,
 )
+from bisector.errors import Broken, InfrastructureError, TransientError, UsageError, retrying
 from bisector.packages import web
-from bisector.paths import cache_dir
-from bisector.text import digest, note_credentials, one_line, redact
+from bisector.paths import cache_dir, write_whole
+from bisector.text import digest, note_credentials, redact
 
 _NOT_THERE = re.compile(
     r"not found|does not exist|not appear to be a git|not a git repo|not our ref|not valid"
-    r"|did not contain|No url found|unadvertised object",
+    r"|did not contain|No url found|unadvertised object|unable to read|invalid object",
     re.IGNORECASE,
 )
+_UNREACHABLE = re.compile(r"unable to access|resolve host|Connection (refused|timed out)")
 _REFUSED = re.compile(r"Authentication failed|could not read Username|error: 40[13]|\(publickey")
-
-
-class GitFailed(Exception):
-    pass
 
 
 def local_repository(location: str) -> Path | None:
     return None if re.match(r"[\w.-]+@[\w.-]+:", location) else web.local_path(location)
-
-
-def without_credentials(url: str) -> str:
-    return re.sub(r"^(https?://)[^/]*@", r"\1", url)
 
 
 @cache
@@ -51,76 +44,100 @@ def _lease(folder: Path) -> ExitStack:
 
 
 class Mirror:
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, purpose: str = "commits") -> None:
         note_credentials("", location)
         path = local_repository(location)
         self.location = str(path.expanduser().resolve()) if path else location
         self.url = without_credentials(self.location)
         self.is_local = path is not None
-        self.folder = cache_dir() / "repositories" / digest(self.url)
+        self.folder = cache_dir() / "repositories" / digest(self.url, *[purpose] * self.is_local)
+        self.git_dir = self.folder / ".git"
         _lease(self.folder)
 
-    def git(self, *arguments: str, check: bool = True) -> str:
-        os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
-        import git
+    @property
+    def clone(self) -> Clone | None:
+        return (
+            clone_at(Path(self.location))
+            if self.is_local and Path(self.location).is_dir()
+            else None
+        )
 
-        # Credentials stay out of the mirror's settings, which are copied into builds.
-        settings = {"core.hooksPath": os.devnull, "core.quotePath": "false", "gc.auto": "0"}
-        settings |= {"core.autocrlf": "false", "safe.directory": "*"}
-        if self.is_local:
-            settings["protocol.file.allow"] = "always"
-        elif self.url != self.location:
-            settings[f"url.{self.location}.insteadOf"] = self.url
-        env: dict[str, Any] = {"GIT_TERMINAL_PROMPT": "0", "GIT_CONFIG_COUNT": str(len(settings))}
-        for number, (key, value) in enumerate(settings.items()):
-            env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        # A hook that runs us has these set to the user's own repository.
-        env |= {"GIT_DIR": str(self.folder / ".git"), "GIT_WORK_TREE": str(self.folder)}
-        env["GIT_INDEX_FILE"] = str(self.folder / ".git" / "index")
+    def git(
+        self, *arguments: str, check: bool = True, settings: Settings = (), given: str = ""
+    ) -> str:
+        own = [("protocol.file.allow", "always")] * self.is_local
+        own += self.clone.for_fetching if self.clone else ()
+        # For the whole host, since a relative submodule is there too.
+        if login := re.match(r"https?://[^/]*@[^/]*/", self._upstream):
+            own.append((f"url.{login[0]}.insteadOf", without_credentials(login[0])))
         self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            status, output, errors = git.Git(self.folder).execute(
-                ["git", *arguments], with_extended_output=True, with_exceptions=False, env=env
-            )
-        except git.GitCommandNotFound as error:
-            raise InfrastructureError(
-                "git is not installed. Install it to build commits."
-            ) from error
-        if status and "No space left" in errors:
-            raise disk_full(str(self.folder))
-        if status and check:
-            raise GitFailed(one_line(redact(errors), 400))
-        return "" if status else str(output)
+            return git(self.folder, arguments, [*own, *settings], given=given)
+        except GitFailed:
+            if check:
+                raise
+            return ""
 
-    def fetch(self) -> None:
-        """Bring the mirror up to date, with the source's own names for its branches."""
-        if self.location.startswith("-") or (self.is_local and not os.path.isdir(self.location)):
-            raise UsageError(
-                f"there is no repository at {redact(self.url)}. Check the path or URL."
-            )
-        specs = ["+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]
-        specs += ["+refs/remotes/*:refs/remotes/*"] if self.is_local else []
-        with self._locked():
-            if not (self.folder / ".git" / "HEAD").exists():
-                self.git("init", "--quiet", "--template=")
-            self.git("config", "remote.origin.url", self.url)
-            options = ["--quiet", "--prune", "--update-shallow", "--update-head-ok"]
-            options += ["--no-recurse-submodules"]
-            was_shallow = (self.folder / ".git" / "shallow").exists()
-            options += ["--unshallow"] if was_shallow else []
-            missing = UsageError(
-                f"there is no repository at {redact(self.url)}. Check the path or URL."
-            )
-            self._download(["fetch", *options, "origin", *specs], missing)
-            self.git("fetch", "--quiet", "origin", "+HEAD:refs/source/HEAD", check=False)
+    @property
+    def _upstream(self) -> str:
+        return (self.clone and self.clone.upstream) or self.location
 
     def upstream(self) -> str:
         """Where people browse the project: a local checkout's own origin, if it has one."""
-        asked = "config", "--file", f"{self.location}/.git/config", "remote.origin.url"
-        return without_credentials(self.git(*asked, check=False)) if self.is_local else self.url
+        return without_credentials(self._upstream)
+
+    def fetch(self) -> None:
+        """Bring the mirror up to date, with the source's own names for its branches."""
+        clone_at.cache_clear()
+        missing = UsageError(
+            f"there is no repository at {redact(self.url)}. Check the path or URL."
+        )
+        if self.location.startswith("-") or (self.is_local and not self.clone):
+            raise missing
+        with self.locked():
+            if not (self.git_dir / "HEAD").exists():
+                hashes = (
+                    dict(self.clone.config).get("extensions.objectformat") if self.clone else None
+                )
+                self.git(
+                    "init", "--quiet", "--template=", *[f"--object-format={hashes}"] * bool(hashes)
+                )
+            self.git("config", "remote.origin.url", self.upstream())
+            if self.clone:
+                return self._borrow(self.clone)
+            options = ["--quiet", "--prune", "--update-shallow", "--update-head-ok"]
+            options += [
+                "--no-recurse-submodules",
+                *["--unshallow"] * (self.git_dir / "shallow").exists(),
+            ]
+            specs = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
+            self._download(["fetch", *options, "origin", *specs], missing)
+            self.git("fetch", "--quiet", "origin", "+HEAD:refs/source/HEAD", check=False)
+
+    def _borrow(self, clone: Clone) -> None:
+        """Only the names are copied, so the size of the history does not matter."""
+        source = Path(self.location)
+        asked = [
+            "for-each-ref",
+            "--format=%(objectname) %(refname)",
+            "refs/heads",
+            "refs/tags",
+            "refs/remotes",
+        ]
+        refs = git(source, asked)
+        write_whole(self.git_dir / "objects/info/alternates", f"{clone.common / 'objects'}\n")
+        write_whole(self.git_dir / "packed-refs", refs and f"{refs}\n")
+        write_whole(self.git_dir / "HEAD", "ref: refs/heads/bisector/unborn\n")
+        for name in ("shallow", "refs/source/HEAD"):
+            (self.git_dir / name).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            shutil.copyfile(clone.common / "shallow", self.git_dir / "shallow")
+        with suppress(GitFailed):
+            head = git(source, ["rev-parse", "--verify", "HEAD"])
+            write_whole(self.git_dir / "refs/source/HEAD", f"{head}\n")
 
     def has(self, commit: str) -> bool:
-        exists = (self.folder / ".git" / "HEAD").exists()
+        exists = (self.git_dir / "HEAD").exists()
         return exists and self.git("cat-file", "-t", commit, check=False) == "commit"
 
     @contextmanager
@@ -128,17 +145,25 @@ class Mirror:
         """The commit's files with its submodules, held still until the block ends."""
         if not self.has(commit):
             self.fetch()
-        with self._locked():
-            self.git("checkout", "--quiet", "--force", "--detach", commit)
+        with self.locked():
+            lacking = Broken(f"the files of {commit[:12]} are not to be had")
+            self._download(["checkout", "--quiet", "--force", "--detach", commit], lacking)
             if (self.folder / ".gitmodules").exists():
-                self.git("submodule", "sync", "--quiet", "--recursive", check=False)
-                update = ["submodule", "update", "--quiet", "--init", "--recursive", "--force"]
-                self._download(update, Broken(f"a submodule of {commit[:12]} is not to be had"))
+                self._update_submodules(commit)
             self.git("clean", "-ffdxq")
             yield self.folder
 
+    def _update_submodules(self, commit: str) -> None:
+        update = ["submodule", "update", "--quiet", "--init", "--recursive", "--force"]
+        if copies := self.clone and self.clone.submodule_copies():
+            with suppress(GitFailed):
+                self.git(*update, settings=copies)
+                return
+        self.git("submodule", "sync", "--quiet", "--recursive", check=False)
+        self._download(update, Broken(f"a submodule of {commit[:12]} is not to be had"))
+
     @contextmanager
-    def _locked(self) -> Iterator[None]:
+    def locked(self) -> Iterator[None]:
         with locked(self.folder.with_suffix(".lock")):
             # Only a git that was killed can have left these, since we hold the mirror.
             for stale in self.folder.glob(".git/*.lock"):
@@ -150,14 +175,15 @@ class Mirror:
             try:
                 self.git(*arguments)
             except GitFailed as error:
+                place = redact(self.upstream())
                 if _REFUSED.search(str(error)):
                     raise InfrastructureError(
-                        f"{redact(self.url)} refused git: {error}. Check the URL and credentials."
+                        f"{place} refused the login. {error}. Check the URL and credentials."
                     ) from error
-                if _NOT_THERE.search(str(error)):
+                if _NOT_THERE.search(str(error)) and not _UNREACHABLE.search(str(error)):
                     raise missing from error
                 raise TransientError(
-                    f"cannot fetch {redact(self.url)}: {error}. Check the URL and the network."
+                    f"cannot fetch from {place}. {error}. Check the URL and the network."
                 ) from error
 
         retrying(attempt)

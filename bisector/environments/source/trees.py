@@ -2,21 +2,26 @@
 
 import io
 import os
+import shutil
 import tarfile
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 from bisector.backends.base import Backend, files_below
+from bisector.environments.source.git import clone_at
+from bisector.environments.source.lfs import fill_pointers
 from bisector.environments.source.repository import Mirror
+from bisector.environments.source.versioning import Files, Reach, history_files
 from bisector.errors import Broken
 from bisector.model import Recipe
 from bisector.packages import web
-from bisector.packages.index import File, Listings, describe
+from bisector.packages.index import Listings, describe
+from bisector.packages.pages import File
 from bisector.packages.requirement import name_of, parse
 from bisector.paths import content_stamp, own_files, project_files
 
@@ -25,21 +30,30 @@ _NAMES_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
+class Tree:
+    root: Path
+    files: Files
+    pointers: dict[str, bytes] = field(default_factory=dict)  # of the LFS files that are absent
+
+
+@dataclass(frozen=True)
 class Origin:
     label: str
     identity: str  # equal for equal sources
     lineage: str  # equal for sources that can share a build tree
     lock_line: str  # after the package's name
-    open: Callable[[], AbstractContextManager[tuple[Path, list[str]]]]  # a folder and its files
+    open: Callable[[Reach], AbstractContextManager[Tree]]
 
 
 def commit_origin(repository: str, commit: str, subdirectory: str) -> Origin:
     mirror = Mirror(repository)
 
     @contextmanager
-    def files() -> Iterator[tuple[Path, list[str]]]:
+    def files(reach: Reach) -> Iterator[Tree]:
         with mirror.checkout(commit) as folder:
-            yield folder, files_below(folder)
+            pointers = fill_pointers(mirror, commit)
+            own = dict.fromkeys(files_below(folder, without=".git"), folder)
+            yield Tree(folder, own | history_files(mirror, commit, reach), pointers)
 
     url = Path(mirror.url).as_uri() if mirror.is_local else mirror.url
     url = url if "://" in url else "ssh://" + url.replace(":", "/", 1)
@@ -51,10 +65,24 @@ def folder_origin(folder: Path, worktree_stamp: str | None = None) -> Origin:
     """A working tree is without its ignored files."""
 
     @contextmanager
-    def files() -> Iterator[tuple[Path, list[str]]]:
-        # The history goes along, since a project may take its version from it.
-        history = [f".git/{name}" for name in files_below(folder / ".git")]
-        yield folder, (project_files if worktree_stamp else own_files)(folder) + history
+    def files(reach: Reach) -> Iterator[Tree]:
+        own = dict.fromkeys((project_files if worktree_stamp else own_files)(folder), folder)
+        own.pop(".git", None)
+        if not (folder / ".git").exists() or not shutil.which("git") or not clone_at(folder):
+            yield Tree(folder, own)
+            return
+        (mirror := Mirror(str(folder), "working tree")).fetch()
+        with mirror.locked():
+            if not (head := mirror.git("rev-parse", "--verify", "refs/source/HEAD", check=False)):
+                yield Tree(folder, own)
+                return
+            mirror.git("update-ref", "--no-deref", "HEAD", head)
+            mirror.git("read-tree", head)
+            assert mirror.clone
+            for index in (mirror.clone.own / "index", *mirror.clone.own.glob("sharedindex.*")):
+                with suppress(FileNotFoundError):
+                    shutil.copy(index, mirror.git_dir)  # it has the files that are only staged
+            yield Tree(folder, own | history_files(mirror, head, reach))
 
     identity = worktree_stamp or content_stamp(folder)
     return Origin(folder.name, identity, str(folder), f" @ {folder.as_uri()}", files)
@@ -80,11 +108,11 @@ def sdist_origin(package: str, recipe: Recipe, cutoff: str | None, listings: Lis
     release, file = dated[-1] if dated else usual[0]
     line = f"=={release.version}  # built from its sdist, against the packages here"
     identity = f"{file.name} {describe(recipe.indexes)}"
-    return Origin(str(release.version), identity, identity, line, lambda: _unpacked(file))
+    return Origin(str(release.version), identity, identity, line, lambda reach: _unpacked(file))
 
 
 @contextmanager
-def _unpacked(file: File) -> Iterator[tuple[Path, list[str]]]:
+def _unpacked(file: File) -> Iterator[Tree]:
     if path := web.local_path(file.url):
         content = path.read_bytes()
     elif (response := web.get(file.url)) is not None:
@@ -102,14 +130,14 @@ def _unpacked(file: File) -> Iterator[tuple[Path, list[str]]]:
             raise Broken(f"{file.name} cannot be unpacked: {error}") from error
         tops = list(Path(folder).iterdir())
         root = tops[0] if len(tops) == 1 and tops[0].is_dir() else Path(folder)
-        yield root, files_below(root)
+        yield Tree(root, dict.fromkeys(files_below(root), root))
 
 
-def sync(backend: Backend, source: Path, names: list[str], tree: str, before: State) -> State:
+def sync(backend: Backend, files: Files, tree: str, before: State) -> State:
     """Make the tree's sources those named. Unchanged files keep their times, so make skips them."""
-    statuses = {name: os.lstat(source / name) for name in names}
+    statuses = {name: os.lstat(f"{folder}/{name}") for name, folder in files.items()}
     state = {name: [s.st_size, s.st_mtime_ns, s.st_ctime_ns] for name, s in statuses.items()}
-    changed = [name for name in names if before.get(name) != state[name]]
+    changed = [name for name in files if before.get(name) != state[name]]
     gone = [name for name in before if name not in state]
     # Git's own files need no new time.
     touched = [name for name in changed if not name.startswith(".git/")] if before else []
@@ -118,7 +146,8 @@ def sync(backend: Backend, source: Path, names: list[str], tree: str, before: St
         # An emptied folder would still be importable, and may stand where a file now goes.
         emptied = sorted({os.path.dirname(name) for name in gone if name[:5] != ".git/"} - {""})
         _for_each(backend, ["rmdir", "-p", "--"], emptied, tree)
-    backend.copy(source, tree, changed)
+    for folder in set(files.values()):
+        backend.copy(folder, tree, [name for name in changed if files[name] == folder])
     _for_each(backend, ["touch", "-c", "-h", "--"], touched, tree)
     return state
 

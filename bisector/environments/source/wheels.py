@@ -3,9 +3,10 @@
 import shlex
 import time
 import tomllib
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -15,13 +16,14 @@ from bisector.environments.interpreters import Interpreter
 from bisector.environments.resolve import date_flags
 from bisector.environments.source import trees
 from bisector.environments.source.trees import Origin
+from bisector.environments.source.versioning import Reach, lend_git
 from bisector.environments.uv import Uv, broken
 from bisector.errors import Broken, BrokenProject
 from bisector.model import Recipe, Source
 from bisector.packages.index import Listings
 from bisector.packages.requirement import name_of, parse
 from bisector.progress import Listener
-from bisector.text import digest
+from bisector.text import digest, one_line
 
 # What PEP 517 prescribes for a project that names no build system.
 _LEGACY_BUILD = ("setuptools", "wheel")
@@ -37,7 +39,8 @@ set -e
 mkdir -p "$BISECTOR_WHEEL_DIR"
 for links in /usr/lib/ccache /usr/lib64/ccache; do [ ! -d $links ] || PATH="$links:$PATH"; done
 [ -z "$BISECTOR_TOOLS" ] || PATH="$BISECTOR_TOOLS:$PATH"
-command -v git >/dev/null || export SETUPTOOLS_SCM_PRETEND_VERSION=0+unknown
+[ -z "$BISECTOR_GIT" ] || PATH="$PATH:$BISECTOR_GIT"
+git --version >/dev/null 2>&1 || export SETUPTOOLS_SCM_PRETEND_VERSION=0+unknown
 rm -rf build/lib build/lib.* build/bdist.* ./*.egg-info src/*.egg-info
 set +e
 """
@@ -55,6 +58,7 @@ class Wheel:
     worktree: bool = False
     kept_tree: bool = False
     content: str | None = None  # equal for wheels with the same files
+    notes: tuple[str, ...] = ()
 
     def requirement(self, asked: Sequence[str]) -> str:
         asked = [*asked, self.name + self.extras]
@@ -143,8 +147,13 @@ class Wheels:
                 job = _Job(self._uv, source, origin, tools, python, folder, building)
                 file = job.build(tree, self._prepare)
             listing = [python.path, "-I", "-S", "-c", _PRINT_CONTENT, f"{folder}/{file}"]
-            content = digest(self._uv.backend.run(listing).stdout or folder)
-            return {"label": label, "file": file, "kept_tree": job.kept_tree, "content": content}
+            listed = self._uv.backend.run(listing).stdout
+            made = {"label": label, "file": file, "kept_tree": job.kept_tree}
+            return {
+                **made,
+                "content": digest(listed or folder),
+                "notes": _absent(job.pointers, listed),
+            }
 
         key = f"wheels/{digest(origin.identity, how, machine)}"
         entry = self._uv.cache.obtain(key, leases, partial(make, False))
@@ -152,7 +161,12 @@ class Wheels:
         if source.clean and entry.data.get("kept_tree", True):
             entry = self._uv.cache.obtain(f"{key}clean", leases, partial(make, True))
         name = name_of(entry.data["file"].partition("-")[0])
-        wheel = Wheel(name, f"{entry.folder}/{entry.data['file']}", name + origin.lock_line)
+        wheel = Wheel(
+            name,
+            f"{entry.folder}/{entry.data['file']}",
+            name + origin.lock_line,
+            notes=tuple(entry.data.get("notes", ())),
+        )
         if source.commit:
             snapshot = f"{entry.folder}/source"
             wheel = replace(wheel, entry=entry.name, commit=source.commit, source=snapshot)
@@ -162,6 +176,15 @@ class Wheels:
                 content=entry.data.get("content"),
             )
         return wheel
+
+
+def _absent(pointers: dict[str, bytes], listed: str) -> list[str]:
+    """What to say of LFS files that are absent. A wheel that holds one is not the commit's."""
+    for name, pointer in pointers.items():
+        if f", {zlib.crc32(pointer)}, {len(pointer)})" in listed:
+            raise Broken(f"it needs {name}, which Git LFS lacks; try `git lfs fetch --all`")
+    names = one_line(", ".join(pointers), 100)
+    return [f"Git LFS lacks {names}, so the build had only a pointer"] * bool(pointers)
 
 
 def _tools(recipe: Recipe, number: int, cutoff: str | None) -> Recipe:
@@ -192,6 +215,7 @@ class _Job:
     output: str
     leases: ExitStack
     kept_tree: bool = False
+    pointers: dict[str, bytes] = field(default_factory=dict)
     _tree: str = ""
 
     def build(self, name: str, prepare: Callable[[Recipe, ExitStack], CacheEntry]) -> str:
@@ -234,9 +258,12 @@ class _Job:
         # If we are killed while the tree changes, the next build starts it afresh.
         data = self._new_tree(tree)
         cache.publish(name, tree, data)
-        with self.origin.open() as (folder, names):
-            needs = _build_requirements(folder / source.subdirectory)
-            state = trees.sync(backend, folder, names, tree, state)
+        reach = (
+            Reach.SHARED if backend.shares_files else Reach.WHOLE if source.build else Reach.LIGHT
+        )
+        with self.origin.open(reach) as sources:
+            needs = _build_requirements(sources.root / source.subdirectory)
+            state, self.pointers = trees.sync(backend, sources.files, tree, state), sources.pointers
         tools = None
         if source.build or not source.isolated:
             # The project's own list, but for what the matrix has chosen.
@@ -250,6 +277,7 @@ class _Job:
                 **self.uv.index_variables(self.tools.indexes, self.leases),
                 "BISECTOR_WHEEL_DIR": self.output,
                 "BISECTOR_TOOLS": f"{tools}/bin" if tools else "",
+                "BISECTOR_GIT": lend_git(cache, self.leases) if ".git/HEAD" in state else "",
                 "CCACHE_DIR": f"{backend.root}/ccache",
                 "CCACHE_BASEDIR": tree,
                 "CCACHE_NOHASHDIR": "1",

@@ -98,6 +98,7 @@ def _facts(entry: Entry) -> dict[str, str | None]:
     if environment := entry.environment:
         axes = {name.partition("[")[0].lower().replace("_", "-") for name in entry.cell.packages}
         facts |= sorted(environment.packages.items(), key=lambda p: (p[0] not in axes, p[0]))
+        facts |= {f"{name} (its file)": stamp[:8] for name, stamp in environment.files.items()}
         facts["python"] = f"{environment.python} ({environment.provider})"
         facts["commit"] = environment.commit and environment.commit[:12]
         facts["image"] = environment.image

@@ -55,7 +55,10 @@ class Entry:
     @property
     def environment(self) -> Environment | None:
         trial = self.summary.trial or next(iter(self.trials), None)
-        return self.run.environments.get(trial.environment or "") if trial else None
+        found = self.run.environments.get(trial.environment or "") if trial else None
+        if found and trial and trial.resolved:
+            return replace(found, cutoff=trial.resolved[0], notes=trial.resolved[1])
+        return found
 
     @property
     def machine(self) -> Machine | None:

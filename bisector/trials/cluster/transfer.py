@@ -11,7 +11,7 @@ from pathlib import Path
 from bisector.backends.base import files_below
 from bisector.environments.source.repository import local_repository
 from bisector.environments.source.wheels import project_parts
-from bisector.model import Cell, Indexes
+from bisector.model import Cell
 from bisector.packages.web import local_path
 from bisector.paths import cache_dir, content_stamp, own_files
 from bisector.text import digest
@@ -35,11 +35,6 @@ def relocate(cell: Cell, move: Callable[[Path], Path]) -> Cell:
     named = {f.path.removeprefix(_NAMED): f.path for f in case.files if f.path.startswith(_NAMED)}
     command = [named.get(os.path.basename(w), w) if w[:1] == "/" else w for w in case.command]
     data = {name: place(path) for name, path in case.data.items()}
-    indexes = Indexes(
-        recipe.indexes.index_url and place(recipe.indexes.index_url),
-        tuple(map(place, recipe.indexes.extra_index_urls)),
-        tuple(map(place, recipe.indexes.find_links)),
-    )
     sources = tuple(
         replace(source, repository=str(move(path)))
         if source.commit and (path := local_repository(source.repository or ""))
@@ -48,7 +43,7 @@ def relocate(cell: Cell, move: Callable[[Path], Path]) -> Cell:
     )
     projects = tuple(map(project, recipe.projects))
     if (image := platform.image) and image.context:
-        from bisector.backends.docker.images import copied_paths
+        from bisector.backends.docker.dockerfile import copied_paths
 
         context = place(image.context) if copied_paths(image) else None
         platform = replace(platform, image=replace(image, context=context))
@@ -59,7 +54,7 @@ def relocate(cell: Cell, move: Callable[[Path], Path]) -> Cell:
         ),
         recipe=replace(
             recipe,
-            indexes=indexes,
+            indexes=recipe.indexes.each(place),
             sources=sources,
             projects=projects,
             worktree=recipe.worktree and project(recipe.worktree),

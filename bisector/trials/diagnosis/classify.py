@@ -39,7 +39,11 @@ def classify(blank: Trial, case: Case, facts: Facts, log: str) -> Trial:
     status = None if facts["status"] is None else os.waitstatus_to_exitcode(facts["status"])
     over = case.memory and (facts["limit"] == "memory" or facts["peak"] > case.memory)
     if over or (status == -9 and facts.get("oom_killed")):
-        limit = f"the limit of {size_text(case.memory)}" if case.memory else "the machine's memory"
+        limit = (
+            f"the limit of {size_text(case.memory)}"
+            if case.memory and over
+            else "the machine's memory"
+        )
         trial = replace(trial, outcome=Outcome.CRASH, signature=OUT_OF_MEMORY, out_of_memory=True)
         trial = replace(trial, reason=f"out of memory: it went past {limit}")
     elif status is None or facts["unkillable"]:

@@ -21,16 +21,16 @@ jobs:
       BISECTOR_CACHE_DIR: ${{ github.workspace }}/.bisector/cache
       BISECTOR_DISK_BUDGET: 11GB  # a hosted runner promises 14
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
       - name: Install bisector
         run: pip install "${BISECTOR:?set this repository variable to a git URL or wheel of bisector}"
       - name: Restore the baseline and the cache
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v5
         with:
           path: .bisector
           key: bisector-${{ github.run_id }}-${{ github.run_attempt }}
@@ -52,11 +52,11 @@ jobs:
           exit "$status"
       - name: Keep tonight's runs as the next baseline
         if: ${{ !cancelled() }}
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: .bisector
           key: bisector-${{ github.run_id }}-${{ github.run_attempt }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: bisector-reports

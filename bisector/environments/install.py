@@ -1,0 +1,140 @@
+"""Filling a new environment with what a recipe resolved to, and describing it."""
+
+import ast
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from functools import cached_property
+
+from bisector.environments import supervision
+from bisector.environments.cache import Data
+from bisector.environments.downloads import first_downloads
+from bisector.environments.interpreters import Interpreter, distributions
+from bisector.environments.resolve import Resolution, date_flags
+from bisector.environments.source.wheels import Wheel
+from bisector.environments.uv import Uv, broken, check_infrastructure
+from bisector.errors import Broken
+from bisector.model import Environment, Recipe
+from bisector.packages.lock import SYSTEM_REMARK
+from bisector.packages.requirement import exact_version, name_of, satisfied
+from bisector.text import redact
+
+_LIST_IMAGE = "dpkg-query -W || rpm -qa --qf '%{NAME}\\t%{VERSION}-%{RELEASE}\\n'"
+
+
+class Installer:
+    def __init__(self, uv: Uv) -> None:
+        self.uv = uv
+        self.backend = uv.backend
+        self.cache = uv.cache
+
+    def make(
+        self,
+        key: str,
+        folder: str,
+        recipe: Recipe,
+        python: Interpreter,
+        resolution: Resolution,
+        wheels: list[Wheel],
+        stamps: dict[str, str],
+    ) -> Data:
+        site = f"{folder}/lib/python{python.minor}/site-packages"
+        if not (done := self.uv(["venv", "--no-project", "--python", python.path, folder])).ok:
+            raise broken("making the environment", done)
+        files = {"_bisector.pth": supervision.HOOK.encode()}
+        if python.sites:
+            lend = "".join(f"import site; site.addsitedir({path!a})\n" for path in python.sites)
+            files["~system.pth"] = lend.encode()
+        self.backend.write(site, files)
+        if resolution.lines:
+            with first_downloads(self.backend.catalog, resolution.lines, python.minor):
+                kept = [line for line in resolution.lines if line not in resolution.replaced]
+                self._install(
+                    folder, recipe, resolution, kept, [f"--refresh-package={n}" for n in stamps]
+                )
+                self._install(folder, recipe, resolution, resolution.replaced, ["--no-cache"])
+        with ExitStack() as leases:
+            code = supervision.install(self.cache, python, leases)
+            finish = supervision.call(f"{folder}/bin/python", code, "finish")
+            store = f"{self.backend.root}/bytecode"
+            done = self.backend.run([*finish, folder, site, store, *python.scripts])
+        check_infrastructure(done, self.backend.root)
+        if not done.ok:
+            raise broken("compiling bytecode", done)
+        facts = ast.literal_eval(done.stdout.splitlines()[-1])
+        installed = distributions(list(facts["installed"]))
+        packages = python.packages | installed
+        built = {wheel.name: wheel.lock_line for wheel in wheels}
+        for line in (*recipe.pins, *resolution.lines):
+            if exact_version(line) and name_of(line) not in built and not satisfied(line, packages):
+                found = packages.get(name_of(line), "nothing")
+                raise Broken(f"asked for {line}, but {found} was installed")
+        lines = [built.get(name_of(line), line) for line in resolution.lines]
+        lines += [f"{n}=={v}  # {SYSTEM_REMARK}" for n, v in packages.items() if n not in installed]
+        commit = next((wheel for wheel in wheels if wheel.commit), None)
+        environment = Environment(
+            key,
+            python.version,
+            python.provider,
+            dict(sorted(packages.items())),
+            redact("".join(f"{line}\n" for line in sorted(lines))),
+            self.backend.image,
+            self.backend.image_digest,
+            None,
+            commit.commit if commit else None,
+            (),
+            self._image_packages,
+            any(wheel.kept_tree for wheel in wheels),
+            commit.content if commit else None,
+            stamps,
+        )
+        return {
+            "label": label_of(recipe, python),
+            "environment": asdict(environment),
+            "modules": {
+                name_of(n.partition("-")[0]): tops for n, tops in facts["installed"].items()
+            },
+            "built": [wheel.name for wheel in wheels if wheel.commit],
+            "worktree": next((wheel.name for wheel in wheels if wheel.worktree), None),
+            "fingerprint": facts["fingerprint"],
+            "source": commit and commit.source,
+            "borrowed": python.sites,
+            "uses": list(filter(None, [python.entry, commit and commit.entry])),
+        }
+
+    def _install(
+        self,
+        folder: str,
+        recipe: Recipe,
+        resolution: Resolution,
+        lines: Sequence[str],
+        flags: list[str],
+    ) -> None:
+        if not lines:
+            return
+        with ExitStack() as leases:
+            scratch = self.cache.scratch(leases)
+            self.backend.write(scratch, {"lock.txt": "\n".join(lines).encode()})
+            command = ["pip", "install", "--no-deps", "--python", f"{folder}/bin/python"]
+            command += ["--requirements", f"{scratch}/lock.txt", *flags]
+            env = self.uv.index_variables(recipe.indexes, leases, resolution.offered)
+            first = done = self.uv(command, env)
+            if not done.ok and resolution.cutoff and "Failed to build" in done.stderr:
+                # An old sdist may need the build tools of its day.
+                dated = date_flags(resolution.cutoff, map(name_of, resolution.lines))
+                done = self.uv([*command, *dated], env)
+            if not done.ok:
+                raise broken("installing", first)
+
+    @cached_property
+    def _image_packages(self) -> dict[str, str]:
+        listing = self.backend.run(["sh", "-c", _LIST_IMAGE]).stdout if self.backend.image else ""
+        rows = (line.split("\t") for line in listing.splitlines())
+        return {row[0]: row[1] for row in rows if len(row) == 2}
+
+
+def label_of(recipe: Recipe, python: Interpreter) -> str:
+    commits = [f"{s.package} commit {s.commit[:10]}".lstrip() for s in recipe.sources if s.commit]
+    asked = [*commits, *recipe.pins] or list(recipe.requirements)
+    shown = ", ".join(asked[:3]) + (", ..." if asked[3:] else "")
+    return redact(f"{shown or 'an empty environment'} on Python {python.version}")
