@@ -74,7 +74,7 @@ class World:
         writer = RunWriter(RunInfo("bisect", now()), self.folder)
         oracle, rules = oracle or FailureOracle(), rules or Rules()
         driver = Driver(Sampler(self.case, oracle, rules, self, writer, Listener()))
-        return finding(answer(question, self, driver), driver)
+        return finding(answer(question, self, driver, lambda _: None), driver)
 
     @staticmethod
     def _release(name, minor, day):
