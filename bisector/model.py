@@ -136,6 +136,8 @@ class Recipe:
     worktree: str | None = None  # a project that gives way to a pin or a commit of its own name
     worktree_stamp: str | None = None
     python_provider: str | None = None  # no other will do, since their builds differ
+    forced: tuple[str, ...] = ()  # pins that hold, whatever other packages ask for
+    building: tuple[str, ...] = ()  # limits on build tools, where the install itself is on trial
 
 
 @dataclass(frozen=True)
@@ -208,6 +210,7 @@ class Environment:
     kept_tree: bool = False  # its commit was built in a tree that another commit had used
     wheel: str | None = None  # names the content of its commit's wheel
     files: dict[str, str] = field(default_factory=dict)  # the same for files that change in place
+    requires: dict[str, list[str]] = field(default_factory=dict)  # each package's limits on others
 
 
 @dataclass(frozen=True)
@@ -286,6 +289,15 @@ class Trial:
     # The `cutoff` and `notes` of its own recipe, since several recipes may share an environment.
     resolved: tuple[str | None, tuple[str, ...]] | None = None
 
+    @property
+    def failed(self) -> bool:
+        """A broken trial has a signature only where the install itself was on trial."""
+        return self.outcome.failed or (self.outcome is Outcome.BROKEN and bool(self.signature))
+
+    @property
+    def ran(self) -> bool:
+        return self.failed or self.outcome is Outcome.PASS
+
 
 def signature_of(failed: Trial) -> Signature:
     return failed.signature or Signature(failed.outcome.value, failed.outcome.value)
@@ -298,7 +310,7 @@ def by_bug(
     groups: dict[Signature, list[Trial]] = {}
     alike: dict[object, list[Signature]] = defaultdict(list)
     for trial in trials:
-        if trial.outcome.failed:
+        if trial.failed:
             signature = signature_of(trial)
             near = alike[signature.kind, None if same else signature.detail]
             known = next((k for k in near if (same or Signature.matches)(k, signature)), None)

@@ -8,6 +8,7 @@ from bisector.bisection.evidence import Verdict
 from bisector.bisection.search.step import Status
 from bisector.model import Case, Outcome
 
+IF_BROKEN = "If the install is what broke, add --symptom broken."
 # In the order that they are tried on a failure's title, then on the end of its log.
 _CAUSES = {
     r"CERTIFICATE_VERIFY_FAILED|SSLError|SSLCertVerification|invalid peer certificate": (
@@ -56,6 +57,13 @@ def likely_cause(boundary: Boundary, case: Case) -> str | None:
             if found := re.search(pattern, text):
                 return advice.format(*found.groups())
     return None
+
+
+def ends_broken(boundary: Boundary) -> bool:
+    records = [reading.record for reading in boundary.readings.values()][-1:]
+    return any(
+        s.trial.outcome is Outcome.BROKEN and not s.trial.ran for r in records for s in r.seen
+    )
 
 
 def unlike_at_home(boundary: Boundary) -> Iterator[str]:

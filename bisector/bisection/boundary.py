@@ -117,9 +117,7 @@ def interpret(
         boundary = replace(boundary, suspects=labels)
     swapped = (estimate.background_rate or 0) > (estimate.failure_rate or 0)
     failing = (
-        [t for t in readings[0].others if t.outcome.failed and not t.untested]
-        if 0 in readings
-        else []
+        [t for t in readings[0].others if t.failed and not t.untested] if 0 in readings else []
     )
     if swapped or (estimate.status is Status.NOT_REPRODUCED and failing):
         notes += ["The good end fails and the bad end does not. Swap them to search the other way."]
@@ -131,9 +129,7 @@ def _with_fix(boundary: Boundary, suspects: Sequence[Candidate]) -> Boundary:
     assert boundary.good
     tried = {c: r for c in suspects[:-1] if (r := boundary.readings.get(c)) and r.others}
     others = {
-        c: r.other
-        for c, r in tried.items()
-        if r.others[0].outcome.failed and not r.others[0].untested
+        c: r.other for c, r in tried.items() if r.others[0].failed and not r.others[0].untested
     }
     changes = {title: candidate.label for candidate, title in others.items()}
     caveats = tuple(

@@ -57,7 +57,7 @@ def finding(
         s.trial
         for r in lead.readings.values()
         for s in r.record.seen
-        if s.trial.outcome is Outcome.BROKEN
+        if s.trial.outcome is Outcome.BROKEN and not s.trial.ran
     ]
     if unbuilt and lead.status is not Status.FOUND:
         caveats.append(Caveat(f"The log of a build that failed: {sampler.log_path(unbuilt[-1])}"))

@@ -49,7 +49,7 @@ class Record:
 
     @property
     def trials(self) -> list[Trial]:
-        return [each.trial for each in self.seen if each.trial.outcome.ran]
+        return [each.trial for each in self.seen if each.trial.ran]
 
 
 @dataclass

@@ -3,20 +3,22 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bisector.bisection.advice import likely_cause, unlike_at_home
+from bisector.bisection.advice import IF_BROKEN, ends_broken, likely_cause, unlike_at_home
 from bisector.bisection.boundary import Topic
 from bisector.bisection.candidates import Subject
 from bisector.bisection.conclusion import Conclusion
 from bisector.bisection.driver import Driver, misuse
 from bisector.bisection.kinds.crossing import cross, with_todays_dependencies
+from bisector.bisection.kinds.dates import Day, search_dates
+from bisector.bisection.kinds.ends.search import search_ends
 from bisector.bisection.kinds.releases import search_releases
 from bisector.bisection.kinds.scan import scan_versions
 from bisector.bisection.search.step import Status
 from bisector.errors import UsageError
 from bisector.model import Source
+from bisector.packages.ends.entries import Given
 from bisector.packages.requirement import name_of
 
 if TYPE_CHECKING:
@@ -35,10 +37,10 @@ class Question:
     repo: str | None = None
     subdirectory: str | None = None
     build: str | None = None
-    good_date: datetime | None = None
-    bad_date: datetime | None = None
-    good_env: Path | None = None
-    bad_env: Path | None = None
+    good_date: Day | None = None
+    bad_date: Day | None = None
+    good_env: Given | None = None
+    bad_env: Given | None = None
     images: tuple[str, ...] = ()
 
     @property
@@ -55,12 +57,12 @@ class Question:
         if len(kinds) > 1 or (ends and self.versions):
             raise UsageError(
                 "these flags ask for two kinds of search. Give only one of --good and --bad, "
-                "--versions, the dates, the freeze files, or --images."
+                "--versions, the dates, the environments, or --images."
             )
         if asked["dates"] and not self.good_date:
             raise UsageError("--bad-date needs --good-date, a day on which the case worked.")
         if asked["freezes"] and not (self.good_env and self.bad_env):
-            raise UsageError("--good-env and --bad-env go together. Give both files.")
+            raise UsageError("--good-env and --bad-env go together. Give both.")
         if len(self.images) != len(set(self.images)) or len(self.images) == 1:
             raise UsageError("--images needs two or more different images, oldest first: A,B,C.")
         if self.repo and not self.commits:
@@ -88,17 +90,13 @@ def answer(question: Question, subject: Subject, driver: Driver, keep: Keep) -> 
 def _search(question: Question, subject: Subject, driver: Driver, keep: Keep) -> Conclusion:
     kind, package = question.kind, question.package or next(iter(subject.packages), None)
     if kind == "dates":
-        from bisector.bisection.kinds.dates import search_dates
-
         assert question.good_date
         return search_dates(
-            driver, subject, question.good_date, question.bad_date or datetime.now(UTC)
+            driver, subject, question.good_date, question.bad_date or Day(datetime.now(UTC))
         )
     if kind == "freezes":
-        from bisector.bisection.kinds.locks import search_freezes
-
         assert question.good_env and question.bad_env
-        return search_freezes(driver, subject, question.good_env, question.bad_env)
+        return search_ends(driver, subject, question.good_env, question.bad_env)
     if kind in ("images", "pythons"):
         from bisector.bisection.kinds.runtimes import search_images, search_pythons
 
@@ -191,6 +189,7 @@ def _advice(conclusion: Conclusion, question: Question, subject: Subject) -> Ite
     boundary = conclusion.boundary
     if not boundary.located:
         yield from unlike_at_home(boundary)
+        yield from [IF_BROKEN] * ends_broken(boundary)
     if cause := likely_cause(boundary, subject.case) if not boundary.located else None:
         yield cause
     elif boundary.status is Status.ALWAYS_BAD:

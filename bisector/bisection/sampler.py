@@ -237,7 +237,7 @@ class Sampler:
         result = self.executor.run(cell, self.oracle.limits(self.case, record, full))
         self.listener.trial(record.cell, self._keep(record, result, *doubts))
         skips = len(record.seen) - len(record.trials)
-        if not result.trial.outcome.ran and (skips >= _SKIPS or not result.trial.environment):
+        if not result.trial.ran and (skips >= _SKIPS or not result.trial.environment):
             record.obstacle = result.trial.reason
 
     def _keep(self, record: Record, result: Result, *doubts: Doubt) -> Trial:
@@ -249,7 +249,7 @@ class Sampler:
             kept = [Doubt.KEPT_TREE] if result.environment and result.environment.kept_tree else []
             log = partial(self._writer.run.read_log, trial.log)
             seen = Observation(trial, log, len(self.trials), {*doubts, *kept})
-            if trial.outcome.ran:
+            if trial.ran:
                 self.trials.append(trial)
                 self.environments |= set() if record in self._counted else {trial.environment}
                 self._counted.add(record)

@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from bisector.backends.base import Backend
 from bisector.environments import supervision
+from bisector.environments.attempt import Attempt, attempt_install
 from bisector.environments.budget import Budget
 from bisector.environments.cache import CacheEntry, Data
 from bisector.environments.install import Installer, label_of
@@ -27,7 +29,7 @@ from bisector.paths import content_stamp
 from bisector.progress import Listener
 from bisector.text import digest
 
-_LAYOUT = 4  # raise it when what an environment or its manifest holds changes
+_LAYOUT = 5  # raise it when what an environment or its manifest holds changes
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,6 @@ class Builder:
         self.lasting = ExitStack()
         self.interpreters = Interpreters(self.uv, self.lasting, listener)
         self._budget = Budget(self.uv, budget, listener)
-        self._wheels = Wheels(self.uv, listings, listener, self._for_building)
         # One command sees one resolution of a recipe, and tries a broken one once.
         self._resolved: dict[str, Alias | Broken] = {}
         self._locks: dict[str, threading.Lock] = defaultdict(threading.Lock)
@@ -151,9 +152,17 @@ class Builder:
         """What would be installed, with no environment made."""
         with ExitStack() as leases, self._turn():
             python = self.interpreters.find(recipe.python, recipe.python_provider)
-            resolution, wheels = self._resolve(recipe, python, leases)
+            resolution, wheels = self._resolve(recipe, python, leases, self.uv)
         built = {wheel.name: wheel.lock_line for wheel in wheels}
         return replace(resolution, lines=tuple(built.get(name_of(r), r) for r in resolution.lines))
+
+    def attempt(self, recipe: Recipe) -> Attempt:
+        """Every sdist and project is really built, with the tools of the recipe's date."""
+        python = self.interpreters.find(recipe.python, recipe.python_provider)
+        resolve = partial(self._resolve, recipe, python)
+        doing = f"installing {label_of(recipe, python)}"
+        with self._budget.room(), self._turn(), self.listener.working(doing):
+            return attempt_install(self.uv, self.listings, recipe, python, resolve)
 
     def fit_budget(self) -> None:
         """After a trial has added to a cache of its own."""
@@ -208,11 +217,12 @@ class Builder:
         return self.cache.lease(alias.entry, leases) if alias else None
 
     def _resolve(
-        self, recipe: Recipe, python: Interpreter, leases: ExitStack
+        self, recipe: Recipe, python: Interpreter, leases: ExitStack, uv: Uv
     ) -> tuple[Resolution, list[Wheel]]:
         missing = tuple(pin for pin in recipe.pins if not satisfied(pin, python.packages))
         cutoff = cutoff_for(replace(recipe, pins=missing), self.listings)
-        wheels = self._wheels.for_recipe(recipe, python, cutoff, leases)
+        maker = Wheels(uv, self.listings, self.listener, self._for_building)
+        wheels = maker.for_recipe(recipe, python, cutoff, leases)
         asked = (*recipe.pins, *recipe.requirements)
         # A search of the project's own releases or commits installs those in its place.
         searched = {name_of(line) for line in asked if exact_version(line)}
@@ -221,7 +231,7 @@ class Builder:
         built = {wheel.name: wheel for wheel in wheels}
         wanted = [line for line in asked if name_of(line) not in built]
         wanted += [wheel.requirement(asked) for wheel in wheels]
-        resolver = Resolver(self.uv, self.listings, recipe, python, wanted, leases)
+        resolver = Resolver(uv, self.listings, recipe, python, wanted, leases)
         # A new file under an old name may need other packages.
         afresh = bool(self._republished.replaced(recipe, missing))
         resolution = resolver.resolve(cutoff, afresh)
@@ -239,7 +249,7 @@ class Builder:
         discards = self._discards
         try:
             with ExitStack() as building, self.cache.unless_deleted():
-                resolution, wheels = self._resolve(recipe, python, building)
+                resolution, wheels = self._resolve(recipe, python, building, self.uv)
                 stamps = self._republished.stamps(recipe, resolution.lines)
                 origin = without_logins(user_settings().apply(recipe.indexes)), stamps
                 contents = digest(resolution.lines, origin, python, self.backend.toolchain)

@@ -1,8 +1,8 @@
 """Filling a new environment with what a recipe resolved to, and describing it."""
 
 import ast
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from bisector.environments.uv import Uv, broken, check_infrastructure
 from bisector.errors import Broken
 from bisector.model import Environment, Recipe
 from bisector.packages.lock import SYSTEM_REMARK
-from bisector.packages.requirement import exact_version, name_of, satisfied
+from bisector.packages.requirement import exact_version, holds, name_of, parse, satisfied
 from bisector.text import redact
 
 _LIST_IMAGE = "dpkg-query -W || rpm -qa --qf '%{NAME}\\t%{VERSION}-%{RELEASE}\\n'"
@@ -87,6 +87,11 @@ class Installer:
             any(wheel.kept_tree for wheel in wheels),
             commit.content if commit else None,
             stamps,
+            {
+                name_of(folder.partition("-")[0]): limits
+                for folder, lines in facts["requires"].items()
+                if (limits := list(_limits(lines, python.version)))
+            },
         )
         return {
             "label": label_of(recipe, python),
@@ -131,6 +136,14 @@ class Installer:
         listing = self.backend.run(["sh", "-c", _LIST_IMAGE]).stdout if self.backend.image else ""
         rows = (line.split("\t") for line in listing.splitlines())
         return {row[0]: row[1] for row in rows if len(row) == 2}
+
+
+def _limits(lines: Sequence[str], python: str) -> Iterator[str]:
+    """The requirements that apply here and rule out some version."""
+    for parsed in filter(None, map(parse, lines)):
+        with suppress(ValueError, LookupError):  # a marker that only older tools could read
+            if parsed.specifier and (not parsed.marker or holds(str(parsed.marker), python)):
+                yield f"{name_of(parsed.name)}{parsed.specifier}"
 
 
 def label_of(recipe: Recipe, python: Interpreter) -> str:

@@ -33,6 +33,8 @@ class Resolution:
     offered: tuple[File, ...] = ()  # as `Uv.index_variables` takes them
     replaced: tuple[str, ...] = ()  # the lines that must not come from uv's cache
     settled: bool = False  # the same recipe will always resolve to this
+    exempt: tuple[str, ...] = ()  # the packages that uv must not hold to the cutoff
+    python: str = ""
 
 
 def cutoff_for(recipe: Recipe, listings: Listings) -> str | None:
@@ -77,7 +79,7 @@ class Resolver:
             python.packages.keys() - set(map(name_of, [*self._wanted, *self._tools]))
         )
         # The date chooses among releases. An exact pin has chosen already.
-        chosen = (*self._wanted, *recipe.constraints)
+        chosen = (*recipe.building, *self._wanted, *recipe.constraints)
         self._exact = {name_of(line): v for line in chosen if (v := exact_version(line))}
         self._exempt = set(self._exact)
         self._untimed: set[str] = set()  # uv sees no upload time for these, so we apply the date
@@ -108,6 +110,8 @@ class Resolver:
             notes=(*found.notes, *notes, *(f"{page}, so nothing came from it" for page in pages)),
             undated=undated,
             offered=self._files_offered(),
+            exempt=tuple(self._exempt | self._untimed),
+            python=self._python.version,
             settled=not pages and (not moving or (fixed and not undated)),
         )
 
@@ -191,12 +195,14 @@ class Resolver:
         command += ["--no-deps"] if self._recipe.deps == "frozen" and not deps else []
         command += ["--constraints", f"{folder}/limits.txt"]
         command += ["--excludes", f"{folder}/provided.txt"] if self._provided else []
+        command += ["--overrides", f"{folder}/forced.txt"] if self._recipe.forced else []
         command += ["--no-cache"] * self._afresh
         while True:
             files = {
                 "in": wanted,
                 "limits": ("#", *self._recipe.constraints, *limits, *self._too_new(cutoff)),
                 "provided": self._provided,
+                "forced": self._recipe.forced,
             }
             texts = {f"{name}.txt": "\n".join(lines).encode() for name, lines in files.items()}
             self._uv.backend.write(folder, texts)

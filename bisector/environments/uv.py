@@ -115,6 +115,8 @@ def _link(file: File, url: str) -> str:
 
 
 class Uv:
+    attempt = ""  # if set, nothing that was built under another name serves
+
     def __init__(self, backend: Backend, listings: Listings | None = None) -> None:
         self.backend = backend
         self._listings = listings

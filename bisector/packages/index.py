@@ -37,7 +37,7 @@ class Release:
 
     @property
     def yanked(self) -> bool:
-        return all(file.yanked for file in self.files)
+        return bool(self.files) and all(file.yanked for file in self.files)
 
     @property
     def uploads(self) -> list[datetime]:
@@ -83,7 +83,7 @@ class Listings:
         self, default_index: Callable[[], str], tell: Callable[[str], object] = lambda text: None
     ) -> None:
         self.remarks: list[str] = []  # what narrowed a range, each told as it was met
-        self._default_index = default_index
+        self.default_index = default_index
         self._tell = tell
         self._pages: dict[str, list[File] | InfrastructureError | None] = {}
         self._releases: dict[tuple[str, Indexes], list[Release]] = {}
@@ -151,7 +151,7 @@ class Listings:
         return [p for p in user_settings().apply(indexes).find_links if self._page(p) is None]
 
     def _order(self, indexes: Indexes) -> list[str]:
-        return [*indexes.extra_index_urls, indexes.index_url or self._default_index()]
+        return [*indexes.extra_index_urls, indexes.index_url or self.default_index()]
 
     def _holders(self, name: str, indexes: Indexes) -> list[str]:
         """The indexes whose files count. As in uv, the first that has a package hides the rest."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import lru_cache
+from pathlib import Path
 
 from packaging.version import Version
 
@@ -12,6 +13,9 @@ from bisector.packages.requirement import exact_version, name_of, parse
 from bisector.text import redact
 
 SYSTEM_REMARK = "the system's"
+TOOL_REMARK = "to build with"
+PYTHON = "python"
+_TOOL = " (build)"
 
 
 class Origin(Enum):
@@ -19,11 +23,18 @@ class Origin(Enum):
     ADDRESS = "a URL, a repository or a folder"
     BUILT = "its sdist, compiled against the other packages"
     SYSTEM = "the Python that the environment borrows from"
+    TOOL = "an index, only to build another package with"
+    PYTHON = "wherever interpreters come from"
+    CONDA = "a conda channel, perhaps under another name than the index's"
+    ALIAS = "an index, perhaps under another name"
+
+
+_REMARKS = {"": Origin.INDEX, SYSTEM_REMARK: Origin.SYSTEM, TOOL_REMARK: Origin.TOOL}
 
 
 @dataclass(frozen=True)
 class Pin:
-    name: str  # normalised
+    name: str  # normalised; a build tool's is marked, since the package may be installed too
     line: str  # a requirement, and a remark if it is not simply downloaded
     version: Version | None
     origin: Origin = Origin.INDEX
@@ -31,9 +42,18 @@ class Pin:
     @staticmethod
     def parse(line: str) -> "Pin":
         requirement, _, remark = line.partition("  # ")
-        origin = Origin.ADDRESS if "@ " in requirement else Origin.BUILT if remark else Origin.INDEX
-        origin = Origin.SYSTEM if remark == SYSTEM_REMARK else origin
-        return Pin(name_of(line), line, exact_version(requirement), origin)
+        name, origin = name_of(line), _REMARKS.get(remark, Origin.BUILT)
+        origin = Origin.ADDRESS if "@ " in requirement else origin
+        origin = Origin.PYTHON if name == PYTHON else origin
+        return Pin(name + _TOOL * (origin is Origin.TOOL), line, exact_version(requirement), origin)
+
+    @property
+    def package(self) -> str:
+        return self.name.removesuffix(_TOOL)
+
+    def at(self, version: Version | str) -> "Pin":
+        remark = f"  # {TOOL_REMARK}" * (self.origin is Origin.TOOL)
+        return Pin.parse(f"{self.package}=={version}{remark}")
 
     @property
     def requirement(self) -> str:
@@ -50,11 +70,29 @@ class Pin:
 
 
 @dataclass(frozen=True)
+class Lost:
+    """A package that was installed, at a version that cannot be told or cannot be had."""
+
+    name: str  # a guess, if the line has none
+    line: str
+    place: str
+    released: bool = False  # a distribution built it, so the index may have it
+
+
+@dataclass(frozen=True)
 class Lock:
     pins: Mapping[str, Pin] = field(default_factory=dict)
     indexes: Indexes = Indexes()
-    lost: Mapping[str, str] = field(default_factory=dict)  # what cannot be reproduced: its place
     undated: tuple[str, ...] = ()  # chosen with no regard to a date, for lack of upload times
+    python: str | None = None  # such as "3.11" or "3.11.7"
+    # The rest is what a user's description of an environment may say.
+    shape: str = ""  # such as "conda list"
+    partial: bool = False  # this shape lists only some packages
+    lost: tuple[Lost, ...] = ()
+    native: Mapping[str, str] = field(default_factory=dict)  # conda's other packages
+    requires_python: str | None = None
+    project: Path | None = None  # whose lock it is
+    folders: tuple[Path, ...] = ()  # other projects that are installed from a folder
 
     @staticmethod
     @lru_cache(maxsize=256)
@@ -64,14 +102,23 @@ class Lock:
 
     @property
     def requirements(self) -> tuple[str, ...]:
-        return tuple(sorted(pin.requirement for pin in self.pins.values()))
+        """Of what is installed into the environment."""
+        own = (pin for pin in self.pins.values() if pin.origin not in (Origin.TOOL, Origin.PYTHON))
+        return tuple(sorted(pin.requirement for pin in own))
+
+    @property
+    def tools(self) -> tuple[str, ...]:
+        return tuple(sorted(p.requirement for p in self.pins.values() if p.origin is Origin.TOOL))
+
+    def plus(self, pins: Iterable[Pin]) -> "Lock":
+        return replace(self, pins={**self.pins, **{pin.name: pin for pin in pins}})
 
     def label(self, name: str) -> str | None:
         return self.pins[name].label if name in self.pins else None
 
     def released(self) -> "Lock":
         """Without what a recipe borrows or takes from an address, which it will again."""
-        kept = Origin.INDEX, Origin.BUILT
+        kept = Origin.INDEX, Origin.BUILT, Origin.TOOL
         return self.without(name for name, pin in self.pins.items() if pin.origin not in kept)
 
     def without(self, names: Iterable[str]) -> "Lock":

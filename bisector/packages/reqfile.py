@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -15,6 +16,7 @@ MOST_BYTES = 8 * 2**20
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
 _CHATTER = re.compile(r"Using Python \d|WARNING:|DEPRECATION:|\[notice\]|Package\s+Version|-{3,}\s")
 _PIP_LIST = re.compile(r"([A-Za-z0-9][\w.-]*)\s+(\d\S*)(?:\s+(\S.*))?")
+Read = Callable[[Path], str]
 
 
 @dataclass(frozen=True)
@@ -31,28 +33,33 @@ class RequirementsFile:
     indexes: Indexes = Indexes()
 
 
-def read_requirements(path: Path) -> RequirementsFile:
-    found = RequirementsFile()
-    _read(path, found, False, set())
-    return found
+def decoded(content: bytes, name: str) -> str:
+    from charset_normalizer import from_bytes
+
+    encodings = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
+    if (best := from_bytes(content, cp_isolation=encodings, threshold=1.0).best()) is None:
+        raise UsageError(f"{name} is not text. Save it as UTF-8.")
+    return str(best).lstrip("\ufeff")
 
 
 def _text(path: Path) -> str:
-    from charset_normalizer import from_bytes
-
-    content = read_limited(path, str(path), MOST_BYTES)
-    encodings = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
-    if (best := from_bytes(content, cp_isolation=encodings, threshold=1.0).best()) is None:
-        raise UsageError(f"{path} is not text. Save the output of `pip freeze` as UTF-8.")
-    return str(best)
+    return decoded(read_limited(path, str(path), MOST_BYTES), str(path))
 
 
-def _read(path: Path, found: RequirementsFile, constraint: bool, seen: set[Path]) -> None:
+def read_requirements(path: Path, read: Read = _text) -> RequirementsFile:
+    found = RequirementsFile()
+    _read(path, read, found, False, set())
+    return found
+
+
+def _read(
+    path: Path, read: Read, found: RequirementsFile, constraint: bool, seen: set[Path]
+) -> None:
     if path.resolve() in seen:
         return
     seen.add(path.resolve())
     pending, start = "", 0
-    for number, raw in enumerate([*_text(path).splitlines(), ""], 1):
+    for number, raw in enumerate([*read(path).splitlines(), ""], 1):
         start = start if pending else number
         line = re.split(r"(?:^|\s)#", raw.lstrip("\ufeff"), maxsplit=1)[0].strip()
         pending += re.sub(r"--hash[=\s]\S+", "", line.removesuffix("\\"))
@@ -65,9 +72,9 @@ def _read(path: Path, found: RequirementsFile, constraint: bool, seen: set[Path]
         note_credentials("", text)
         option = _OPTION.fullmatch(text)
         if option and option[1] in ("-r", "--requirement", "-c", "--constraint"):
-            _read(path.parent / option[2], found, constraint or "-c" in option[1], seen)
+            _read(path.parent / option[2], read, found, constraint or "-c" in option[1], seen)
         elif option and option[1] not in ("-e", "--editable"):
-            found.indexes = _with_option(found.indexes, option[1], option[2], path.parent)
+            found.indexes = with_option(found.indexes, option[1], option[2], path.parent)
         else:
             place = f"{path}:{start}"
             text = f"-e {option[2]}" if option else _requirement(text, place)
@@ -85,7 +92,7 @@ def _requirement(text: str, place: str) -> str:
     )
 
 
-def _with_option(indexes: Indexes, name: str, value: str, folder: Path) -> Indexes:
+def with_option(indexes: Indexes, name: str, value: str, folder: Path) -> Indexes:
     value = value if "://" in value else str(folder.absolute() / value)
     if name in ("-i", "--index-url"):
         return replace(indexes, index_url=value)

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 
+from packaging.markers import Marker
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -31,3 +33,12 @@ def exact_version(requirement: str) -> Version | None:
 def satisfied(requirement: str, installed: Mapping[str, str]) -> bool:
     parsed, version = parse(requirement), as_version(installed.get(name_of(requirement), ""))
     return bool(parsed and version and not parsed.url and parsed.specifier.contains(version, True))
+
+
+@lru_cache(maxsize=4096)
+def holds(marker: str, python: str) -> bool:
+    """On this machine. A Python with no patch number stands for its last patch."""
+    major, minor, patch = [*python.split("."), "99"][:3]
+    full = f"{major}.{minor}.{patch}"
+    versions = {"python_full_version": full, "implementation_version": full}
+    return Marker(marker).evaluate({**versions, "python_version": f"{major}.{minor}"})

@@ -71,8 +71,8 @@ def user_settings() -> Settings:
     from_pip = not uvs and (env.get("PIP_EXTRA_INDEX_URL") or not uv.get("extra-index-url"))
     links = re.split(r"[,\s]+", setting("find-links", "UV_FIND_LINKS"))
     indexes = Indexes(
-        _with_credentials(default) or None,
-        tuple(map(_with_credentials, extras)),
+        with_credentials(default) or None,
+        tuple(map(with_credentials, extras)),
         # pip passes over a folder that is not there, where uv would stop.
         tuple(link for link in links if "://" in link or (link and Path(link).is_dir())),
         tuple(extras) if from_pip else (),
@@ -98,7 +98,7 @@ def user_settings() -> Settings:
     )
 
 
-def _with_credentials(index: str) -> str:
+def with_credentials(index: str) -> str:
     """uv takes `name=URL`, with the user and password in variables of that name."""
     if not (named := re.fullmatch(r"([\w.-]+)=(.+)", index)):
         return index

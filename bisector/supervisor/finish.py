@@ -76,6 +76,12 @@ def _modules(packages: str, metadata: str) -> "list[str]":
     return sorted(filter(str.isidentifier, tops))
 
 
+def _requires(packages: str, metadata: str) -> "list[str]":
+    head = read(os.path.join(packages, metadata, "METADATA")).decode("utf-8", "replace")
+    lines = head.replace("\r", "").partition("\n\n")[0].splitlines()
+    return [line.partition(":")[2].strip() for line in lines if line.startswith("Requires-Dist:")]
+
+
 def main() -> None:
     environment, packages, store = sys.argv[1:4]
     warnings.simplefilter("ignore")
@@ -94,6 +100,8 @@ def main() -> None:
         _lend_scripts(folder, os.path.join(environment, "bin"))
     listed = [name for name in os.listdir(packages) if name.endswith(".dist-info")]
     installed = {name: _modules(packages, name) for name in listed}
-    print(ascii({"installed": installed, "fingerprint": fingerprint(environment)}))
+    requires = {name: _requires(packages, name) for name in listed}
+    facts = {"installed": installed, "requires": requires, "fingerprint": fingerprint(environment)}
+    print(ascii(facts))
     sys.stdout.flush()
     os._exit(0)

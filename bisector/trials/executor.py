@@ -60,4 +60,7 @@ class Executor(Protocol):
     def run(self, cell: Cell, cut: Limits | None = None) -> Result:
         """One new trial. A cell that cannot run is a result too."""
 
+    def install(self, cell: Cell) -> Result:
+        """One trial of the install itself, as on a new machine. Raises `CannotRun`."""
+
     def close(self) -> None: ...

@@ -34,6 +34,7 @@ from bisector.text import digest, one_line
 from bisector.trials.diagnosis.classify import classify, on_gpu
 from bisector.trials.diagnosis.tested import Installed, check_tested
 from bisector.trials.executor import Limits, Prepared, Setup
+from bisector.trials.installs import installed
 from bisector.trials.interference import Stops, disk_was_full, lacked_memory
 from bisector.trials.machine import cores, this_machine
 from bisector.trials.request import make_request, subjects
@@ -114,7 +115,14 @@ class Runner:
 
     def resolve(self, cell: Cell) -> Lock:
         resolution = self.builder(cell).resolve(cell.recipe)
-        return replace(Lock.parse("\n".join(resolution.lines)), undated=resolution.undated)
+        lock = Lock.parse("\n".join(resolution.lines))
+        return replace(lock, undated=resolution.undated, python=resolution.python)
+
+    def install(self, cell: Cell) -> Result:
+        builder, start, started = self.builder(cell), time.monotonic(), now()
+        attempt = builder.attempt(cell.recipe)
+        trial = Trial(os.urandom(8).hex(), Outcome.PASS, started, time.monotonic() - start)
+        return installed(attempt, replace(trial, backend=builder.backend.name))
 
     def prepare(self, cell: Cell) -> Prepared:
         with self.builder(cell).prepare(cell.recipe) as ready:
@@ -267,8 +275,8 @@ class Runner:
             name for name, value in request["env"].items() if value is not None or name in cell.env
         ]
         trial = replace(trial, cached=facts["cached"], withheld=withheld(cell.case, given, asked))
-        installed = Installed(ready.folder, ready.modules, subjects(cell, ready), ready.source)
-        trial = check_tested(trial, facts, log, installed) if trial.outcome.ran else trial
+        there = Installed(ready.folder, ready.modules, subjects(cell, ready), ready.source)
+        trial = check_tested(trial, facts, log, there) if trial.outcome.ran else trial
         if trial.outcome is not Outcome.PASS and not (trial.exception and trial.exception in log):
             told = [trial.signature.title if trial.signature else None, trial.reason]
             log += f"\n[bisector: {'; '.join(filter(None, told))}]\n{trial.stack or ''}\n"

@@ -2,10 +2,11 @@
 
 import re
 import shlex
-from pathlib import Path
 
+from bisector.bisection.advice import IF_BROKEN
 from bisector.bisection.conclusion import Conclusion, finding
 from bisector.bisection.driver import Driver
+from bisector.bisection.kinds.dates import Day
 from bisector.bisection.oracles.base import Oracle
 from bisector.bisection.oracles.failure import FailureOracle
 from bisector.bisection.question import Question, answer
@@ -14,7 +15,10 @@ from bisector.errors import InfrastructureError, UsageError
 from bisector.matrix.axes import Axes
 from bisector.matrix.file.schema import parse_moment
 from bisector.matrix.subject import MatrixSubject
+from bisector.model import Outcome
 from bisector.reports.view.view import View, build_view
+from bisector.trials.installs import Installs
+from bisector.workflows.ends import add_projects, open_end
 from bisector.workflows.gpus import with_gpus
 from bisector.workflows.options import BisectOptions, parsed, text, texts
 from bisector.workflows.session import working
@@ -33,6 +37,9 @@ def run_bisection(options: BisectOptions, oracle: Oracle | None = None) -> View:
     oracle = oracle or FailureOracle(options.symptom, parsed("--match", _pattern, options.match))
     with working("bisect", options) as session:
         executor, listener = session.executor, session.listener
+        if oracle.installs:
+            executor = Installs(executor, question.package)
+        add_projects(options, question, listener)
         matrix, name = matrix_of(options, question)
         matrix = with_gpus(matrix, name, options, listener)
         axes = Axes(
@@ -57,8 +64,9 @@ def run_bisection(options: BisectOptions, oracle: Oracle | None = None) -> View:
     first = next((trial for stored in writer.cells for trial in stored.trials), None)
     if first and not driver.sampler.trials:
         log = driver.sampler.log_path(first)
+        advice = f"\n{IF_BROKEN}" * (first.outcome is Outcome.BROKEN and not oracle.installs)
         error = InfrastructureError(
-            f"no candidate could run. The first says: {first.reason}\nlog: {log}"
+            f"no candidate could run. The first says: {first.reason}\nlog: {log}{advice}"
         )
         vars(error)["view"] = view
         raise error
@@ -75,12 +83,16 @@ def _question(options: BisectOptions) -> Question:
         text(options.repo),
         options.subdirectory,
         options.build,
-        parsed("--good-date", parse_moment, options.good_date),
-        parsed("--bad-date", parse_moment, options.bad_date),
-        parsed("--good-env", Path, options.good_env),
-        parsed("--bad-env", Path, options.bad_env),
+        parsed("--good-date", _day, options.good_date),
+        parsed("--bad-date", _day, options.bad_date),
+        open_end(text(options.good_env), options),
+        open_end(text(options.bad_env), options),
         tuple(filter(None, map(str.strip, str(options.images or "").split(",")))),
     )
+
+
+def _day(text: str) -> Day:
+    return Day(parse_moment(text), whole=len(text) <= len("2024-01-31"))
 
 
 def _confidence(text: str) -> float:

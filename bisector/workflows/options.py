@@ -150,11 +150,17 @@ class BisectOptions(CaseSettings, Options):
         _SEARCH, "DATE", "A day whose dependencies fail. By default today."
     )
     good_env: str | Path | None = flag(
-        _SEARCH, "FILE", "`pip freeze` of an environment that works."
+        _SEARCH, "FILE|FOLDER|REV:PATH", "What works: a lock, a listing, a log or an environment."
     )
-    bad_env: str | Path | None = flag(_SEARCH, "FILE", "`pip freeze` of one that fails.")
+    bad_env: str | Path | None = flag(
+        _SEARCH, "FILE|FOLDER|REV:PATH", "What fails, in any such shape."
+    )
     images: str | Sequence[str] | None = flag(_SEARCH, "A,B,C", "Images to search, oldest first.")
-    symptom: str | None = flag(_JUDGE, "hang|crash", "Hunt only this kind of failure.")
+    symptom: str | None = flag(
+        _JUDGE,
+        "hang|crash|broken",
+        "Hunt only this kind of failure. broken is a failure to install.",
+    )
     match: str | None = flag(_JUDGE, "REGEX", "Hunt only a failure whose signature or log matches.")
     requirements: Sequence[str] = flag(
         _INSTALL, "REQUIREMENT", "Install this too.", (), spelled=("--with",)

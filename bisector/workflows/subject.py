@@ -62,7 +62,10 @@ def _place(text: str) -> str:
 
 def matrix_of(options: BisectOptions, question: Question) -> tuple[Matrix, str]:
     """The matrix with what the flags add, and the name of the case in it."""
-    matrix, case = _find_matrix(text(options.case), text(options.matrix), texts(options.command))
+    command = texts(options.command)
+    if options.symptom == "broken" and not (command or options.case or options.matrix):
+        command = ["install"]  # it is never run, and only names the case
+    matrix, case = _find_matrix(text(options.case), text(options.matrix), command)
     requirements = texts(options.requirements)
     if question.package and question.kind in ("dates", "freezes", "images"):
         requirements.append(question.package)

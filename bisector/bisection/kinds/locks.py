@@ -1,25 +1,44 @@
 """Two locks: the smallest set of their differences that fails, then each exact release."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
+from itertools import chain
+
+from packaging.version import Version
 
 from bisector.bisection.boundary import Boundary, names
-from bisector.bisection.candidates import Candidate, Subject, fixed
-from bisector.bisection.conclusion import Conclusion
+from bisector.bisection.candidates import Candidate, Subject
+from bisector.bisection.differences import sides
 from bisector.bisection.driver import Driver
+from bisector.bisection.kinds.demands import Demand, Steps, conflicts, demands_of
 from bisector.bisection.search.step import Status
-from bisector.errors import CannotRun, UsageError
-from bisector.model import Cell, Culprit
+from bisector.errors import CannotRun
+from bisector.model import Cell, Culprit, Recipe
 from bisector.packages.compatibility import installable
-from bisector.packages.freeze import read_freeze
-from bisector.packages.index import Release, find_release
-from bisector.packages.lock import Lock
-from bisector.packages.requirement import name_of
+from bisector.packages.index import Release
+from bisector.packages.lock import PYTHON, Lock
+from bisector.packages.requirement import exact_version, name_of
 
 # Enough for two culprits: by date, then finding, proving and narrowing each.
 USUAL_SEARCHES = 8
 _ABSENT = "not installed"
+
+
+def pinned(lock: Lock) -> tuple[str, ...]:
+    return tuple(filter(exact_version, lock.requirements))
+
+
+def without_own(recipe: Recipe, listed: Collection[str]) -> Recipe:
+    """What a lock lists takes the place of what the case asks for."""
+    own = [line for line in (*recipe.pins, *recipe.requirements) if name_of(line) not in listed]
+    tools = tuple(line for line in recipe.tools if name_of(line) not in listed)
+    return replace(recipe, pins=(), requirements=tuple(own), tools=tools)
+
+
+def on_python(version: str) -> tuple[str, ...]:
+    """That very patch if it can be had, or else another of its minor version."""
+    return tuple(dict.fromkeys([version, ".".join(version.split(".")[:2])]))
 
 
 class Mixtures:
@@ -40,36 +59,46 @@ class Mixtures:
         self._good, self._bad = good, bad
         self._every = good.taking(bad, bad.pins)
         self.changed = good.diff(bad)
-        recipe, every = cell.recipe, self._every.pins
-        own = [line for line in (*recipe.pins, *recipe.requirements) if name_of(line) not in every]
-        recipe = replace(recipe, tools=tuple(t for t in recipe.tools if name_of(t) not in every))
-        deps = "date" if cutoff else "latest"
-        recipe = replace(recipe, pins=(), requirements=tuple(own), deps=deps, cutoff=cutoff)
+        every, deps = self._every.pins, "date" if cutoff else "latest"
+        recipe = replace(without_own(cell.recipe, every), deps=deps, cutoff=cutoff)
         kept = {name: text for name, text in cell.packages.items() if name_of(name) not in every}
         self._cell = replace(cell, recipe=recipe, packages=kept)
         self._found: list[Boundary] = []
         self._notes: list[str] = []
+        self._demands: list[Demand] = []
+        self._contradictory = False
 
     def as_given(self) -> "Mixtures":
         """pip leaves environments whose packages contradict each other. Take those as they are."""
+        self._contradictory = not self._ends_resolve()
+        if self._contradictory and not self._ends_resolve():
+            self._cell = replace(self._cell, recipe=replace(self._cell.recipe, deps="frozen"))
+        return self
+
+    def _ends_resolve(self) -> bool:
         try:
             for lock in (self._good, self._bad):
                 self._driver.sampler.executor.resolve(self.holding(lock))
         except CannotRun:
-            self._cell = replace(self._cell, recipe=replace(self._cell.recipe, deps="frozen"))
-        return self
+            return False
+        return True
 
     def _mixed(self, taken: Iterable[str]) -> Lock:
         return self._good.taking(self._bad, taken)
 
-    def holding(self, lock: Lock) -> Cell:
+    def holding(self, lock: Lock, unread: bool = False) -> Cell:
+        """Known conflicts are forced. With an `unread` release in it, any pin may conflict."""
         # If a package needs one that only the other side has, it gets that side's version.
-        spare = [pin for pin in self._every.without(lock.pins).pins.values() if pin.version]
-        recipe = self._cell.recipe
+        spare, recipe = self._every.without(lock.pins), self._cell.recipe
+        denied = {d.requirement.name for d in conflicts(self._demands, lock, self._every.pins)}
+        forced = lock if unread or self._contradictory else Lock().taking(lock, denied)
         recipe = replace(
             recipe,
+            python=on_python(python) if (python := lock.label(PYTHON)) else recipe.python,
             requirements=(*recipe.requirements, *lock.requirements),
-            constraints=(*recipe.constraints, *sorted(pin.requirement for pin in spare)),
+            constraints=(*recipe.constraints, *pinned(spare)),
+            forced=pinned(forced),
+            building=(*lock.tools, *spare.tools),
         )
         shown = {name: lock.label(name) or "removed" for name in self._good.diff(lock)}
         shown = shown if len(shown) <= 3 else {"changes:": f"{len(shown)} of {len(self.changed)}"}
@@ -78,7 +107,19 @@ class Mixtures:
     def _candidate(self, taken: Sequence[str]) -> Candidate:
         label = f"with {names(taken)}" if taken else "good side"
         label = "bad side" if len(taken) == len(self.changed) else label
-        return fixed(label, self.holding(self._mixed(taken)))
+        return Candidate(label, lambda: self.holding(self._mixed(taken)))
+
+    def _steps(self) -> Steps:
+        """Both ends are built in any case, and their metadata tells every conflict between them."""
+        sampler = self._driver.sampler
+        ends = [self._candidate([]), self._candidate(self.changed)]
+        sampler.start(ends)
+        records = list(map(sampler.record, ends))
+        for record in records:
+            sampler.prepare(record)
+        old, new = (demands_of(record.environment) for record in records)
+        self._demands = [*old, *new]
+        return Steps(self._good, self._bad, old, new)
 
     def _search(self, title: str, candidates: Sequence[Candidate]) -> Boundary:
         boundary = self._driver.search(title, candidates)
@@ -89,22 +130,27 @@ class Mixtures:
         """If it is located, it has culprits. The releases of `searched` are known already."""
         self._driver.expect(USUAL_SEARCHES)
         needed: list[str] = []
-        rest, proven = list(self.changed), set[str]()
+        steps, proven = self._steps(), set[str]()
+        rest = steps.groups()
         while rest:
             # The first that fails is needed. Those after it are not; those before it may be.
-            steps = [[], *([*needed, *rest[:n]] for n in range(not needed, len(rest) + 1))]
-            boundary = self._search("changed packages", list(map(self._candidate, steps)))
+            taken = [[*needed, *chain(*rest[:n])] for n in range(not needed, len(rest) + 1)]
+            boundary = self._search("changed packages", list(map(self._candidate, [[], *taken])))
             if not boundary.located:
-                undecided = replace(
-                    boundary.withdrawn(), suspects=(*needed, *rest), caveats=boundary.caveats
-                )
+                left = (*needed, *chain(*rest))
+                undecided = replace(boundary.withdrawn(), suspects=left, caveats=boundary.caveats)
                 return undecided if needed else boundary
             suspects = boundary.estimate.every_suspect
-            low, high = (len(steps[i]) - len(needed) for i in (suspects[0] - 1, suspects[-1]))
-            low = max(low, 0)
-            proven.update(rest[low:high] if len(suspects) == 1 and not needed and not low else ())
-            needed, rest = [*needed, *rest[low:high]], rest[:low]
+            low, high = (max(0, i - bool(needed)) for i in (suspects[0] - 1, suspects[-1]))
+            needed = steps.closed([*needed, *chain(*rest[low:high])])
+            proven.update(needed if needed == taken[0] and not needed[1:] and not low else ())
+            rest = [group for group in rest[:low] if group[0] not in needed]
         needed, blamed_names = self._fewest(needed, proven)
+        if others := [name for name in steps.closed(blamed_names) if name not in needed]:
+            self._notes.append(
+                f"{names(blamed_names)} moves in step with {names(others)}, which the failure does "
+                "not need."
+            )
         narrowed = {
             name: self._narrow(name, needed, name not in searched) for name in sorted(blamed_names)
         }
@@ -113,7 +159,8 @@ class Mixtures:
             return replace(lost.withdrawn(), suspects=tuple(needed), caveats=lost.caveats)
         culprits = tuple(
             Culprit(
-                name, *(None if s.label == _ABSENT else s.label for s in (step.good, step.bad) if s)
+                self._every.pins[name].package,
+                *(None if s.label == _ABSENT else s.label for s in (step.good, step.bad) if s),
             )
             for name, step in narrowed.items()
         )
@@ -133,7 +180,7 @@ class Mixtures:
             proof=last,
         )
         caveats = (caveat.text for name in gaps for caveat in narrowed[name].caveats)
-        return blamed.after(*self._found).noting(*self._notes, *caveats)
+        return blamed.after(*self._found).noting(*self._notes, *_forced(last), *caveats)
 
     def _fewest(self, needed: list[str], proven: set[str]) -> tuple[list[str], list[str]]:
         """The changes that the failure needs, and those of them that are shown to be its cause."""
@@ -148,6 +195,11 @@ class Mixtures:
                 needed, unsure = others, [other for other in others if other not in proven]
             elif first_bad == 2:
                 proven.add(name)
+        # Where no one change can be taken back, one may still fail alone.
+        for name in [name for name in needed if needed[2:] and proven <= {name}]:
+            candidates = list(map(self._candidate, [[], [name], needed]))
+            if self._search(f"{name} alone", candidates).estimate.first_bad == 1:
+                return [name], [name]
         blamed = [name for name in needed if name in proven] or needed
         if len(needed) > 1 and (riders := [name for name in needed if name not in proven]):
             self._notes.append(
@@ -160,28 +212,37 @@ class Mixtures:
         """Among one package's releases, with the other changes that are needed in place."""
         before, after = self._mixed(set(needed) - {name}), self._mixed(needed)
         inside = self._releases_between(name) if finely else []
-        self._driver.try_once(start := fixed(before.label(name) or _ABSENT, self.holding(before)))
+        pin = self._every.pins[name]
+
+        def of(label: str | None, lock: Lock) -> Candidate:
+            return Candidate(label or _ABSENT, lambda: self.holding(lock))
+
+        def at(release: Release) -> Candidate:
+            lock = before.plus([pin.at(release.version)])
+            make = partial(self.holding, lock, unread=True)
+            return Candidate(str(release.version), make, release.date, release.yanked)
+
+        self._driver.try_once(start := of(before.label(name), before))
         if not self._driver.passed(start):  # it cannot go back alone
-            start, inside = fixed(start.label, self.holding(self._good)), []
-        candidates = [start]
-        for release in inside:
-            cell = self.holding(before.taking(Lock.parse(f"{name}=={release.version}"), [name]))
-            candidates.append(fixed(str(release.version), cell, release.date, release.yanked))
-        candidates.append(fixed(after.label(name) or _ABSENT, self.holding(after)))
+            start, inside = of(start.label, self._good), []
+        candidates = [start, *map(at, inside), of(after.label(name), after)]
         return self._search(f"releases of {name}", candidates)
 
     def _releases_between(self, name: str) -> list[Release]:
         """From the good side to the bad, which may be a downgrade."""
-        start, end = (
-            pin and pin.version for pin in (s.pins.get(name) for s in (self._good, self._bad))
-        )
+        pins = [side.pins.get(name) for side in (self._good, self._bad)]
+        start, end = (pin and pin.version for pin in pins)
         if not start or not end:
             return []
+        if name == PYTHON:
+            step = 1 if start < end else -1
+            minors = range(start.minor + step, end.minor, step)
+            return [Release(Version(f"3.{minor}"), ()) for minor in minors]
         low, high = sorted([start, end])
-        early = start.is_prerelease or end.is_prerelease
+        early, package = start.is_prerelease or end.is_prerelease, self._every.pins[name].package
         inside = [
             release
-            for release in self._subject.listings.releases(name, self._cell.recipe.indexes)
+            for release in self._subject.listings.releases(package, self._cell.recipe.indexes)
             if low < release.version < high
             and release.version.local == end.local
             and (early or not release.version.is_prerelease)
@@ -190,40 +251,9 @@ class Mixtures:
         return inside if start < end else inside[::-1]
 
 
-def search_freezes(driver: Driver, subject: Subject, good_file: Path, bad_file: Path) -> Conclusion:
-    good, bad = read_freeze(good_file), read_freeze(bad_file)
-    lost = {**good.lost, **bad.lost}
-    notes = [
-        f"Left out, as it cannot be reproduced: {line} ({place})." for line, place in lost.items()
-    ]
-    if not (changed := good.diff(bad)):
-        raise _no_difference(good, bad, f"{good_file} and {bad_file}")
-    indexes = subject.cell().recipe.indexes.plus(good.indexes).plus(bad.indexes)
-    among, absent = [], []
-    for name in sorted({*good.pins, *bad.pins}):
-        pins = [side.pins[name] for side in (good, bad) if name in side.pins]
-        versions = [pin.version for pin in pins if pin.version]
-        listed = subject.listings.releases(name, indexes, versions) if versions else []
-        among.append(list(filter(None, (find_release(listed, version) for version in versions))))
-        # The same on both sides, so it is no culprit, and need not stop the search.
-        if versions and not among[-1] and name not in changed:
-            notes.append(f"Left out, as the index does not have it: {pins[0].requirement}.")
-            absent.append(name)
-    for note in notes:
-        driver.sampler.listener.note(note)
-    cell = subject.cell(among=among)
-    cell = replace(cell, recipe=replace(cell.recipe, indexes=indexes))
-    mixtures = Mixtures(driver, subject, cell, good.without(absent), bad.without(absent))
-    return Conclusion("freezes", "", mixtures.as_given().blame()).noting(*notes)
-
-
-def _no_difference(good: Lock, bad: Lock, files: str) -> UsageError:
-    if differing := sorted(good.lost.keys() ^ bad.lost.keys()):
-        return UsageError(
-            f"{files} differ only in lines that cannot be reproduced: {names(differing)}. "
-            "Search that project's commits with --repo."
-        )
-    return UsageError(
-        f"{files} are identical: they list the same packages and versions, so the difference is "
-        "elsewhere. Try --package python, or --images."
-    )
+def _forced(proof: Boundary) -> Iterator[str]:
+    environments = (environment for _, environment in sides(proof))
+    denied = [d for e in environments for d in conflicts(demands_of(e), Lock.parse(e.lock))]
+    if denied:
+        said = "; ".join(list(dict.fromkeys(map(str, denied)))[:3])
+        yield f"The proof installed versions past what other packages allow: {said}."

@@ -12,6 +12,7 @@ class Oracle(ABC):
     """Says what makes a trial good, bad or no evidence. Only `judge` is required."""
 
     overlaps = True  # trials may run side by side, and beside builds
+    installs = False  # a trial is the install itself, so build tools count among the packages
 
     @abstractmethod
     def judge(self, seen: Observation) -> Verdict:
@@ -52,7 +53,7 @@ class Oracle(ABC):
         return 0.0
 
     def read(self, record: Record) -> Reading:
-        ran = (seen for seen in record.seen if seen.trial.outcome.ran)
+        ran = (seen for seen in record.seen if seen.trial.ran)
         reading = Reading(
             record, [(s, Verdict.SKIP if s.trial.untested else self.judge(s)) for s in ran]
         )

@@ -21,7 +21,9 @@ class FailureOracle(Oracle):
     def __init__(self, symptom: str | None = None, pattern: re.Pattern[str] | None = None) -> None:
         self._symptom = symptom
         self._pattern = pattern
-        self.described = self._settled = bool(symptom or pattern)
+        self.installs = symptom == Outcome.BROKEN
+        # Installs fail in many ways, so the bad end says which one is hunted.
+        self.described = self._settled = bool((symptom and not self.installs) or pattern)
         self._target: Signature | None = None
         self._pace: Pace | None = None
         self._identity = Identity()

@@ -155,7 +155,7 @@ class Wheels:
                 "notes": _absent(job.pointers, listed),
             }
 
-        key = f"wheels/{digest(origin.identity, how, machine)}"
+        key = f"wheels/{digest(origin.identity, how, machine)}{self._uv.attempt}"
         entry = self._uv.cache.obtain(key, leases, partial(make, False))
         # A wheel from before this was recorded may well be from a kept tree.
         if source.clean and entry.data.get("kept_tree", True):
@@ -223,8 +223,9 @@ class _Job:
         cache = self.uv.cache
         cache.obtain(name, self.leases, self._new_tree)
         with cache.exclusively(name):
-            first = done = self._attempt(name, prepare, fresh=False)
-            if not done.ok and not done.timed_out and (self.kept_tree or self.tools.cutoff):
+            first = done = self._attempt(name, prepare, fresh=bool(self.uv.attempt))
+            doubtful = (self.kept_tree or self.tools.cutoff) and not self.uv.attempt
+            if not done.ok and not done.timed_out and doubtful:
                 # What earlier commits left, or today's build tools, must not condemn this one.
                 done = self._attempt(name, prepare, fresh=True)
             if not self.source.commit:

@@ -8,7 +8,7 @@ from typing import Any
 from bisector.errors import UsageError
 from bisector.packages.requirement import name_of
 
-_MARKS = "pyproject.toml", "setup.py", "setup.cfg", "requirements.txt"
+_MARKS = "pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "Pipfile"
 _TEST_GROUPS = "test", "tests", "testing"
 
 

@@ -85,6 +85,10 @@ class Cluster:
             return not_run(error)
         return result
 
+    def install(self, cell: Cell) -> Result:
+        result: Result = self._submit("install", cell)
+        return result
+
     def close(self) -> None:
         self._connection.close(remote.leave, self._token)
 
@@ -106,7 +110,7 @@ class Cluster:
         )
 
     def _on(self, worker: Worker, environment: str, method: str, cell: Cell, *more: Any) -> Any:
-        builds = method != "resolve" and environment not in worker.environments
+        builds = method in ("prepare", "run") and environment not in worker.environments
         if builds:
             worker.environments.add(environment)
         doing = f"building {cell.label} on {worker.address}"

@@ -1,0 +1,1 @@
+"""Searching between two environments that the user describes."""

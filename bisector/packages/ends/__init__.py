@@ -1,0 +1,1 @@
+"""Readers of the ways in which people describe an environment. Each gives a `Lock`."""

@@ -1,0 +1,155 @@
+"""What every reader starts from, and collects its packages in."""
+
+import re
+import sys
+import tomllib
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from bisector.errors import UsageError
+from bisector.model import Indexes
+from bisector.packages.lock import Lock, Lost, Origin, Pin
+from bisector.packages.requirement import holds, parse
+from bisector.packages.versions import as_version
+from bisector.packages.web import local_path
+from bisector.text import one_line, redact
+
+NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
+_CHOICE = re.compile(
+    r"""extra (?P<sign>[=!])= ["'](?P<extra>[^"']*)["']"""
+    r"""|["'](?P<member>[^"']*)["'] (?P<not>not )?in (?P<set>extras|dependency_groups)"""
+)
+# Where conda's packages were built. pip shows that folder as their origin.
+CONDA_BUILD = re.compile(r"_\d+/(?:work|_h_env)|/(?:conda-bld|croot|feedstock_root)/")
+
+
+@dataclass(frozen=True)
+class Given:
+    """A file, and what decides which of its entries count."""
+
+    name: str  # as the user typed it
+    path: Path
+    text: str
+    read: Callable[[Path], str | None]  # another file, as of the same revision
+    python: str = "{}.{}.{}".format(*sys.version_info)
+    extras: Collection[str] = ()
+
+    @property
+    def folder(self) -> Path:
+        return self.path.absolute().parent
+
+    def beside(self, name: str) -> str:
+        return self.read(self.path.parent / name) or ""
+
+    def pyproject(self) -> dict[str, Any]:
+        try:
+            return tomllib.loads(self.beside("pyproject.toml"))
+        except ValueError as error:
+            raise UsageError(f"the pyproject.toml of {self.name}: {error}. Correct it.") from error
+
+    def applies(self, marker: str | None, groups: Collection[str] = ()) -> bool:
+        """On this machine, with this Python."""
+
+        def decided(found: re.Match[str]) -> str:
+            chosen = groups if found["set"] == "dependency_groups" else self.extras
+            held = canonicalize_name(found["extra"] or found["member"] or "") in chosen
+            denied = found["sign"] == "!" or bool(found["not"])
+            return f"python_version {'<' if held == denied else '>='} '0'"
+
+        return not marker or holds(_CHOICE.sub(decided, marker), self.python)
+
+
+@dataclass
+class Entries:
+    given: Given
+    pins: dict[str, Pin] = field(default_factory=dict)
+    lost: list[Lost] = field(default_factory=list)
+    native: dict[str, str] = field(default_factory=dict)
+    indexes: Indexes = field(default_factory=Indexes)
+    python: str | None = None
+    project: Path | None = None
+    folders: list[Path] = field(default_factory=list)
+
+    def _place(self, line: int | str | None) -> str:
+        return line if isinstance(line, str) else f"{self.given.name}{f':{line}' * bool(line)}"
+
+    def fault(self, line: int | str | None, cause: str) -> UsageError:
+        return UsageError(f"{self._place(line)}: {one_line(redact(cause), 300)}")
+
+    def keep(self, pin: Pin, line: int | str | None = None) -> None:
+        if not pin.same(self.pins.setdefault(pin.name, pin)):
+            raise self.fault(line, f"{pin.name} is listed twice, with two versions. Keep one.")
+
+    def add(
+        self, name: str, version: str, line: int | str | None = None, origin: Origin = Origin.INDEX
+    ) -> None:
+        if not re.fullmatch(NAME, name):
+            raise self.fault(line, f"'{name}' is not a package's name. Correct it.")
+        name, parsed = canonicalize_name(name), as_version(version)
+        if not parsed:
+            self.lose(name, f"{name} {version}", line)
+        elif name == "python":
+            self.python = ".".join(map(str, parsed.release[:3]))
+        else:
+            self.keep(Pin(name, f"{name}=={parsed}", parsed, origin), line)
+
+    def lose(self, name: str, text: str, line: int | str | None = None) -> None:
+        shown, built = one_line(redact(text), 160), bool(CONDA_BUILD.search(text))
+        self.lost.append(Lost(canonicalize_name(name), shown, self._place(line), built))
+
+    def address(self, name: str, url: str, line: int | str | None = None) -> None:
+        """A URL. A file that is still there is the same file; a folder has moved on since."""
+        text, path = f"{canonicalize_name(name)} @ {url}", None
+        if not parse(text):
+            raise self.fault(line, f"'{text}' is not a package and its address. Correct it.")
+        if "://" not in url or url.startswith("file:"):
+            path = local_path(url.partition("#")[0])
+        if not path or path.is_file():
+            self.keep(Pin.parse(text), line)
+        elif wheel := re.fullmatch(r"[^-]+-([^-]+)-.+\.whl", path.name):
+            self.add(name, wheel[1], line, Origin.ALIAS)
+        else:
+            self.lose(name, text, line)
+
+    def repository(self, name: str, url: str, commit: str, subdirectory: str | None = None) -> None:
+        url = re.sub(r"^(\w+@[\w.-]+):", r"ssh://\1/", url.removeprefix("git+"))
+        below = f"#subdirectory={subdirectory}" if subdirectory else ""
+        self.address(name, f"git+{url}@{commit}{below}")
+
+    def local(self, name: str, path: str) -> None:
+        """A folder or a file, by its path from the lock."""
+        place = (self.given.folder / (local_path(path) or path)).resolve()
+        if not any((place / mark).is_file() for mark in ("pyproject.toml", "setup.py")):
+            self.address(name, place.as_uri())
+        elif place == self.given.folder.resolve():
+            self.project = place
+        else:
+            self.folders.append(place)
+
+    def index(self, url: str) -> None:
+        """An index, or a page or folder of files."""
+        if url in self.indexes.extra_index_urls:
+            return
+        if url.endswith(".html") or "://" not in url:
+            page = url if "://" in url else str(self.given.folder / url)
+            self.indexes = self.indexes.plus(Indexes(find_links=(page,)))
+        else:
+            self.indexes = self.indexes.plus(Indexes(extra_index_urls=(url,)))
+
+    def lock(self, shape: str, partial: bool = False, requires_python: str | None = None) -> Lock:
+        return Lock(
+            self.pins,
+            self.indexes,
+            python=self.python,
+            shape=shape,
+            partial=partial,
+            lost=tuple(self.lost),
+            native=self.native,
+            requires_python=requires_python and str(requires_python),
+            project=self.project,
+            folders=tuple(dict.fromkeys(self.folders)),
+        )

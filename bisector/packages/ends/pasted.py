@@ -1,0 +1,52 @@
+"""A listing without what a terminal, a CI service or a bug tracker put around it."""
+
+import re
+
+from bisector.text import printable
+
+_STAMP = re.compile(
+    r"(?:[^\t]{1,200}\t[^\t]{1,200}\t)?\ufeff?"  # the job and step, from `gh run view --log`
+    r"\[?(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?\]?"
+    r"(?: \d\d[OE]\+?)? ?"  # GitLab's stream
+    r"|#\d+ \d+\.\d+ "  # BuildKit's step and seconds
+    r"|(?:> ?)+(?!>)"
+)
+_COMMAND = re.compile(
+    r"(?:^|[\s$>%!/])(?:pip[\d.]*|conda|(?:micro)?mamba|poetry|pdm|uv|cat|type) "
+    r"(?:list|freeze|show|env|install|sync|pip|export|\S+\.(?:txt|ya?ml)$)\b"
+    r"|^[^=]{0,200}[$%>\u276f] ?$"  # an empty prompt, or a tag such as <details>
+)
+_FENCE = re.compile(r"\s*(?:```|~~~)")
+_PYTHON = re.compile(
+    r"(?:Using (?:CP|P)ython |Python version: |hostedtoolcache/Python/|platform \w+ -- Python )"
+    r"(3\.\d+(?:\.\d+)?)|/python(3\.\d+)/(?:site|dist)-packages"
+)
+
+
+def blocks(text: str) -> list[str]:
+    """Each fenced block, or else the whole. Blank lines keep the others at their numbers."""
+    found: list[list[str]] = []
+    lines, inside = list(map(_bare, printable(text).replace("\xa0", " ").split("\n"))), False
+    for number, line in enumerate(lines):
+        if _FENCE.match(line):
+            inside = not inside
+            found += [[""] * (number + 1)] if inside and len(found) <= 100 else []
+        elif inside:
+            found[-1].append(line)
+    unfenced = ["" if _FENCE.match(line) else line for line in lines]
+    return ["\n".join(block) for block in found if any(block)] or ["\n".join(unfenced)]
+
+
+def _bare(line: str) -> str:
+    line = line[stamp.end() :] if (stamp := _STAMP.match(line)) else line
+    return "" if not line.startswith("#") and _COMMAND.search(line[:300]) else line.rstrip()
+
+
+def python_in(text: str) -> str | None:
+    """The one that was named last, with its patch number if that was named too."""
+    named = [full or short for full, short in _PYTHON.findall(text)]
+    return (
+        next((v for v in named[::-1] if v.startswith(f"{named[-1]}.")), named[-1])
+        if named
+        else None
+    )
