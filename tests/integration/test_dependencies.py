@@ -92,7 +92,7 @@ def test_a_local_build_and_an_added_package(tool, index):
         ("Lib==1.0.0  # the same", "identical"),
         ("lib==1.0\n-e ./mine", "cannot be reproduced"),
         ("lib==1.0\nlib==1.1", "bad.txt:2"),
-        ("lib=1.0=py38_0", "bad.txt:1"),
+        ("lib==1.0\nother=1.0", "bad.txt:2"),
         ("", "no package"),
     ],
 )

@@ -84,7 +84,9 @@ def test_a_warm_run_with_exact_pins_needs_no_network(tool, index):
     tool("run", matrix)
     index.requests.clear()
     assert outcomes(tool.cells(matrix)) == ["pass", "pass"]
-    assert index.requests == []
+    assert index.requests == ["/simple/lib/"]  # a private index may have replaced the file
+    index.close()
+    assert outcomes(tool.cells(matrix)) == ["pass", "pass"]
 
 
 def test_variables_axes_exclusions_and_set(tool):

@@ -26,7 +26,7 @@ PyMODINIT_FUNC PyInit_lib(void) { return PyModule_Create(&module); }
 class Repo:
     def __init__(self, folder, prefix=""):
         self.folder = Path(folder)
-        self.folder.mkdir(parents=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         self.prefix = prefix
         self._count = 0
         self.git("init", "--quiet", "--initial-branch=main")

@@ -25,6 +25,7 @@ from bisector.model import (
     Recipe,
     Result,
     Signature,
+    Source,
     Trial,
 )
 from bisector.packages.index import Release
@@ -87,6 +88,9 @@ class World:
         return self._releases[name]
 
     searchable = releases
+
+    def source(self, package):
+        return Source(package)
 
     def range_of(self, package):
         return []

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 
+from bisector.bisection.kinds.dates import Day
 from bisector.bisection.oracles.failure import FailureOracle
 from bisector.bisection.sampler import Rules
 from bisector.model import Culprit
@@ -80,5 +81,5 @@ def test_each_window_of_a_scan_is_reported(series):
 def test_two_packages_that_fail_only_together_are_both_blamed(tmp_path):
     days = {name: [0, 21, 21, 21] for name in "abcde"}
     world = World(tmp_path, lambda v: BUG if v["b"] >= 2 and v["d"] >= 1 else PASS, 1, **days)
-    found = world.bisect(good_date=START + timedelta(1), bad_date=START + timedelta(99))
+    found = world.bisect(good_date=Day(START + timedelta(1)), bad_date=Day(START + timedelta(99)))
     assert found.culprits == (Culprit("b", "1.1", "1.2"), Culprit("d", "1.0", "1.1"))

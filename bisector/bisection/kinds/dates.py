@@ -55,7 +55,7 @@ class _Timeline:
         """A moment of the earlier day at which the case did what the user says that it did."""
         moments: list[datetime] = []
         for moment in day.moments:
-            if moment < end and self.lock(moment) not in map(self.lock, [*moments, end]):
+            if moment < end and self.lock(moment) not in [None, *map(self.lock, [*moments, end])]:
                 moments.append(moment)
                 self._driver.try_once(candidate := self.at(moment))
                 if (self._driver.looks_bad if failing else self._driver.passed)(candidate):
