@@ -132,8 +132,8 @@ def schema(session: nox.Session) -> None:
 
 @nox.session
 def benchmark(session: nox.Session) -> None:
-    """Time bisector beside nox, tox-uv, a shell loop and git bisect. Arguments name the parts."""
-    session.install(".[test]", "nox", "tox", "tox-uv")
+    """Time bisector beside nox, tox-uv, a loop, git bisect and asv. Arguments name the parts."""
+    session.install(".[test]", "nox", "tox", "tox-uv", "asv", "virtualenv")
     session.run("python", "-m", "benchmarks.speed", *session.posargs)
 
 
@@ -149,3 +149,10 @@ def simulate(session: nox.Session) -> None:
     """Measure the search's accuracy and cost on simulated failures."""
     session.install("-e", ".")
     session.run("python", "-m", "benchmarks.search_simulation", *session.posargs)
+
+
+@nox.session
+def simulate_changes(session: nox.Session) -> None:
+    """The same for slowdowns and metrics, on simulated machines. The argument is how many runs."""
+    session.install("-e", ".")
+    session.run("python", "-m", "benchmarks.change_simulation", *session.posargs)

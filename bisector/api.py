@@ -52,6 +52,8 @@ class CellResult(Fields):
     exit_code: int | None
     stack: str | None
     seconds: float | None
+    cpu_seconds: float | None
+    peak_memory: int | None
     log: str | None
     counts: dict[str, int]
 
@@ -116,6 +118,7 @@ class BisectResult(_Result):
     suspects: list[str]
     commit: str | None
     culprits: list[Fields]
+    steps: list[Fields]
     proof: Fields | None
     confidence: float | None
     failure_rate: float | None

@@ -288,6 +288,9 @@ class Trial:
     inputs: dict[str, str] = field(default_factory=dict)  # hashes of passed variables and data
     # The `cutoff` and `notes` of its own recipe, since several recipes may share an environment.
     resolved: tuple[str | None, tuple[str, ...]] | None = None
+    cpu_seconds: float | None = None  # of all its processes
+    peak_memory: int | None = None  # in bytes, of all its processes together
+    starved_seconds: float = 0.0  # those of `seconds` in which it waited for a core
 
     @property
     def failed(self) -> bool:
@@ -334,6 +337,27 @@ class Result:
 
 
 @dataclass(frozen=True)
+class Measured:
+    """A value, and an interval of two standard errors. nan and inf are text, as JSON needs."""
+
+    value: float | str
+    low: float | str
+    high: float | str
+    trials: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """Where a value or an output changed. For an output, the lines that differ."""
+
+    last_good: str
+    first_bad: str
+    before: float | str
+    after: float | str
+    share: float | None = None  # of the whole change between the ends
+
+
+@dataclass(frozen=True)
 class Evidence:
     """What a search saw at one candidate. Most candidates are never tried."""
 
@@ -343,6 +367,7 @@ class Evidence:
     passes: int = 0
     failures: int = 0
     other: str | None = None  # another failure, or why it could not be built
+    measured: Measured | None = None
 
 
 @dataclass(frozen=True)
@@ -439,3 +464,7 @@ class Finding:
     bad_end_signature: str | None = None  # if it is not `signature`
     lines: tuple[Line, ...] = ()
     rebuilds: int = 0  # commits that the proof built again, from a clean tree
+    steps: tuple[Step, ...] = ()
+    measure: str | None = None  # "CPU time", "wall time", "peak memory", "metric" or "output"
+    unit: str | None = None  # "s" or "B"
+    ruled_out_change: float | None = None  # relative, if no change was found

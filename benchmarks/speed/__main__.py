@@ -3,7 +3,7 @@
 import sys
 import tempfile
 
-from benchmarks.speed import hangs, limits, peers, trials
+from benchmarks.speed import hangs, limits, peers, steps, trials
 from benchmarks.speed.measure import MISSES
 
 PARTS = {
@@ -13,6 +13,7 @@ PARTS = {
     "commits": hangs.commits,
     "releases": hangs.releases,
     "slower": hangs.slower,
+    "steps": steps.steps,
     "scale": limits.scale,
     "flood": limits.flood,
     "busy": limits.busy,

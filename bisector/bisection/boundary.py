@@ -7,7 +7,7 @@ from enum import Enum
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.evidence import Reading
 from bisector.bisection.search.step import Estimate, Status
-from bisector.model import Commit, Culprit, Line, Trial
+from bisector.model import Commit, Culprit, Line, Step, Trial
 
 MOST_NAMED = 6
 
@@ -41,6 +41,8 @@ class Boundary:
     culprits: tuple[Culprit, ...] = ()
     lines: tuple[Line, ...] = ()  # if several release lines each have a boundary
     proof: "Boundary | None" = None  # a narrower one, whose two sides prove this
+    steps: tuple[Step, ...] = ()  # of a value or an output; one of them is this boundary
+    ruled_out_change: float | None = None
 
     @property
     def located(self) -> bool:

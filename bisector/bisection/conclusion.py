@@ -95,6 +95,10 @@ def finding(
         bad_end_signature=other,
         lines=lead.lines,
         rebuilds=sampler.rebuilds,
+        steps=lead.steps or (lead.proof.steps if lead.proof else ()),
+        measure=driver.oracle.noun or None,
+        unit=driver.oracle.unit or None,
+        ruled_out_change=lead.ruled_out_change,
     )
 
 

@@ -88,6 +88,12 @@ class Driver:
             return self.search(title, candidates, not fix)
         return boundary
 
+    def survey(
+        self, title: str, candidates: Sequence[Candidate]
+    ) -> tuple[Boundary, Boundary | None]:
+        """For a `relative` oracle, with no end known: where a change came, and where it went."""
+        raise NotImplementedError
+
     def retract(self) -> list[Reading] | None:
         """Drop evidence that is contradicted. If there is none, give the readings of all."""
         readings = [self.oracle.read(r) for r in self.sampler.records.values() if r.seen]

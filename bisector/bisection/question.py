@@ -142,7 +142,12 @@ def _checked(driver: Driver, subject: Subject, conclusion: Conclusion, keep: Kee
     keep(conclusion.noting("The search stopped before it had ruled out the dependencies."))
     if conclusion.boundary.status is not Status.NOT_REPRODUCED:
         return cross(driver, subject, conclusion)
-    if subject.deps or subject.is_control or not driver.sampler.trials_left:
+    if (
+        subject.deps
+        or subject.is_control
+        or not driver.sampler.trials_left
+        or not any(reading.passes for reading in conclusion.boundary.readings.values())
+    ):
         return conclusion
     return with_todays_dependencies(driver, subject, conclusion)
 

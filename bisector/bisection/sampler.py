@@ -82,7 +82,9 @@ class Sampler:
         self.build_seconds = 0.0
         self.good_seconds: float | None = None  # of the slowest pass
         self._writer = writer
-        self._earlier = EarlierTrials(case, writer.path) if rules.reuse else None
+        self._earlier = (
+            EarlierTrials(case, writer.path) if rules.reuse and not oracle.relative else None
+        )
         self._clean_builds = False
         self._cache_scope = ""
         self._counted: set[Record] = set()

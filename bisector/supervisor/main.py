@@ -24,6 +24,7 @@ else:
     import _signal as signal
 
 _NO_SANDBOX = b"no sandbox"
+_ENDED = os.WEXITED | os.WNOHANG | os.WNOWAIT
 _STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
@@ -64,7 +65,7 @@ def _refuse_foreign_script(name: bytes, path: bytes) -> None:
 
 
 def _become_case(
-    request: "Record", space: Workspace, sandboxed: bool, output: int, errors: int
+    request: "Record", space: Workspace, sandboxed: bool, pipes: "list[int]", errors: int
 ) -> "NoReturn":
     try:
         os.setsid()
@@ -80,8 +81,8 @@ def _become_case(
                 os._exit(127)
         os.chdir(space.work)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(output, 1)
-        os.dup2(output, 2)
+        os.dup2(pipes[-1], 1)
+        os.dup2(pipes[0], 2)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         try:
@@ -99,12 +100,14 @@ def _become_case(
         os._exit(127)
 
 
-def _start(request: "Record", space: Workspace, sandboxed: bool, pipe: int) -> "tuple[int, bytes]":
+def _start(
+    request: "Record", space: Workspace, sandboxed: bool, pipes: "list[int]"
+) -> "tuple[int, bytes]":
     """The case's pid, and why it could not start."""
     reader, writer = os.pipe()
     pid = os.fork()
     if not pid:
-        _become_case(request, space, sandboxed, pipe, writer)
+        _become_case(request, space, sandboxed, pipes, writer)
     os.close(writer)
     error = os.read(reader, 1000)
     os.close(reader)
@@ -123,39 +126,51 @@ def _listen_for_children() -> int:
     return reader
 
 
-def _reap(pid: int, facts: "Record") -> None:
+def _reap(pid: int, facts: "Record", peak: meters.Peak) -> None:
     while facts["status"] is None:
         ended, status, usage = os.wait4(-1, os.WNOHANG)
         if not ended:
             return
         facts["peak"] = max(facts["peak"], usage.ru_maxrss * 1024)
+        facts["cpu"] += usage.ru_utime + usage.ru_stime
+        peak.ended(usage.ru_maxrss * 1024)
         if ended == pid:
             facts["status"] = status
 
 
 def _watch(
-    request: "Record", space: Workspace, output: Output, wakeups: int, facts: "Record"
+    request: "Record", space: Workspace, outputs: "list[Output]", wakeups: int, facts: "Record"
 ) -> None:
     """Wait until the case ends or reaches a limit. Time lost to other work does not count."""
     timeout, idle, memory = request["timeout"], request["idle_timeout"], request["memory"]
-    tick = 0.04 if memory or request["devices"] else 0.1
-    starvation = meters.Starvation()
+    tick = 0.02 if request["measured"] else 0.04 if memory or request["devices"] else 0.1
+    starvation, peak = meters.Starvation(), meters.Peak()
     start = sampled = time.monotonic()
     spoke = 0.0
     while facts["status"] is None and not facts["limit"]:
         wait = max(0.0, sampled + tick - time.monotonic())
-        ready = select.select([0, wakeups, *output.pipes], [], [], wait)[0]
+        # A case that is small and quick must still be seen once.
+        wait = min(wait, 0.002 + (time.monotonic() - start) / 2)
+        pipes = [pipe for output in outputs for pipe in output.pipes]
+        ready = select.select([0, wakeups, *pipes], [], [], wait)[0]
         if 0 in ready:
             raise Abandoned
-        heard = output.read()
+        heard = sum(output.read() for output in outputs)
         if wakeups in ready and not _STOPS.isdisjoint(os.read(wakeups, 4096)):
             facts["signalled"] = True
-        _reap(facts["pid"], facts)
         now = time.monotonic()
+        if wakeups in ready and os.waitid(os.P_PID, facts["pid"], _ENDED):
+            # The last chance to read how long it waited for a core.
+            starvation.sample(list(processes.descendants()), now - sampled, tick)
+            sampled = now
+        elif not ready and now < sampled + tick:
+            peak.sample([facts["pid"]])
+        _reap(facts["pid"], facts, peak)
         due = facts["status"] is None and now >= sampled + tick
         if due:
             pids = list(processes.descendants())
             starvation.sample(pids, now - sampled, tick)
+            peak.sample(pids)
             sampled = now
             facts["free_bytes"] = min(facts["free_bytes"], space.free_bytes())
             if request["devices"] and not facts["used_device"]:
@@ -175,34 +190,42 @@ def _watch(
             facts["limit"] = "idle"
         elif now - start >= timeout * request["patience"]:
             facts["limit"] = "starved"
+    facts["cpu"] += meters.cpu_seconds(list(processes.descendants()))
+    facts["together"] = peak.bytes or facts["peak"]
 
 
 def _supervise(request: "Record", space: Workspace) -> "Record":
     space.fill(request)
     processes.adopt_orphans()
     wakeups = _listen_for_children()
-    reader, writer = os.pipe()
-    output = Output(reader)
+    ends = [os.pipe() for _ in range(1 + request["stdout_apart"])]
+    outputs, writers = [Output(end[0]) for end in ends], [end[1] for end in ends]
+    output = outputs[0]
     kills = meters.oom_kills(request["contained"])
     sandboxed = request["sandbox"]
-    pid, error = _start(request, space, sandboxed, writer)
+    pid, error = _start(request, space, sandboxed, writers)
     if error == _NO_SANDBOX:
         sandboxed = False
-        pid, error = _start(request, space, sandboxed, writer)
-    os.close(writer)
+        pid, error = _start(request, space, sandboxed, writers)
+    for writer in writers:
+        os.close(writer)
     facts: Record = {
         "pid": pid,
         "status": None,
         "limit": None,
         "start_error": error,
         "processes": [],
+        "cpu": 0.0,
     }
     facts.update(
         seconds=0.0, lost=0.0, silence=0.0, peak=0, used_device=False, free_bytes=space.free_bytes()
     )
     if not error:
-        _watch(request, space, output, wakeups, facts)
-    output.drain()
+        _watch(request, space, outputs, wakeups, facts)
+    for each in outputs:
+        each.drain()
+    if outputs[1:]:
+        facts["stdout"] = outputs[1].log()
     facts.update(log=output.log(), records=space.read_records(), folder=space.work)
     facts["cached"] = space.is_cached()
     facts["warming"] = facts["limit"] in ("wall", "idle") and space.was_filling_caches(

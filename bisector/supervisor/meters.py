@@ -1,6 +1,7 @@
 """What the case uses and what it is denied: processor time, memory and devices."""
 
 import os
+import time
 
 from .processes import field, listing, read, state, threads
 
@@ -42,6 +43,46 @@ class Starvation:
             lost = max(lost, seconds - ran)
         # If we woke late and the case did not run either, the whole machine stood still.
         self.lost += max(lost, seconds - 2 * planned - ran)
+
+
+class Peak:
+    """The most memory that the case's processes have held at once."""
+
+    def __init__(self) -> None:
+        self.bytes = 0
+        # The kernel starts a child's record at its parent's, so one that low says nothing.
+        self._inherited = field("/proc/self/status", b"VmHWM:") * 1024 + 2**20
+        self._rest_until = 0.0
+
+    def ended(self, recorded: int) -> None:
+        if recorded > self._inherited:
+            self.bytes = max(self.bytes, recorded)
+
+    def sample(self, pids: "list[int]") -> None:
+        files = ["/proc/%d/status" % pid for pid in pids]
+        self.bytes = max([self.bytes] + [field(file, b"VmHWM:") * 1024 for file in files])
+        start = time.monotonic()
+        if len(pids) < 2 or start < self._rest_until:
+            return
+        if sum(field(file, b"VmRSS:") for file in files) * 1024 <= self.bytes:
+            return
+        # Forked workers share pages, and all share their libraries. Each counts once.
+        shares = [
+            sum(
+                field("/proc/%d/smaps_rollup" % pid, name) for name in (b"Pss_Anon:", b"Pss_Shmem:")
+            )
+            or field("/proc/%d/smaps_rollup" % pid, b"Pss:")
+            for pid in pids
+        ]
+        libraries = max(field(file, b"RssFile:") for file in files)
+        self.bytes = max(self.bytes, (sum(shares) + libraries) * 1024)
+        self._rest_until = start + 10 * (time.monotonic() - start)
+
+
+def cpu_seconds(pids: "list[int]") -> float:
+    """Of processes that have not ended, with the children that they waited for."""
+    stats = (read("/proc/%d/stat" % pid).rpartition(b") ")[2].split() for pid in pids)
+    return sum(int(word) for stat in stats for word in stat[11:15]) / os.sysconf("SC_CLK_TCK")
 
 
 def exceeds_memory(pids: "list[int]", limit: int) -> bool:

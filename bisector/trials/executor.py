@@ -7,6 +7,8 @@ from typing import Protocol
 from bisector.model import Cell, Environment, Result
 from bisector.packages.lock import Lock
 
+STDERR_MARK = "\n[bisector: standard error]\n"
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -30,6 +32,8 @@ class Limits:
 
     timeout: float
     idle_timeout: float | None = None
+    measured: bool = False  # its processes are looked at more often
+    stdout_apart: bool = False  # its log is standard output, `STDERR_MARK`, then standard error
 
 
 class Executor(Protocol):

@@ -33,7 +33,7 @@ from bisector.results.store import now
 from bisector.text import digest, one_line
 from bisector.trials.diagnosis.classify import classify, on_gpu
 from bisector.trials.diagnosis.tested import Installed, check_tested
-from bisector.trials.executor import Limits, Prepared, Setup
+from bisector.trials.executor import STDERR_MARK, Limits, Prepared, Setup
 from bisector.trials.installs import installed
 from bisector.trials.interference import Stops, disk_was_full, lacked_memory
 from bisector.trials.machine import cores, this_machine
@@ -197,6 +197,7 @@ class Runner:
                     devices,
                     alone,
                     hurried=bool(cut and cut.timeout < case.timeout),
+                    cut=cut,
                 )
                 if turn.shared and not builder.backend.contains_trials:
                     self._ports.notice(case, result.log)
@@ -241,6 +242,7 @@ class Runner:
         devices: Sequence[Device],
         alone: bool,
         hurried: bool = False,
+        cut: Limits | None = None,
     ) -> tuple[Result, Facts]:
         with self._locks[builder]:
             if builder not in self._tracers:
@@ -261,10 +263,13 @@ class Runner:
             request, limits = make_request(cell, builder, ready, devices, leases)
             request["tracer"] = self._tracers[builder]
             request["hurried"] = hurried
+            request["measured"] = bool(cut and cut.measured)
+            request["stdout_apart"] = bool(cut and cut.stdout_apart)
             request["patience"] = _PATIENCE_ALONE if alone else _PATIENCE
             command = ready.call("main" if builder.backend.contains_trials else "server")
             facts = retrying(lambda: builder.backend.supervise(command, request, limits))
         log = text(facts["log"])
+        log = text(facts["stdout"]) + STDERR_MARK + log if "stdout" in facts else log
         if disk_was_full(facts, log):
             raise disk_full(request["temp"])
         if facts["unkillable"]:

@@ -1,14 +1,11 @@
 """`bisector bisect`."""
 
-import re
 import shlex
 
 from bisector.bisection.advice import IF_BROKEN
 from bisector.bisection.conclusion import Conclusion, finding
-from bisector.bisection.driver import Driver
 from bisector.bisection.kinds.dates import Day
 from bisector.bisection.oracles.base import Oracle
-from bisector.bisection.oracles.failure import FailureOracle
 from bisector.bisection.question import Question, answer
 from bisector.bisection.sampler import Rules, Sampler
 from bisector.errors import InfrastructureError, UsageError
@@ -23,6 +20,7 @@ from bisector.workflows.gpus import with_gpus
 from bisector.workflows.options import BisectOptions, parsed, text, texts
 from bisector.workflows.session import working
 from bisector.workflows.subject import control_caveat, matrix_of
+from bisector.workflows.symptoms import driver_for, oracle_for
 
 
 def run_bisection(options: BisectOptions, oracle: Oracle | None = None) -> View:
@@ -34,7 +32,7 @@ def run_bisection(options: BisectOptions, oracle: Oracle | None = None) -> View:
         if options.backend == "local":
             raise UsageError("--images needs Docker. Leave out --backend local.")
         options.backend = "docker"
-    oracle = oracle or FailureOracle(options.symptom, parsed("--match", _pattern, options.match))
+    oracle = oracle or oracle_for(options)
     with working("bisect", options) as session:
         executor, listener = session.executor, session.listener
         if oracle.installs:
@@ -50,7 +48,7 @@ def run_bisection(options: BisectOptions, oracle: Oracle | None = None) -> View:
             listener.note(caveat)
         document = matrix.document
         with session.recording(matrix=document.name if document.root.line else None) as writer:
-            driver = Driver(Sampler(subject.case, oracle, rules, executor, writer, listener))
+            driver = driver_for(Sampler(subject.case, oracle, rules, executor, writer, listener))
             stages: list[Conclusion] = []
             try:
                 stages.append(answer(question, subject, driver, stages.append))
@@ -99,12 +97,3 @@ def _confidence(text: str) -> float:
     if not 0.5 <= float(text) < 1:
         raise ValueError(f"'{text}' is not a number from 0.5 to below 1, such as 0.99")
     return float(text)
-
-
-def _pattern(text: str) -> re.Pattern[str]:
-    try:
-        return re.compile(text, re.MULTILINE)
-    except re.error as error:
-        raise ValueError(
-            f"'{text}' is not a regular expression ({error}). Escape ( [ * + with \\"
-        ) from None

@@ -158,10 +158,12 @@ class BisectOptions(CaseSettings, Options):
     images: str | Sequence[str] | None = flag(_SEARCH, "A,B,C", "Images to search, oldest first.")
     symptom: str | None = flag(
         _JUDGE,
-        "hang|crash|broken",
-        "Hunt only this kind of failure. broken is a failure to install.",
+        "hang|crash|broken|slower|memory|output",
+        "What to hunt. broken is a failure to install.",
     )
     match: str | None = flag(_JUDGE, "REGEX", "Hunt only a failure whose signature or log matches.")
+    metric: str | None = flag(_JUDGE, "REGEX", "Hunt a change in the last number that it captures.")
+    tolerance: str | float | None = flag(_JUDGE, "1E-3", "A relative change that does not count.")
     requirements: Sequence[str] = flag(
         _INSTALL, "REQUIREMENT", "Install this too.", (), spelled=("--with",)
     )

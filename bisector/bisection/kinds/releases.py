@@ -161,10 +161,16 @@ def _widen(
     driver.try_once(path[0])
     for step in steps:
         driver.try_once(path[step])
-        if step == steps[-1] or (driver.looks_bad if upward else driver.passed)(path[step]):
+        # One trial cannot show a change of a value, so each step is a comparison of two ends.
+        relative = driver.oracle.relative
+        if (
+            step == steps[-1]
+            or relative
+            or (driver.looks_bad if upward else driver.passed)(path[step])
+        ):
             span = path[: step + 1] if upward else path[step::-1]
             boundary = driver.search(title, span)
-            misled = Status.NOT_REPRODUCED if upward else Status.ALWAYS_BAD
+            misled = Status.NOT_REPRODUCED if upward or relative else Status.ALWAYS_BAD
             if boundary.estimate.status is not misled:
                 break
     if boundary.status is Status.ALWAYS_BAD and not upward:

@@ -14,6 +14,7 @@ from bisector.bisection.evidence import Doubt, Record
 from bisector.bisection.kinds.releases import as_candidates, selected
 from bisector.bisection.oracles.failure import FailureOracle
 from bisector.bisection.search.step import Estimate, Status
+from bisector.errors import UsageError
 from bisector.model import Signature, Trial, Window
 
 # Past this time, a scan that has met a hang or a signal stops looking for others, and one that has
@@ -26,8 +27,11 @@ _TITLE = "every release"
 
 
 def scan_versions(driver: Driver, subject: Subject, package: str, versions: str) -> Conclusion:
-    assert isinstance(driver.oracle, FailureOracle)
     candidates = as_candidates(subject, package, selected(subject, package, [versions]))
+    if not isinstance(driver.oracle, FailureOracle):
+        if not candidates[1:]:
+            raise UsageError(f"'{versions}' is one release of {package}. Give a range to compare.")
+        return Conclusion("releases", package, *driver.survey(f"releases of {package}", candidates))
     return _Scan(driver, driver.oracle, package, candidates).conclude()
 
 

@@ -12,6 +12,8 @@ class Oracle(ABC):
     """Says what makes a trial good, bad or no evidence. Only `judge` is required."""
 
     overlaps = True  # trials may run side by side, and beside builds
+    relative = False  # a trial is judged beside the good end's, so no earlier run's will do
+    noun = unit = ""  # what a relative oracle compares
     installs = False  # a trial is the install itself, so build tools count among the packages
 
     @abstractmethod

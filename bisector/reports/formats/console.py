@@ -11,6 +11,7 @@ from rich.console import Console
 from bisector.reports.formats.terminal import STYLES, Page
 from bisector.reports.inert import near
 from bisector.reports.stacks import brief_stack
+from bisector.reports.view import values
 from bisector.reports.view.answers import Answer
 from bisector.reports.view.layout import Row, Table
 from bisector.reports.view.view import CONTROL, View
@@ -203,6 +204,9 @@ def _answer(page: Page, answer: Answer) -> None:
     page.gap()
     page.say(answer.headline, "bold", hang=2)
     page.facts(answer.facts)
+    if rows := values.table(finding):
+        page.gap()
+        page.block("\n".join(rows), 4)
     if finding.stack:
         page.gap()
         page.block(brief_stack(finding.stack, 16), 4)

@@ -23,6 +23,7 @@ from bisector.reports.inert import excerpt, few_lines, inert_json, inert_markup
 from bisector.reports.logs import log_excerpts
 from bisector.reports.view.answers import trials_text
 from bisector.reports.view.entries import Entry
+from bisector.reports.view.values import chart
 from bisector.reports.view.view import CONTROL, NOT_RUN, View, moment
 from bisector.results.summary import percent
 from bisector.text import count, one_line, printable
@@ -69,6 +70,7 @@ def render_html(view: View) -> str:
         index={entry: at for at, entry in enumerate(entries)},
         changed={change.entry: change for change in view.changes},
         stops=_stops,
+        chart=chart,
         glyphs=GLYPHS,
         control=CONTROL,
         most=MOST_LISTED,

@@ -86,6 +86,8 @@ def cell_json(entry: Entry, trial: Trial | None = None) -> dict[str, Any]:
         "signature": trial.signature.title if trial.signature else None,
         "stack": trial.stack,
         "seconds": round(trial.seconds, 3) if trial.outcome.ran else None,
+        "cpu_seconds": trial.cpu_seconds and round(trial.cpu_seconds, 3),
+        "peak_memory": trial.peak_memory,
         "log": _path(entry.log_path(trial)),
         "counts": summary.counts,
         "signatures": {signature_of(same[0]).title: len(same) for same in summary.failures},

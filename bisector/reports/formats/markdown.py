@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from bisector.reports.formats.markdown_text import bullets, code, fenced, folded, prose
 from bisector.reports.stacks import brief_stack
+from bisector.reports.view import values
 from bisector.reports.view.answers import Answer
 from bisector.reports.view.changes import Shift
 from bisector.reports.view.entries import Entry
@@ -59,6 +60,7 @@ def render_markdown(view: View) -> str:
 def answer_markdown(answer: Answer) -> str:
     finding = answer.finding
     parts = [f"### {prose(answer.headline)}", bullets(answer.facts[:60])]
+    parts += [fenced("\n".join(rows))] if (rows := values.table(finding)) else []
     parts += [prose(note) for note in finding.notes[:10]]
     if finding.stack:
         parts.append(fenced(brief_stack(finding.stack, 24)))

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bisector.model import Evidence, Finding, Proof, ProofSide, Window
+from bisector.reports.view.values import step_facts
 from bisector.results.runs import Run
 from bisector.results.summary import percent
 from bisector.text import count
@@ -30,6 +31,10 @@ class Answer:
         f = self.finding
         if f.status == "not_reproduced":
             return "not reproduced"
+        if f.status == "range" and f.measure and not f.steps:
+            return (
+                f"the {f.measure} drifts over {count(len(f.suspects), 'candidate')}, with no step"
+            )
         if f.status == "always_bad":
             return "fails at both ends, so there is no boundary to find"
         if f.status == "range" and f.culprits:
@@ -91,12 +96,13 @@ class Answer:
         for c in f.culprits:
             change = f"{c.last_good or 'not installed'} -> {c.first_bad or 'not installed'}"
             facts.append(("culprit", f"{c.package} {change}"))
+        facts += step_facts(f)
         if [window.signature for window in f.windows] != [f.signature]:
             facts += [("window", _window(window)) for window in f.windows]
         if f.differences:
             facts.append(("also differs", _listed(f.differences, MOST_LISTED)))
         if f.proof:
-            facts.append(("proof", _proof(f.proof)))
+            facts.append(("proof", _proof(f.proof, paired=f.measure not in (None, "output"))))
         if f.held:
             facts.append(("held", f.held))
         return [*facts, ("evidence", self._evidence())]
@@ -112,6 +118,9 @@ class Answer:
             text += f"; confidence {percent(f.confidence)}"
         if f.failure_rate:
             text += f"; where bad, {percent(f.failure_rate)} of trials fail"
+        if f.ruled_out_change is not None:
+            size = f"a change of more than {100 * f.ruled_out_change:.2g}%"
+            text += f"; rules out {size if f.ruled_out_change else 'any change'} in the {f.measure}"
         if f.ruled_out_rate is not None:
             text += f"; rules out a failure rate of {percent(f.ruled_out_rate)} or more"
         return text
@@ -120,7 +129,9 @@ class Answer:
 def trials_text(seen: Evidence) -> str:
     ran = seen.passes + seen.failures
     parts = []
-    if seen.failures:
+    if seen.measured:
+        parts.append(f"measured {count(seen.measured.trials, 'time')}")
+    elif seen.failures:
         parts.append(f"failed {seen.failures} of {ran}")
     elif ran:
         parts.append(f"passed {ran} of {ran}")
@@ -135,7 +146,7 @@ def _candidate(label: str, seen: Evidence | None) -> str:
     return f"{text}: {trials_text(seen)}" if trials_text(seen) else text
 
 
-def _proof(proof: Proof) -> str:
+def _proof(proof: Proof, paired: bool) -> str:
     def named(side: ProofSide) -> str:
         return side.label[:12] if _is_hash(side.label) else side.label
 
@@ -146,6 +157,9 @@ def _proof(proof: Proof) -> str:
     passed = f"{named(good)} passed {good.trials - good.failures} of {good.trials}"
     differs = f"they differ{' only' * (len(proof.differs) == 1)} in {_listed(proof.differs, 8)}"
     differs = differs if proof.differs else "their packages are the same"
+    if paired:
+        worse = f"{named(bad)} did worse than {named(good)} in {bad.failures} of {bad.trials}"
+        return f"{worse} fresh, alternating pairs; {differs}"
     return f"in fresh, alternating trials, {passed} and {failed}; {differs}"
 
 

@@ -32,6 +32,8 @@ def classify(blank: Trial, case: Case, facts: Facts, log: str) -> Trial:
     if facts["limit"] == "starved":
         reason = "the machine was too busy to tell a hang from a slow trial"
         return replace(trial, outcome=Outcome.SKIPPED, reason=reason)
+    trial = replace(trial, cpu_seconds=facts.get("cpu"), peak_memory=facts.get("together"))
+    trial = replace(trial, starved_seconds=facts.get("lost", 0.0))
     files = {os.path.relpath(f"/{f.path}", f"/{case.workdir}"): f.content for f in case.files}
     code = Code(facts["stdlib"], facts["folder"], files, facts.get("places", {}))
     failures = crashes.recorded_failures(facts["records"], code)

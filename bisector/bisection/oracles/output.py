@@ -1,0 +1,98 @@
+"""The oracle that compares standard output with the good end's."""
+
+from collections.abc import Iterator, Mapping
+
+from bisector.bisection.evidence import Observation, Reading, Record, Verdict
+from bisector.bisection.oracles.measures import Comparison
+from bisector.bisection.oracles.texts import Output, Reference
+from bisector.model import Case, Outcome
+from bisector.text import count, one_line
+from bisector.trials.executor import STDERR_MARK, Limits
+
+_GOOD_RUNS = 3
+
+
+class OutputOracle(Comparison):
+    noun = "output"
+    ruled = "the output differs"
+
+    def __init__(self, tolerance: float | None) -> None:
+        super().__init__(tolerance)
+        self.good: Record | None = None
+        self.settled = False
+        self._outputs: dict[Observation, Output] = {}
+        self._known: tuple[object, Reference] | None = None
+        self._differences: dict[Observation, list[tuple[str, str]]] = {}
+
+    def settle(self) -> None:
+        self.settled = True
+
+    def limits(self, case: Case, record: Record, full: bool) -> Limits:
+        return Limits(self.timeout(case), stdout_apart=True)
+
+    def _passes(self, record: Record) -> list[Observation]:
+        passes = [
+            s for s in record.seen if s.trial.outcome is Outcome.PASS and not s.trial.untested
+        ]
+        for seen in passes:
+            if seen not in self._outputs and (environment := record.environment):
+                versions = {**environment.packages, "python": environment.python}
+                self._outputs[seen] = Output(seen.read_log().partition(STDERR_MARK)[0], versions)
+        return passes
+
+    @property
+    def reference(self) -> Reference | None:
+        if not (passes := self._passes(self.good) if self.good else []):
+            return None
+        if not self._known or self._known[0] != passes:
+            runs = [self._outputs[seen] for seen in passes]
+            self._known, self._differences = (passes, Reference(runs, self.tolerance or 0)), {}
+        return self._known[1]
+
+    def differences(self, seen: Observation) -> list[tuple[str, str]]:
+        reference = self.reference
+        if reference and seen not in self._differences:
+            self._differences[seen] = reference.differences(self._outputs[seen])
+        return self._differences.get(seen, [])
+
+    def read(self, record: Record) -> Reading:
+        self._passes(record)
+        return super().read(record)
+
+    def judge(self, seen: Observation) -> Verdict:
+        if seen not in self._outputs:
+            return Verdict.SKIP
+        return Verdict.BAD if self.differences(seen) else Verdict.GOOD
+
+    def study(self, records: Mapping[int, Record], last: int) -> int | None:
+        """The good end comes first. It runs again after a new difference, which may be a clock."""
+        if not self.settled:
+            unfit = {
+                i for i, r in records.items() if (r.obstacle or r.seen) and not self._passes(r)
+            }
+            first = next((i for i in range(last) if i not in unfit), None)
+            self.good = None if first is None else records.get(first)
+            if not self.good:
+                return first
+        own = next((i for i, record in records.items() if record is self.good), None)
+        if own is None or not self.good or self.good.obstacle:
+            return None
+        passes, firsts = self._passes(self.good), dict[tuple[str, ...], int]()
+        for seen in sorted(
+            (s for r in records.values() for s in self._passes(r)), key=lambda s: s.order
+        ):
+            if lines := tuple(line for line, _ in self.differences(seen)):
+                firsts.setdefault(lines, seen.order)
+        due = len(passes) < _GOOD_RUNS or any(
+            at > self.good.seen[-1].order for at in firsts.values()
+        )
+        return own if due and len(self.good.seen) < 3 * len(passes) + _GOOD_RUNS else None
+
+    def limits_of_comparison(self) -> Iterator[str]:
+        if (reference := self.reference) and (ignored := reference.ignored):
+            yield (
+                f"What varies between runs of the good end was ignored, in "
+                f"{count(len(ignored), 'line')} such as: {one_line(ignored[0], 100)}"
+            )
+        if any("bytes of output left out]" in output.text for output in self._outputs.values()):
+            yield "The output is over 1 MB, so only its start and its end were compared."
