@@ -25,16 +25,18 @@ ASV = {
     "branches": ["main"],
     "environment_type": "virtualenv",
     "build_command": [],
-    "install_command": ["cp {build_dir}/lib.py {env_dir}/lib/python%d.%d/site-packages/"],
+    "install_command": [
+        "python -c \"import shutil, site; shutil.copy('{build_dir}/lib.py', "
+        'site.getsitepackages()[0])"'
+    ],
     "uninstall_command": [],
 }
-ASV["install_command"][0] %= sys.version_info[:2]
 BENCHMARK = "import lib\ndef time_work():\n    lib.work()\n"
 
 
 def _history(folder, first_bad):
     repo = Repo(folder)
-    loops = (1_300_000 if at >= first_bad else 1_000_000 for at in range(COMMITS))
+    loops = (650_000 if at >= first_bad else 500_000 for at in range(COMMITS))
     return repo, [repo.commit(f"def work():\n    sum(i * i for i in range({n}))\n") for n in loops]
 
 
@@ -57,7 +59,7 @@ def _asv(tool, repo, commits):
 
 def _search(folder, seed, flat):
     first_bad = COMMITS if flat else random.Random(seed).randrange(2, COMMITS)
-    tool = Tool(Path(folder, f"{seed}-{flat}", "work"))
+    tool = Tool(Path(folder, f"{seed}-{flat}"))
     repo, commits = _history(tool.folder.parent / "repo", first_bad)
     results = {}
     for name, find in (("bisector", _bisector), ("asv find", _asv)):

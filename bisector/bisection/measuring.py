@@ -166,6 +166,8 @@ class _Result:
     def _as_step(self, jump: Jump, whole: Span) -> Step:
         (before, after), (start, end) = ([self._values[i] for i in s] for s in (jump.span, whole))
         share = (after - before) / (end - start) if end != start else math.nan
+        if len({each.size > 0 for each in self._changes.jumps}) == 1:
+            share = min(share, 1.0)  # more is noise
         shown = math.isfinite(share) and abs(share) < 2
         good, bad = (self._path[index].label for index in jump.span)
         return Step(good, bad, _stored(before), _stored(after), round(share, 3) if shown else None)
