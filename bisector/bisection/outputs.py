@@ -8,7 +8,6 @@ from bisector.bisection.candidates import Candidate
 from bisector.bisection.driver import Driver
 from bisector.bisection.oracles.output import OutputOracle
 from bisector.bisection.search.step import Status
-from bisector.errors import UsageError
 from bisector.model import Step
 from bisector.text import one_line
 
@@ -21,12 +20,9 @@ class OutputDriver(Driver):
     def search(self, title: str, candidates: Sequence[Candidate], fix: bool = False) -> Boundary:
         path, first = candidates[::-1] if fix else candidates, not self.oracle.settled
         boundary = super().search(title, candidates, fix)
-        reference = self.oracle.reference
-        if first and boundary.status is Status.NOT_REPRODUCED and reference:
-            if reference.is_all_noise:
-                raise _nothing_to_compare(reference.ignored)
-            if self.oracle.good is not self.sampler.record(path[0]):
-                return boundary.withdrawn(*(caveat.text for caveat in boundary.caveats))
+        moved = self.oracle.good is not self.sampler.record(path[0])
+        if first and moved and boundary.status is Status.NOT_REPRODUCED:
+            return boundary.withdrawn(*(caveat.text for caveat in boundary.caveats))
         if boundary.good and boundary.bad:
             later = (
                 self._later(title, path[path.index(boundary.bad) :]) if first and not fix else []
@@ -73,15 +69,3 @@ class OutputDriver(Driver):
         back = next((at for at, c in enumerate(rest) if self.passed(c)), 0) if came.located else 0
         went = self.search(title, rest[: back + 1], fix=True) if back else None
         return came, went if went and went.located else None
-
-
-def _nothing_to_compare(ignored: list[str]) -> UsageError:
-    if not ignored:
-        return UsageError(
-            "the case prints nothing to standard output at either end. Print its results there."
-        )
-    return UsageError(
-        "every line of the output differs between two runs of the good end, as in "
-        f"'{one_line(ignored[0], 80)}'. Fix the case's seed, give --tolerance, or hunt one noisy "
-        "number with --metric."
-    )

@@ -79,7 +79,7 @@ def test_two_workers_with_one_killed_give_the_single_machine_grid(tool, index, c
     assert [cell["signature"] for cell in cells] == [cell["signature"] for cell in alone]
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_flaky_bisection_takes_independent_samples(tool, index, cluster):
     coin = """
         import os
@@ -97,6 +97,7 @@ def test_a_flaky_bisection_takes_independent_samples(tool, index, cluster):
     assert len(set(tokens)) == len(tokens) > 1
 
 
+@pytest.mark.slow
 def test_files_and_repositories_travel_and_a_gpu_cell_is_skipped(tool, index, cluster, tmp_path):
     cluster.worker()
     tool.write("set/rows", "1")

@@ -72,6 +72,7 @@ def test_no_container_outlives_the_tool(contained, number):
     assert outcomes(contained.stored_trials()) == ["pass"]
 
 
+@pytest.mark.slow
 def test_a_dockerfile_is_built_once_and_again_when_it_changes(contained):
     contained.write("Dockerfile", "ARG BASE_IMAGE=absent\nFROM $BASE_IMAGE\nCOPY mark /mark\n")
     platforms = {"cpu": {"dockerfile": "Dockerfile", "needs-image": True}}
@@ -89,6 +90,7 @@ def test_a_dockerfile_is_built_once_and_again_when_it_changes(contained):
     assert outcomes(contained.cells(matrix, code=3)) == ["skipped"]
 
 
+@pytest.mark.slow
 def test_a_build_needs_no_credential_helper_and_a_trial_knows_its_own_name(contained):
     name, tag = BARE_IMAGE.split(":")
     contained.write("Dockerfile", f"ARG NAME={name} TAG={tag}\nFROM $NAME:$TAG\nENV A=b")
@@ -127,6 +129,7 @@ def test_the_shipped_cpu_image_goes_from_releases_to_a_c_commit(contained, index
     assert {trial["backend"] for trial in contained.stored_trials()} == {"docker"}
 
 
+@pytest.mark.slow
 def test_a_search_over_images_shows_what_differs(contained):
     entry = "Package: libfoo\\nStatus: install ok installed\\nVersion: {}\\nArchitecture: all\\n"
     steps = [
@@ -243,6 +246,7 @@ def test_an_exported_cell_reproduces_with_docker_build(contained, index, tmp_pat
     assert done.returncode == 1 and "in work" in said and "KeyError: 'weights'" in said
 
 
+@pytest.mark.slow
 def test_pruning_removes_only_what_this_cache_made(tool, contained):
     contained.cells(contained.matrix({"case": "pass"}), *IN_IMAGE)
     others = docker("volume", "ls", "--quiet"), docker("images", "--quiet")

@@ -38,6 +38,7 @@ MISTAKES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", MISTAKES)
 def test_a_mistake_gives_file_line_and_remedy(tool, index, name):
     text, line, remedy = MISTAKES[name]

@@ -41,6 +41,7 @@ def test_a_partial_clone_is_searched_and_left_as_it_is(either, repo, tmp_path, k
     assert snapshot(clone) == before
 
 
+@pytest.mark.slow
 def test_the_version_comes_from_git_and_a_large_history_is_not_copied(either, repo, tmp_path):
     (repo.folder / "large").write_bytes(os.urandom(2**23))
     repo.commit()
@@ -55,6 +56,7 @@ def test_the_version_comes_from_git_and_a_large_history_is_not_copied(either, re
     assert sum(path.stat().st_size for path in kept) < 2**21
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("offline", [False, True])
 def test_a_relative_submodule_is_found_beside_the_origin(tool, tmp_path, offline):
     inner, outer = Repo(tmp_path / "forge" / "inner"), Repo(tmp_path / "forge" / "outer")
@@ -72,6 +74,7 @@ def test_a_relative_submodule_is_found_beside_the_origin(tool, tmp_path, offline
     assert search(tool, clone)["commit"] == commits[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "stored"), [("data", False), ("lib_w.py", True), ("lib_w.py", False)]
 )
@@ -110,6 +113,7 @@ def test_when_the_commits_cannot_be_built_the_release_is_still_told(tool, index,
     assert fields(answer, "first_bad", "commit", "complete") == ("1.1", None, False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["mine", "lib"])
 def test_a_matrixs_pin_gives_way_only_to_its_own_commits(tool, index, repo, name):
     index.series([FINE, CRASH])

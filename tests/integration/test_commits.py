@@ -80,6 +80,7 @@ def test_a_good_end_newer_than_the_bad_finds_the_fix(tool, repo):
     assert fields(search(tool, repo, "HEAD", first), "commit", "first_fixed") == (fix, fix)
 
 
+@pytest.mark.slow
 def test_a_subdirectory_a_submodule_and_a_case_in_the_checkout(tool, tmp_path):
     vendored = Repo(tmp_path / "vendored")
     vendored.commit(files={"limit": "1"})
@@ -95,6 +96,7 @@ def test_a_subdirectory_a_submodule_and_a_case_in_the_checkout(tool, tmp_path):
     assert tool.json("bisect", "--repo", repo, "--good", first, *command)["commit"] == culprit
 
 
+@pytest.mark.slow
 def test_a_build_command_keeps_its_tree_and_has_its_own_timeout(tool, repo, index, tmp_path):
     index.add("maker", "1.0")
     first, culprit = repo.commit(), repo.commit(CRASH)
@@ -125,6 +127,7 @@ def to_commit(tool, *words):
     return tool.bisect(CASE, "--package", "lib", "--versions", "*", "--commits", *words)
 
 
+@pytest.mark.slow
 def test_from_releases_to_the_commit_of_a_c_extension(tool, index, tmp_path):
     culprit = extension_project(tmp_path / "repo", index)
     found = tool.bisect(CASE, "--package", "lib", "--good", "1.0", "--bad", "1.3", "--commits")
@@ -132,6 +135,7 @@ def test_from_releases_to_the_commit_of_a_c_extension(tool, index, tmp_path):
     assert found["signature"].startswith("SIGSEGV")
 
 
+@pytest.mark.slow
 def test_a_good_tag_on_a_release_branch(tool, repo, index):
     repo.commit()
     repo.git("switch", "--quiet", "--create", "maintenance")
@@ -152,6 +156,7 @@ def test_when_only_the_wheel_is_bad_the_search_stops_at_the_release(tool, repo, 
     assert "packaging differs" in " ".join(found["notes"])
 
 
+@pytest.mark.slow
 def test_a_nightly_without_a_tag_names_its_commit(tool, repo, index):
     commits = [repo.commit(), repo.commit(), repo.commit(CRASH), repo.commit()]
     for day, code, commit in ((1, FINE, commits[0]), (2, CRASH, commits[-1])):

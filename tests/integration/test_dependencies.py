@@ -23,6 +23,7 @@ def freezes(tool, good, bad, script=CASE, **options):
     return tool.bisect(script, "--good-env", "good.txt", "--bad-env", "bad.txt", **options)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("stack")
 def test_dates_name_the_package_and_release(tool):
     found = tool.bisect(CASE, "--with", "lib", "--good-date", "2020-01-02", "--bad-date=2020-03-01")
@@ -36,6 +37,7 @@ def test_dates_that_resolve_alike_blame_nothing(tool):
     assert fields(found, "status", "culprits") == ("inconclusive", [])
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("stack")
 @pytest.mark.parametrize(
     "saved",
@@ -58,6 +60,7 @@ def test_what_cannot_be_reproduced_is_named(tool):
     assert all(line in " ".join(found["notes"]) for line in lost.splitlines())
 
 
+@pytest.mark.slow
 def test_a_pair_that_fails_only_together_among_24(tool, index):
     names = [f"p{number:02}" for number in range(24)]
     for name in names:

@@ -43,6 +43,7 @@ def test_an_edited_helper_outside_the_case_is_noticed(tool, index):
     assert found["first_bad"] == "1.3" and "earlier runs were dropped" in said(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stale", [True, False])
 def test_a_kept_tree_is_built_again_for_the_proof(tool, index, tmp_path, stale):
     index.add("setuptools", "1.0", day="2019-01-01"), index.add("wheel", "1.0", day="2019-01-01")
@@ -112,6 +113,7 @@ TWO_CLASSES = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["raise NotImplementedError", "ctypes.string_at(0)"])
 def test_one_method_name_in_two_classes_is_two_bugs(tool, index, fault):
     index.series([TWO_CLASSES.format(n=n, fault=fault) for n in range(4)])
@@ -119,6 +121,7 @@ def test_one_method_name_in_two_classes_is_two_bugs(tool, index, fault):
     assert found["suspects"] == ["1.2", "1.3"] and "in lib.Conv" in said(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "script",
     [
@@ -182,6 +185,7 @@ def test_a_file_that_hides_the_package_is_named(tool, index):
     )
 
 
+@pytest.mark.slow
 def test_a_tool_that_a_script_takes_from_the_host_tests_nothing(tool, index):
     index.series([FINE, FINE, CRASH, CRASH])
     tool.write("bin/trainer", f"#!{sys.executable}\nprint('trained')").chmod(0o755)
@@ -204,6 +208,7 @@ def test_an_unbuildable_merge_base_keeps_its_warning(tool, tmp_path):
     assert found["status"] == "range" and "on the branch of" in said(found)
 
 
+@pytest.mark.slow
 def test_a_culprit_in_a_merged_history_that_shares_no_commit(tool, tmp_path):
     repo = Repo(tmp_path / "repo")
     first = repo.commit()

@@ -88,6 +88,7 @@ def first_log(tool, *flags, **options):
     return Path(found["log"]).read_text().partition("\n")[0]
 
 
+@pytest.mark.slow
 def test_without_a_matrix_the_case_sees_its_callers_cards(cards, index, tmp_path):
     index.series([FINE, CRASH])
     assert first_log(cards, env={"CUDA_VISIBLE_DEVICES": "1,0"}) == "cuda 1,0"
@@ -102,6 +103,7 @@ def test_without_a_matrix_the_case_sees_its_callers_cards(cards, index, tmp_path
     assert outcomes(cards.stored_trials()[-12:]) == ["pass"] * 12
 
 
+@pytest.mark.slow
 def test_only_the_accelerator_flag_makes_a_card_a_requirement(tool, index):
     with_smi(tool, "#!/bin/sh\nexit 6")
     index.series([FINE, CRASH])

@@ -35,6 +35,7 @@ def test_one_undated_dependency_is_named(tool, index):
     assert "no upload time for dep" in done.stdout
 
 
+@pytest.mark.slow
 def test_dates_come_from_another_index_with_the_same_files(tool, index, second):
     index.series([FINE, FINE, CRASH, CRASH], name="dep")
     index.add("lib", "1.0", "from dep import work", requires=["dep"], day="2020-01-02")
@@ -64,6 +65,7 @@ def test_a_find_links_page_is_dated_too(tool, index, second):
     assert outcomes(tool.cells(matrix)) == ["pass"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("version", "deps", "day"), [("2.0.dev0", "release-date", False), ("2.0", "latest", None)]
 )
@@ -152,6 +154,7 @@ def test_a_shared_environment_has_each_recipes_own_date(tool, index):
     assert "--exclude-newer 2022-02-03" in (tool.folder / "out" / "run.sh").read_text()
 
 
+@pytest.mark.slow
 def test_a_culprit_that_is_built_from_source_is_found_by_date(tool, index):
     for name in ("setuptools", "wheel"):
         index.add(name, "1.0", day="2019-01-01")

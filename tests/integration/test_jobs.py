@@ -29,6 +29,7 @@ def nights(tool, tmp_path):
     return matrix
 
 
+@pytest.mark.slow
 def test_each_cell_is_compared_with_the_latest_run_that_has_it(tool, nights, tmp_path):
     tool("run", nights, "--case=a")
     damaged = Path(tool.json("run", nights)["run"])
@@ -58,6 +59,7 @@ def test_a_case_that_always_ends_by_that_signal_crashes(tool):
     assert tool.cell("import os\nos.kill(os.getpid(), 15)")["signal"] == "SIGTERM"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", [".", "local/environments/*/lib"])
 def test_a_cache_deleted_during_a_trial_is_built_again(tool, index, tmp_path, part):
     job, _ = waiting(tool, index, mark := tmp_path / "mark")
@@ -111,6 +113,7 @@ def test_a_binary_artifact_stays_whole_but_for_the_users_own_secret(tool):
     assert Path(cell["artifacts"][0]).read_bytes() == blob + b"*******"
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_loses_no_answer(tool, index):
     index.series([FINE, "def work(): raise KeyError"])
     tool.write("case.py", CASE)
@@ -125,6 +128,7 @@ def test_a_closed_pipe_loses_no_answer(tool, index):
     assert "first bad is lib 1.1" in tool("report").stdout
 
 
+@pytest.mark.slow
 def test_reports_in_an_ascii_locale(tool):
     tool("run", tool.matrix({"café": "raise ValueError('naïve ✓')"}))
     env = tool.env | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}

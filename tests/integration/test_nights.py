@@ -1,10 +1,13 @@
 """A scheduled job, night after night."""
 
+import pytest
+
 from tests.support.index import CASE, CRASH, FINE, OTHER
 
 NIGHT = "run", "m.yaml", "--fail-on", "new", "--bisect-new"
 
 
+@pytest.mark.slow
 def test_quiet_then_a_new_release_breaks_then_nothing_new(tool, index):
     index.series([OTHER, FINE, FINE])  # 1.0 fails on purpose, and is never news
     tool.matrix({"case": CASE}, packages={"lib": ">=1"})
@@ -19,6 +22,7 @@ def test_quiet_then_a_new_release_breaks_then_nothing_new(tool, index):
     tool(*NIGHT)
 
 
+@pytest.mark.slow
 def test_news_is_bisected_over_the_releases_that_the_matrix_leaps(tool, index):
     index.series([FINE])
     tool.matrix({"case": CASE}, packages={"lib": "latest"})
@@ -29,6 +33,7 @@ def test_news_is_bisected_over_the_releases_that_the_matrix_leaps(tool, index):
     assert (found["last_good"], found["first_bad"]) == ("1.2", "1.3")
 
 
+@pytest.mark.slow
 def test_news_in_an_old_release_is_bisected_over_the_lock(tool, index):
     index.add("lib", "1.0", "from dep import work", requires=["dep", "bystander"])
     index.series([FINE], "dep")

@@ -35,6 +35,7 @@ def project(tool, tmp_path, layout, codes):
     return repo, [repo.commit(files={**base, f"{layout}mine/__init__.py": code}) for code in codes]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["", pytest.param("src/", marks=pytest.mark.heavy)])
 def test_an_uncommitted_test_finds_the_guilty_release_and_the_guilty_commit(
     either, index, tmp_path, layout
@@ -103,6 +104,7 @@ def test_settings_are_flags(tool, index):
     assert {path.read_text() for path in tool.folder.glob(".bisector/**/out.log")} == {"a=b1"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "said"),
     [
@@ -214,7 +216,7 @@ def notebook(tool, *sources):
     )
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_notebook_is_a_case_and_a_failure_names_its_cell(either, index):
     index.add_installed("ipython")
     index.series([FINE, CRASH]), index.add("extra", "1.0", day="2019-01-01")
@@ -231,7 +233,7 @@ def test_a_notebook_is_a_case_and_a_failure_names_its_cell(either, index):
     )
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "title"),
     [
@@ -255,6 +257,7 @@ def test_whatever_ipython_shows_as_a_failure_is_one(tool, index, source, title):
     assert tool.cells("m.yaml")[0]["signature"] == title
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "said"),
     [

@@ -19,6 +19,7 @@ def search(tool, tests, *words, flags=(), **options):
     return tool.json("bisect", *ENDS, *flags, "--", "pytest", "test_it.py", *words, **options)
 
 
+@pytest.mark.slow
 def test_a_skipped_test_is_no_pass_even_beside_one_that_passes(tool):
     tests = (
         "def test_a(): pass\n@pytest.mark.skipif(lib.N == 1, reason='')\ndef test_b(): assert "
@@ -38,6 +39,7 @@ def test_a_command_that_pytest_refuses_is_a_usage_error(tool, words, said):
     assert said in tool.error("bisect", *ENDS, "--", "pytest", "test_it.py", *words)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [["--match", "test_b"], ["--match", "late"]])
 def test_the_hunted_tests_pass_counts_whatever_else_fails(tool, flags):
     tests = (
@@ -48,6 +50,7 @@ def test_the_hunted_tests_pass_counts_whatever_else_fails(tool, flags):
     assert found["first_bad"] == "1.3" and "test_b" in found["signature"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("conftest", "title"),
     [
@@ -61,6 +64,7 @@ def test_a_failure_of_pytest_itself_is_signed_by_its_exception(tool, conftest, t
     assert fields(found, "first_bad") == ("1.2",) and found["signature"].startswith(title)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("folder", "command"),
     [
@@ -97,6 +101,7 @@ def test_its_configuration_conftests_and_plugins_come_along(tool, index, folder,
     assert found["first_bad"] == "1.4" and found["signature"].startswith("UserWarning")
 
 
+@pytest.mark.slow
 def test_a_missing_fixture_gets_advice(tool):
     found = search(tool, "def test_a(mocker): pass", code=1)
     assert found["status"] == "always_bad" and "fixture 'mocker'" in found["notes"][-1]

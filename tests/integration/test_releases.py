@@ -28,6 +28,7 @@ def flaky(share, counter):
     """
 
 
+@pytest.mark.slow
 def test_the_first_bad_release_is_found_in_few_trials_and_then_only_proven(tool, index):
     index.series([FINE] * 21 + [CRASH] * 11)
     found = tool.bisect(CASE, *ends("1.0", "1.31"))
@@ -40,6 +41,7 @@ def test_the_first_bad_release_is_found_in_few_trials_and_then_only_proven(tool,
         assert part in summary.stdout
 
 
+@pytest.mark.slow
 def test_a_matrix_supplies_everything_but_the_cases_name(tool, index):
     index.series([CRASH, CRASH, FINE, FINE])
     tool.write("case.py", CASE)
@@ -50,12 +52,14 @@ def test_a_matrix_supplies_everything_but_the_cases_name(tool, index):
     )
 
 
+@pytest.mark.slow
 def test_a_command_can_be_bisected(tool, index):
     index.series([FINE, FINE, CRASH])
     found = tool.json("bisect", *ends("1.0", "1.2"), "--", "python", "-c", CASE)
     assert found["first_bad"] == "1.2"
 
 
+@pytest.mark.slow
 def test_a_flaky_failure_is_found_with_its_rate(tool, index, tmp_path):
     index.series([FINE] * 9 + [flaky(0.3, tmp_path / "counter")] * 7)
     found = tool.bisect(CASE, *ends("1.0", "1.15"), "--jobs", 1)
@@ -63,6 +67,7 @@ def test_a_flaky_failure_is_found_with_its_rate(tool, index, tmp_path):
     assert 0.1 < found["failure_rate"] < 0.6
 
 
+@pytest.mark.slow
 def test_a_background_rate_does_not_move_the_boundary(tool, index, tmp_path):
     counter = tmp_path / "counter"
     index.series([flaky(0.05, counter)] * 5 + [flaky(0.6, counter)] * 3)
@@ -81,6 +86,7 @@ def test_untestable_releases_at_the_boundary_give_every_suspect(tool, index):
     assert fields(found, *BOUNDARY, "suspects") == ("range", "1.1", None, ["1.2", "1.3", "1.4"])
 
 
+@pytest.mark.slow
 def test_a_changed_symptom_is_no_fix(tool, index):
     index.series([CRASH, CRASH, OTHER, OTHER, FINE, FINE])
     found = tool.bisect(CASE, *ends("1.5", "1.0"))
@@ -88,6 +94,7 @@ def test_a_changed_symptom_is_no_fix(tool, index):
     assert "At 1.2 the symptom changes" in " ".join(found["notes"])
 
 
+@pytest.mark.slow
 def test_two_passing_ends_say_what_was_ruled_out_and_what_to_try(tool, index):
     index.series([FINE, CRASH, FINE])
     found = tool.bisect(CASE, *ends("1.0", "1.2"), code=1)
@@ -96,6 +103,7 @@ def test_two_passing_ends_say_what_was_ruled_out_and_what_to_try(tool, index):
     assert "--versions" in found["notes"][0] and "--deps latest" in found["notes"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "kind"),
     [(CASE, "KeyError"), ("import absent", "ModuleNotFoundError"), ("def (", "SyntaxError")],
@@ -107,12 +115,14 @@ def test_what_fails_everywhere_is_shown_and_not_bisected(tool, index, script, ki
     assert found["signature"].startswith(kind)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", [("--good", "1.0"), ("--bad", "1.19")])
 def test_a_missing_end_is_found_by_widening(tool, index, end):
     index.series([FINE] * 11 + [CRASH] * 9)
     assert tool.bisect(CASE, "--package", "lib", *end)["first_bad"] == "1.11"
 
 
+@pytest.mark.slow
 def test_versions_finds_one_yanked_release_and_each_other_window(tool, index):
     segfault = "import ctypes\ndef work():\n    ctypes.string_at(0)"
     for number, code in enumerate([FINE, FINE, segfault, FINE, CRASH, CRASH, FINE]):
@@ -132,7 +142,7 @@ def test_versions_with_nothing_older_that_passes(tool, index):
     assert fields(found, *BOUNDARY, "first_fixed") == ("found", None, "1.1", "1.3")
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_hang_over_64_releases_is_waited_out_once(tool, index):
     index.series([FINE] * 37 + [HANG] * 27)
     found = tool.bisect(CASE, *ends("1.0", "1.63"), "--timeout", "8s")
@@ -187,6 +197,7 @@ def test_nightlies_come_in_with_one_as_an_end_and_are_dated_by_name(tool, index)
     assert "dep==1.0" in tool.everything_kept() and "dep==2.0" not in tool.everything_kept()
 
 
+@pytest.mark.slow
 def test_an_interrupted_search_resumes_and_counts_no_trial_twice(tool, index, tmp_path):
     index.series([FINE] * 11 + [CRASH] * 5)
     tool.write("case.py", f"import time\ntime.sleep(0.3)\n{CASE}")
@@ -203,6 +214,7 @@ def test_an_interrupted_search_resumes_and_counts_no_trial_twice(tool, index, tm
     assert tool.json("bisect", *words)["reused_trials"] == found["trials"]
 
 
+@pytest.mark.slow
 def test_an_edited_case_reuses_no_trial(tool, index):
     index.series([FINE, CRASH])
     tool.bisect(CASE, *ends("1.0", "1.1"))
@@ -225,6 +237,7 @@ def test_a_gpu_bug_on_a_cpu_is_only_a_control(tool, index):
     assert "says nothing about the GPU bug" in " ".join(found["notes"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("words", "said"),
     [

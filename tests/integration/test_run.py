@@ -12,6 +12,7 @@ from tests.support.index import CASE, CRASH, FINE, HANG, project_files
 from tests.support.tool import fields, grid, outcomes
 
 
+@pytest.mark.slow
 def test_the_grid_has_every_outcome_and_a_second_run_builds_nothing(tool, index):
     index.series([FINE, CRASH, None, HANG])
     matrix = tool.matrix({"case": CASE}, {"timeout": "1s"}, packages={"lib": ">=1.0"})
@@ -31,6 +32,7 @@ def test_the_grid_has_every_outcome_and_a_second_run_builds_nothing(tool, index)
     assert "\x1b" not in second.stdout + second.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("flag", "code"), [("crash", 1), ("hang", 0), ("broken", 0), ("new", 0)])
 def test_fail_on(tool, flag, code):
     tool("run", tool.matrix({"case": "1/0"}), "--fail-on", flag, code=code)
@@ -50,6 +52,7 @@ def test_a_new_release_appears_by_itself_and_a_dry_run_builds_nothing(tool, inde
     assert outcomes(tool.cells(matrix)) == ["pass", "pass"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("deps", "version"), [("release-date", "1.0"), ("latest", "3.0"), ("2021-06-01", "2.0")]
 )
@@ -129,6 +132,7 @@ def test_files_data_artifacts_and_script_metadata(tool, index):
     assert [Path(path).read_text() for path in cell["artifacts"]] == ["123123123"]
 
 
+@pytest.mark.slow
 def test_local_projects_wheel_folders_and_requirement_files(tool, index):
     index.add("dep", "1.0")
     for name, text in {**project_files("mine"), "mine.py": "VALUE = 1"}.items():
@@ -183,6 +187,7 @@ def test_a_program_that_only_the_host_has_is_not_run(tool):
     assert outcomes(cells) == ["broken", "pass"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("isolate", ["1", "0"])
 def test_a_case_that_edits_its_environment_changes_no_other_trial(tool, index, isolate):
     index.add("dep", "1.0")
@@ -223,6 +228,7 @@ def test_with_no_engine_auto_says_once_that_it_runs_locally(tool, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_three_shards_give_the_single_machine_grid(tool, index):
     index.series([FINE, CRASH, FINE, None, CRASH])
     matrix = tool.matrix({"a": CASE, "b": "import lib"}, packages={"lib": "1.x"})
@@ -236,6 +242,7 @@ def test_three_shards_give_the_single_machine_grid(tool, index):
     assert not partial["complete"] and "3" in partial["incomplete"][0]
 
 
+@pytest.mark.slow
 def test_a_shell_opens_in_the_cells_environment_even_after_pruning(tool, index):
     index.series([FINE, CRASH])
     tool("run", tool.matrix({"case": CASE}, packages={"lib": "1.x"}))

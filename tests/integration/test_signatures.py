@@ -39,6 +39,7 @@ def test_paths_addresses_numbers_and_lines_do_not_matter(tool, index):
     assert first == second != third and len(first) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("launcher", ["sh", "subprocess", "unittest"])
 def test_two_bugs_behind_one_launcher_have_two_signatures(tool, launcher):
     tool.write(

@@ -18,6 +18,7 @@ from tests.support.tool import outcomes, processes_with, wait_for
 SECRET = "s3cr3t-t0ken"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trouble", "status"), [("status", 401), ("status", 403), ("file_status", 401), ("status", 503)]
 )
@@ -31,6 +32,7 @@ def test_an_index_that_refuses_marks_no_cell_broken(tool, index, trouble, status
     assert outcomes(tool.cells(matrix)) == ["pass", "pass"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("trouble", ["gone", 401])
 def test_trouble_that_only_uv_meets_marks_no_cell_broken(tool, index, trouble):
     index.series([FINE])
@@ -46,6 +48,7 @@ def test_trouble_that_only_uv_meets_marks_no_cell_broken(tool, index, trouble):
     assert tool.stored_trials() == []
 
 
+@pytest.mark.slow
 def test_credentials_reach_the_index_and_nothing_else(tool, index):
     index.series([FINE, None, CRASH])
     index.login = f"me:{SECRET}"
@@ -62,6 +65,7 @@ def test_credentials_reach_the_index_and_nothing_else(tool, index):
     assert SECRET not in said and SECRET[::-1] not in said
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_keeps_finished_trials_and_leaves_no_process(tool, tmp_path, number):
     stuck = f"""
@@ -100,12 +104,14 @@ def test_after_a_kill_during_a_build_nothing_runs_and_the_next_run_is_right(tool
     assert tool.cells(matrix)[0]["exception"] == "KeyError"
 
 
+@pytest.mark.slow
 def test_a_gigabyte_of_output_leaves_its_head_and_tail(tool):
     script = "print('first')\nfor _ in range(1024): print('x' * 2**20)\nprint('last')"
     log = Path(tool.cell(script)["log"]).read_text()
     assert log.startswith("first\n") and log.endswith("last\n") and len(log) < 2**21
 
 
+@pytest.mark.slow
 def test_a_starved_trial_is_no_hang(tool):
     """The case needs 0.5 s of the one core that it shares with five busy loops."""
     core = {min(os.sched_getaffinity(0))}
@@ -121,6 +127,7 @@ def test_a_starved_trial_is_no_hang(tool):
             each.wait()
 
 
+@pytest.mark.slow
 def test_a_matrix_larger_than_the_disk_budget_stays_within_it(tool, index):
     for number in range(8):
         index.add("lib", f"1.{number}", files={"weights.bin": os.urandom(4 * 2**20)})

@@ -90,6 +90,7 @@ def test_a_crash_is_reproduced_with_the_locked_version_and_variables(tmp_path):
     assert reproduce(folder)[0] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limits", [{"timeout": 3.0}, {"timeout": 600.0, "idle_timeout": 3.0}])
 def test_a_hang_shows_its_stack_and_leaves_no_process(tmp_path, limits):
     code = (

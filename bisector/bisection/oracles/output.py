@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from bisector.bisection.evidence import Observation, Reading, Record, Verdict
 from bisector.bisection.oracles.measures import Comparison
 from bisector.bisection.oracles.texts import Output, Reference
+from bisector.errors import UsageError
 from bisector.model import Case, Outcome
 from bisector.text import count, one_line
 from bisector.trials.executor import STDERR_MARK, Limits
@@ -86,7 +87,13 @@ class OutputOracle(Comparison):
         due = len(passes) < _GOOD_RUNS or any(
             at > self.good.seen[-1].order for at in firsts.values()
         )
-        return own if due and len(self.good.seen) < 3 * len(passes) + _GOOD_RUNS else None
+        if due and len(self.good.seen) < 3 * len(passes) + _GOOD_RUNS:
+            return own
+        # A line that varies in part may still show the change in the rest.
+        compared = last in records and self._passes(records[last]) and not self.settled
+        if compared and not firsts and (reference := self.reference) and reference.is_all_noise:
+            raise _nothing_to_compare(reference.ignored)
+        return None
 
     def limits_of_comparison(self) -> Iterator[str]:
         if (reference := self.reference) and (ignored := reference.ignored):
@@ -96,3 +103,15 @@ class OutputOracle(Comparison):
             )
         if any("bytes of output left out]" in output.text for output in self._outputs.values()):
             yield "The output is over 1 MB, so only its start and its end were compared."
+
+
+def _nothing_to_compare(ignored: list[str]) -> UsageError:
+    if not ignored:
+        return UsageError(
+            "the case prints nothing to standard output at either end. Print its results there."
+        )
+    return UsageError(
+        "every line of the output differs between two runs of the good end, as in "
+        f"'{one_line(ignored[0], 80)}'. Fix the case's seed, give --tolerance, or hunt one noisy "
+        "number with --metric."
+    )

@@ -1,0 +1,108 @@
+"""The search for a step in a measured value, and the comparison of outputs."""
+
+import math
+import random
+
+import pytest
+
+from bisector.bisection.oracles.texts import Output, Reference
+from bisector.bisection.search.paired import evidence, upper_bound
+from tests.support.gauge import Noise, SimulatedGauge, stepping
+
+QUIET, ROUGH = Noise(0.02), Noise(0.06, heavy=True, wander=0.05, trend=0.01)
+
+
+def spans(found):
+    return [jump.span for jump in found.jumps]
+
+
+@pytest.mark.parametrize("at", [1, 11, 31])
+@pytest.mark.parametrize("noise", [Noise(), QUIET, ROUGH])
+def test_a_step_is_found_wherever_it_is(at, noise):
+    found = SimulatedGauge(stepping(32, **{f"at{at}": 1.3}), noise, at).search().between_ends()
+    assert spans(found) == [(at - 1, at)]
+
+
+def test_each_step_is_found_whichever_way_it_goes():
+    found = (
+        SimulatedGauge(stepping(32, at5=1.3, at20=3, at27=0.7), QUIET, 0).search().between_ends()
+    )
+    assert spans(found) == [(4, 5), (19, 20), (26, 27)]
+    assert [math.exp(jump.size) for jump in found.jumps] == pytest.approx([1.3, 3, 0.7], rel=0.05)
+
+
+@pytest.mark.parametrize("size", [5, 8, 16, 64])
+@pytest.mark.parametrize("noise", [Noise(), QUIET])
+def test_an_even_drift_has_no_step(size, noise):
+    heights = [math.log(1 + n / (size - 1)) for n in range(size)]
+    found = SimulatedGauge(heights, noise, 0).search().between_ends()
+    assert (found.sign, found.jumps) == (1, ())
+
+
+def test_a_flat_history_on_a_rough_machine_blames_nothing():
+    found = [SimulatedGauge(stepping(16), ROUGH, n).search(0).between_ends() for n in range(20)]
+    assert not any(each.sign for each in found)
+    assert all(0 < each.ruled_out < 0.3 for each in found if each.ruled_out)
+
+
+def test_candidates_with_no_value_widen_the_step():
+    heights = stepping(12, at6=2)
+    heights[0] = heights[5] = heights[6] = None
+    found = SimulatedGauge(heights, QUIET, 0).search().between_ends()
+    assert (found.span, spans(found)) == ((1, 11), [(4, 7)])
+
+
+def test_a_spike_is_seen_only_by_looking_everywhere():
+    heights = stepping(10, at4=2, at5=0.5)
+    assert SimulatedGauge(heights, QUIET, 0).search().between_ends().ruled_out
+    found = SimulatedGauge(heights, QUIET, 0).search().everywhere(list(range(10)))
+    assert spans(found) == [(3, 4), (4, 5)]
+
+
+def test_stopping_at_the_best_moment_gains_nothing():
+    draw, claims, misses = random.Random(15), 0, 0
+    for _ in range(300):
+        wild = [math.tan(math.pi * (draw.random() - 0.5)) for _ in range(40)]
+        claims += any(evidence(wild[:n], 0) >= 20 for n in range(1, 41))
+        misses += any(upper_bound(wild[:n], 0.05) < 0 for n in range(1, 41, 3))
+    assert 0 < claims <= 15 and misses <= 15
+
+
+def differences(good, other, tolerance=0):
+    runs = [Output(text, {"lib": "1.0"}) for text in good]
+    return Reference(runs, tolerance).differences(Output(other, {"lib": "1.4"}))
+
+
+@pytest.mark.parametrize(
+    ("good", "other"),
+    [
+        (["took 1.2s, loss 0.5", "took 1.3s, loss 0.5"], "took 9s, loss 0.5"),
+        (["in /tmp/ab: 1", "in /tmp/cd: 1"], "in /tmp/ef: 1"),
+        (["at 10:00:01 <X at 0x7f00deadbeef>"] * 2, "at 10:07:00 <X at 0x7f11deadbee0>"),
+        (["/c/environments/a1-b/lib.py"] * 2, "/c/environments/c2-d/lib.py"),
+        (["lib 1.0"] * 2, "lib 1.4"),
+        (["0.50"] * 2, "0.5"),
+        (["rank 0: 5\nrank 1: 7", "rank 1: 7\nrank 0: 5"], "rank 1: 7\nrank 0: 5"),
+        (["wait 1\nloss 2", "wait 1\nwait 2\nloss 2"], "loss 2"),
+    ],
+)
+def test_what_varies_or_means_the_same_is_no_difference(good, other):
+    assert differences(good, other) == []
+
+
+@pytest.mark.parametrize(
+    ("good", "other", "lines"),
+    [
+        (["t 1, loss 0.5", "t 2, loss 0.5"], "t 3, loss 0.6", ("t 1, loss 0.5", "t 3, loss 0.6")),
+        (["0.1000000000000001"] * 2, "0.1", ("0.1000000000000001", "0.1")),
+        (["loss 1.0"] * 2, "loss nan", ("loss 1.0", "loss nan")),
+        (["a\nb"] * 2, "a\nnew\nb", ("", "new")),
+        (["r 0: 5\nr 1: 7", "r 1: 7\nr 0: 5"], "r 1: 8\nr 0: 5", ("r 1: 7", "r 1: 8")),
+    ],
+)
+def test_a_difference_shows_its_lines(good, other, lines):
+    assert differences(good, other) == [lines]
+
+
+def test_a_tolerance_is_relative():
+    assert not differences(["1000.0"], "1000.9", 1e-3) and differences(["1000.0"], "1002", 1e-3)
