@@ -5,7 +5,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from bisector.model import Cell, Evidence, Outcome, Stage, Trial
+from bisector.findings import Evidence, Stage
+from bisector.model import Cell, Outcome, Trial
 from bisector.text import one_line, redact
 
 _STRIP_WIDTH = 48

@@ -7,7 +7,8 @@ from enum import Enum
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.evidence import Reading
 from bisector.bisection.search.step import Estimate, Status
-from bisector.model import Commit, Culprit, Line, Step, Trial
+from bisector.findings import Commit, Culprit, Line, Step
+from bisector.model import Trial
 
 MOST_NAMED = 6
 

@@ -8,7 +8,8 @@ from bisector.bisection.differences import differences, subjects
 from bisector.bisection.driver import Driver
 from bisector.bisection.proof import proof_of
 from bisector.bisection.search.step import Estimate, Status
-from bisector.model import Finding, Outcome, Proof, Trial, Window
+from bisector.findings import Finding, Proof, Window
+from bisector.model import Outcome, Trial
 
 NO_ANSWER = Boundary(Status.INCONCLUSIVE, Estimate(Status.INCONCLUSIVE), {})
 

@@ -17,7 +17,8 @@ from bisector.bisection.proof import Due, closing_trial, is_spent, repeat_in_tur
 from bisector.bisection.sampler import Sampler
 from bisector.bisection.search.step import Estimate, Status, Step, Tally, next_step
 from bisector.errors import UsageError
-from bisector.model import Evidence, Stage, Trial
+from bisector.findings import Evidence, Stage
+from bisector.model import Trial
 
 # How long to go on passing before a failure is called absent, and the bounds on those trials.
 _REPRODUCING_SECONDS = 90

@@ -15,7 +15,7 @@ from bisector.bisection.oracles.measures import Measure
 from bisector.bisection.search.changes import Changes, ChangeSearch, Jump, Span
 from bisector.bisection.search.paired import center, levels, noise
 from bisector.bisection.search.step import Estimate, Status
-from bisector.model import Measured, Stage, Step
+from bisector.findings import Measured, Stage, Step
 
 _MOST_SURVEYED = 64
 
@@ -222,8 +222,10 @@ class _Result:
             pairs = self._gauge.pairs.get(changes.span, [0.0])
             if -center(pairs) * self._measure.sign > 0.1 + 3 * self._noise / math.sqrt(len(pairs)):
                 yield "The good end is the worse one. Swap the ends to find the improvement."
+        # After a recovery the ends differ by less than the steps, and shares mean little.
+        one_way = len({each.size > 0 for each in changes.jumps}) == 1
         rest = 1 - sum(1 if step.share is None else step.share for step in steps)
-        if jump and rest > 0.4:
+        if jump and one_way and 0.4 < rest < 1:
             yield f"About {rest:.0%} of the change is in no step that stands out."
         values = (
             self._gauge.value(s) for own in self._gauge.taken.values() for p in own for s in p

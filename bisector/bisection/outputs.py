@@ -8,7 +8,7 @@ from bisector.bisection.candidates import Candidate
 from bisector.bisection.driver import Driver
 from bisector.bisection.oracles.output import OutputOracle
 from bisector.bisection.search.step import Status
-from bisector.model import Step
+from bisector.findings import Step
 from bisector.text import one_line
 
 _MOST_STEPS, _MOST_LINES = 4, 8

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from bisector.bisection.evidence import Reading, Record, Verdict
 from bisector.bisection.search.step import Estimate, Status
-from bisector.model import Outcome, Proof, ProofSide
+from bisector.findings import Proof, ProofSide
+from bisector.model import Outcome
 
 _TURNS = 2  # of a failure, then a pass
 _FRESH_PASSES = 3  # before a failure is called absent

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from bisector.errors import UsageError, did_you_mean
-from bisector.model import Case, CaseFile, Cell, Environment, Finding, Machine, Platform, Trial
+from bisector.findings import Finding
+from bisector.model import Case, CaseFile, Cell, Environment, Machine, Platform, Trial
 from bisector.paths import results_dir
 from bisector.results.store import FORMAT, Run, RunInfo, StoredCell
 

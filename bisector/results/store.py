@@ -17,7 +17,8 @@ from typing import Any
 
 from bisector import __version__
 from bisector.errors import InfrastructureError
-from bisector.model import CaseFile, Cell, Environment, Finding, Machine, Result, Trial
+from bisector.findings import Finding
+from bisector.model import CaseFile, Cell, Environment, Machine, Result, Trial
 from bisector.paths import results_dir, write_whole
 from bisector.text import digest, redact, redact_bytes
 

@@ -6,21 +6,18 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from bisector.findings import Commit, Evidence, Finding, Stage
 from bisector.model import (
     Case,
     CaseFile,
     Cell,
-    Commit,
     Environment,
-    Evidence,
-    Finding,
     Machine,
     Outcome,
     Platform,
     Recipe,
     Result,
     Signature,
-    Stage,
     Trial,
 )
 from bisector.reports.view.view import View, build_view

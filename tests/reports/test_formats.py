@@ -11,7 +11,7 @@ import pytest
 from markdown_it import MarkdownIt
 from rich.console import Console
 
-from bisector.model import Finding
+from bisector.findings import Finding
 from bisector.reports.formats.console import print_report, render_text
 from bisector.reports.formats.html import render_html
 from bisector.reports.formats.json_report import render_json, to_json

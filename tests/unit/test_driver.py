@@ -9,7 +9,7 @@ import pytest
 from bisector.bisection.kinds.dates import Day
 from bisector.bisection.oracles.failure import FailureOracle
 from bisector.bisection.sampler import Rules
-from bisector.model import Culprit
+from bisector.findings import Culprit
 from tests.support.world import BUG, HANG, OTHER, PASS, START, End, World
 
 

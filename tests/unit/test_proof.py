@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from bisector.bisection.sampler import Rules
-from bisector.model import Culprit
+from bisector.findings import Culprit
 from tests.support.world import BUG, HANG, OTHER, PASS, End, World, crash
 from tests.unit.test_search import search, step_up
 

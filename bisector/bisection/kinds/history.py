@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from bisector.environments.source.repository import Mirror
 from bisector.errors import UsageError, did_you_mean
-from bisector.model import Commit
+from bisector.findings import Commit
 from bisector.packages.versions import as_version
 from bisector.text import one_line, redact
 

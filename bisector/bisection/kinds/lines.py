@@ -9,7 +9,7 @@ from packaging.version import Version
 from bisector.bisection.boundary import Boundary, names
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.driver import Driver
-from bisector.model import Line
+from bisector.findings import Line
 
 
 def came_later(one: Candidate, other: Candidate) -> bool:

@@ -14,7 +14,8 @@ from bisector.bisection.driver import Driver
 from bisector.bisection.kinds.demands import Demand, Steps, conflicts, demands_of
 from bisector.bisection.search.step import Status
 from bisector.errors import CannotRun
-from bisector.model import Cell, Culprit, Recipe
+from bisector.findings import Culprit
+from bisector.model import Cell, Recipe
 from bisector.packages.compatibility import installable
 from bisector.packages.index import Release
 from bisector.packages.lock import PYTHON, Lock

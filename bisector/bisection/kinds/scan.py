@@ -15,7 +15,8 @@ from bisector.bisection.kinds.releases import as_candidates, selected
 from bisector.bisection.oracles.failure import FailureOracle
 from bisector.bisection.search.step import Estimate, Status
 from bisector.errors import UsageError
-from bisector.model import Signature, Trial, Window
+from bisector.findings import Window
+from bisector.model import Signature, Trial
 
 # Past this time, a scan that has met a hang or a signal stops looking for others, and one that has
 # met nothing starts no further round.

@@ -5,7 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from bisector.model import Finding, Trial, signature_of
+from bisector.findings import Finding
+from bisector.model import Trial, signature_of
 from bisector.reports.formats.plan import DryRun
 from bisector.reports.inert import inert_json
 from bisector.reports.view.answers import Answer

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bisector.model import Evidence, Finding, Proof, ProofSide, Window
+from bisector.findings import Evidence, Finding, Proof, ProofSide, Window
 from bisector.reports.view.values import step_facts
 from bisector.results.runs import Run
 from bisector.results.summary import percent

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from bisector.model import Finding, Measured, Stage, Step
+from bisector.findings import Finding, Measured, Stage, Step
 from bisector.text import one_line
 
 WIDTH, HEIGHT = 760, 280

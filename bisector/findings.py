@@ -1,0 +1,137 @@
+"""What a bisection found. It is stored in these shapes."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A value, and an interval of two standard errors. nan and inf are text, as JSON needs."""
+
+    value: float | str
+    low: float | str
+    high: float | str
+    trials: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """Where a value or an output changed. For an output, the lines that differ."""
+
+    last_good: str
+    first_bad: str
+    before: float | str
+    after: float | str
+    share: float | None = None  # of the whole change between the ends
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a search saw at one candidate. Most candidates are never tried."""
+
+    label: str
+    date: str | None = None
+    yanked: bool = False
+    passes: int = 0
+    failures: int = 0
+    other: str | None = None  # another failure, or why it could not be built
+    measured: Measured | None = None
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One search. Going from releases to commits takes two."""
+
+    title: str
+    candidates: tuple[Evidence, ...]  # oldest first
+    confidence: float | None = None
+
+
+@dataclass(frozen=True)
+class Commit:
+    hash: str
+    subject: str
+    author: str
+    date: str
+    files: tuple[str, ...] = ()
+    link: str | None = None
+
+
+@dataclass(frozen=True)
+class Culprit:
+    package: str
+    last_good: str | None  # None: not installed
+    first_bad: str | None
+
+
+@dataclass(frozen=True)
+class Window:
+    """Where one failure came and went."""
+
+    signature: str
+    last_good: str | None = None
+    first_bad: str | None = None
+    first_fixed: str | None = None
+
+
+@dataclass(frozen=True)
+class Line:
+    """Where one of several release lines, kept at the same time, got the change."""
+
+    line: str  # such as "1.2"
+    first_bad: str | None = None
+    first_fixed: str | None = None
+
+
+@dataclass(frozen=True)
+class ProofSide:
+    lock: str  # relative to the run's folder
+    trials: int
+    failures: int
+    label: str = ""
+
+
+@dataclass(frozen=True)
+class Proof:
+    """The fresh trials that closed a search."""
+
+    good: ProofSide | None  # None if nothing that could be tested passes
+    bad: ProofSide
+    differs: tuple[str, ...] = ()  # all that differs between the two environments
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: str  # found, range, not_reproduced, always_bad or inconclusive
+    case: str = ""
+    kind: str = "releases"  # or commits, dates, freezes, pythons, images
+    subject: str = ""  # what the labels are of: a package, a repository, "python", "image"
+    signature: str | None = None
+    stack: str | None = None
+    log: str | None = None  # of a failing trial, relative to the run's folder
+    last_good: str | None = None
+    first_bad: str | None = None
+    last_bad: str | None = None  # the candidate before `first_fixed`
+    first_fixed: str | None = None
+    suspects: tuple[str, ...] = ()
+    commit: Commit | None = None
+    culprits: tuple[Culprit, ...] = ()
+    confidence: float | None = None
+    failure_rate: float | None = None
+    ruled_out_rate: float | None = None
+    trials: int = 0
+    reused_trials: int = 0  # those of `trials` that earlier runs took
+    environments: int = 0
+    windows: tuple[Window, ...] = ()  # every failure met, when no end was given
+    differences: tuple[str, ...] = ()  # what else changed across the boundary
+    notes: tuple[str, ...] = ()  # whole sentences: caveats, changed symptoms, what to try next
+    stages: tuple[Stage, ...] = ()
+    held: str = ""  # the values of the other axes
+    command: str = ""  # repeats the search
+    proof: Proof | None = None
+    bad_end_signature: str | None = None  # if it is not `signature`
+    lines: tuple[Line, ...] = ()
+    rebuilds: int = 0  # commits that the proof built again, from a clean tree
+    steps: tuple[Step, ...] = ()
+    measure: str | None = None  # "CPU time", "wall time", "peak memory", "metric" or "output"
+    unit: str | None = None  # "s" or "B"
+    ruled_out_change: float | None = None  # relative, if no change was found
