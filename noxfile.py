@@ -51,6 +51,32 @@ def slow_tests(session: nox.Session) -> None:
     _pytest(session, "slow")
 
 
+@nox.session(venv_backend="venv")
+def pack_gpu_tests(session: nox.Session) -> None:
+    """Put tests/gpu and all that it needs in dist/gpu-tests. The argument is the Python there."""
+    python, pack = (session.posargs or ["3.11"])[0], Path("dist/gpu-tests")
+    shutil.rmtree(pack, ignore_errors=True)
+    session.install("uv", ".")
+    wanted = Path(session.create_tmp(), "wanted.txt")
+    wanted.write_text("pytest\npytest-xdist\npsutil\n")
+    pins = wanted.with_name("pins.txt")
+    # py-rattler only fetches Pythons, and is half of the size.
+    target = "--python-version", python, "--no-emit-package", "py-rattler"
+    session.run("uv", "pip", "compile", "-q", *target, "pyproject.toml", wanted, "-o", pins)
+    glibc = [f"--platform=manylinux_2_{n}_{os.uname().machine}" for n in range(17, 32)]
+    glibc += [f"--platform=manylinux2014_{os.uname().machine}", *target[:2], "--only-binary=:all:"]
+    session.run("pip", "download", "-q", "--no-deps", *glibc, "-r", pins, "-d", pack / "wheels")
+    session.run("uv", "build", "-q", "--wheel", "--out-dir", pack / "wheels")
+    session.run("python", "-m", "tests.gpu.fetch_sdist", "torch-cluster", "1.6.3", pack)
+    for folder in ("tests/gpu", "tests/support", "repro_cases"):
+        shutil.copytree(folder, pack / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in ("tests/conftest.py", "pyproject.toml"):
+        shutil.copy(file, pack / file)
+    shutil.move(pack / "tests/gpu/run.sh", pack)
+    size = sum(file.stat().st_size for file in pack.rglob("*")) / 10**6
+    (session.log if size < 60 else session.error)(f"{pack} holds {size:.0f} MB, of at most 60")
+
+
 @nox.session
 def record_facts(session: nox.Session) -> None:
     """Write tests/facts again, after a change to what the supervisor reports."""

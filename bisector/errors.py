@@ -68,6 +68,10 @@ class Skipped(CannotRun):
     """The hardware or image that the cell needs is missing."""
 
 
+class Unsupported(Skipped):
+    """The cell's build cannot use this GPU."""
+
+
 class Cancelled(Exception):
     """The work was stopped from outside, and has no result."""
 

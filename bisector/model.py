@@ -291,6 +291,7 @@ class Trial:
     cpu_seconds: float | None = None  # of all its processes
     peak_memory: int | None = None  # in bytes, of all its processes together
     starved_seconds: float = 0.0  # those of `seconds` in which it waited for a core
+    unsupported: bool = False  # skipped, since its build cannot use this GPU
 
     @property
     def failed(self) -> bool:

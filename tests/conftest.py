@@ -30,6 +30,11 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.xdist_group("docker"))
 
 
+@pytest.fixture(autouse=True)
+def _results_stay_in_the_test(monkeypatch):
+    monkeypatch.delenv("BISECTOR_RESULTS_DIR", raising=False)
+
+
 @pytest.fixture
 def index(tmp_path):
     served = Index(tmp_path / "index")

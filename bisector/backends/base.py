@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from bisector.backends.accelerators import Device
+from bisector.backends.gpus.devices import Device
 from bisector.errors import TransientError
 from bisector.text import one_line, redact
 

@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from bisector import __version__
-from bisector.cli import report, show, trials, upkeep
+from bisector.cli import report, show, stacks, trials, upkeep
 from bisector.cli.streams import prepare_streams
 from bisector.errors import BisectorError, from_system
 from bisector.reports.inert import inert
@@ -25,7 +25,15 @@ app = typer.Typer(
 )
 for command in (trials.run, trials.bisect):
     app.command(cls=trials.Grouped)(command)
-for command in (report.report, show.show, show.shell, show.export, upkeep.init, upkeep.doctor):
+for command in (
+    stacks.stacks,
+    report.report,
+    show.show,
+    show.shell,
+    show.export,
+    upkeep.init,
+    upkeep.doctor,
+):
     app.command()(command)
 app.add_typer(upkeep.cache, name="cache")
 

@@ -1,30 +1,105 @@
 """A stack in a few lines, for a summary. `show` and the HTML report have the whole of it."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby
 
 from bisector.reports.inert import few_lines
-from bisector.text import one_line
+from bisector.text import count, one_line
 
 _OUR_FOLDERS = re.compile(
-    r'(?<=File ")/[^"\n]*/(?:site-packages|lib/python3\.\d+|bisector-\w+/case)/'
+    r'(?<=File ")/[^"\n]*/(?:(?:site|dist)-packages|lib/python3\.\d+|bisector-\w+/case)/'
 )
-_NATIVE_PART = re.compile(r"With native frames:\n(.*?)(?=^Process \d|^Earlier, in|\Z)", re.M | re.S)
+_PROCESS = re.compile(r"(?m)^(?=Process \d+ \(|Earlier, in process )")
+_PYTHON_THREAD = re.compile(r"(?m)^(\w.*\(most recent call last\):)\n((?:  File .*\n?)*)")
+_NATIVE_THREAD = re.compile(
+    r"(?m)^(?:Traceback|The frame stack) for thread (\d+)(?: \((.*?)\))?.*$"
+)
 _NATIVE_FRAME = re.compile(r'\(C\) File ".*?", line \d+, in (.*) \((.*)\)$', re.M)
+_PLUMBING = re.compile(r'File "(?:<frozen |.*/lib/python3\.\d+/(?!\w+-packages/)|.*/_bisector/)')
+_INTERPRETER = re.compile(r"_?Py|cfunction_|method_|slot_tp|\?\?\?")
 _INNERMOST = 5
 
 
-def brief_stack(stack: str, lines: int) -> str:
-    def native(part: re.Match[str]) -> str:
-        process = stack[stack.rfind("Process ", 0, part.start()) : part.start()]
-        return _below_python(part[1]) if "Main thread" in process else part[0]
+def brief_stack(stack: str, lines: int | None = None) -> str:
+    """With no limit, every process and thread is there, but no stack twice."""
+    lead, *processes = _PROCESS.split(stack)
+    if not any(process.startswith("Process ") for process in processes):
+        return few_lines(_OUR_FOLDERS.sub("", stack).strip(), lines or 10**6)
+    shown, seen = lead.strip().splitlines(), dict[str, str]()
+    room = lines and max(lines, len(shown) + 8)
+    blocks = [b for process in processes for b in _blocks(process, seen, room and room // 2)]
+    while blocks and (not room or len(shown) + len(blocks[0]) <= room or len(shown) < room // 2):
+        shown += [""] * (not lines and bool(shown) and blocks[0][0].startswith("Process "))
+        shown += blocks.pop(0)
+    shown += ["[... more threads and processes left out ...]"] * bool(blocks)
+    return few_lines(_OUR_FOLDERS.sub("", "\n".join(shown)), len(shown))
 
-    return few_lines(_OUR_FOLDERS.sub("", _NATIVE_PART.sub(native, stack)).strip(), lines)
+
+def _blocks(process: str, seen: dict[str, str], depth: int | None) -> Iterator[list[str]]:
+    """Runs of lines that are shown whole or not at all. `seen` has the processes shown so far."""
+    if not process.startswith("Process "):
+        yield few_lines(process.strip(), depth or 24).splitlines()
+        return
+    python, _, trace = process.partition("With native frames:\n")
+    head, threads = python.partition("\n")[0], _PYTHON_THREAD.findall(python)
+    stacks = [(title, frames.splitlines()) for title, frames in threads if frames]
+    key, pid = "".join(frames for _, frames in threads), head.split()[1]
+    if key and seen.setdefault(key, pid) != pid:
+        yield [head, f"  The same stacks as process {seen[key]}."] if not depth else [head]
+        return
+    parts = _NATIVE_THREAD.split(trace)[1:]
+    natives = list(zip(parts[::3], parts[1::3], parts[2::3], strict=True))
+    # Old results hold only the tracer's stacks, where a process gave none of its own.
+    stacks = stacks or [
+        (f"Thread {number} (most recent call last):", [f"  {frame}" for frame in frames])
+        for number, _, body in natives
+        if (frames := re.findall(r"\(Python\) (File .*)", body))
+    ]
+    lines = [head]
+    for title, frames in stacks:
+        own = [body for *_, body in natives if frames[-1].strip() in body.rpartition("(Python)")[2]]
+        yield [*lines, title, *_folded(frames, depth), *_innermost(own[0] if own else "")]
+        lines = []
+    bare = [each for each in natives if "(Python)" not in each[2]]
+    for body in [body for number, _, body in bare if number == pid]:
+        yield [*lines, *_innermost(body)]
+        lines = []
+    others = Counter((name, tuple(_innermost(body, 3)[1:])) for n, name, body in bare if n != pid)
+    for (name, innermost), times in others.items() if not depth else ():
+        yield [*lines, f"{count(times, 'native thread')} ({name}):", *innermost]
+        lines = []
+    if lines := lines + re.findall(r"(?m)^Native frames are missing.*", python) * (not depth):
+        yield lines
 
 
-def _below_python(trace: str) -> str:
-    """What the first thread that runs Python has called into."""
-    threads = trace.split("Traceback for thread")
-    thread = next((thread for thread in threads if "(Python) File" in thread), "")
-    frames = _NATIVE_FRAME.findall(thread.rpartition("(Python) File")[2])[-_INNERMOST:]
-    shown = [f"  {one_line(name, 60)} ({library.rpartition('/')[2]})\n" for name, library in frames]
-    return "".join(["Innermost native frames:\n", *shown]) if shown else ""
+def _folded(frames: list[str], depth: int | None) -> list[str]:
+    """Of the standard library's frames, only the innermost says where a thread is."""
+    kept: list[str] = []
+    for plumbing, group in groupby(frames[:-1], lambda frame: bool(_PLUMBING.search(frame))):
+        run = list(group)
+        kept += [f"  [{len(run)} frames of the standard library]"] if plumbing and run[1:] else run
+    kept += frames[-1:]
+    if depth and kept[depth:]:
+        return [f"  [{len(kept) - depth + 1} outer frames]", *kept[1 - depth :]]
+    return kept
+
+
+def _innermost(thread: str, most: int = _INNERMOST) -> list[str]:
+    """What the thread has called into, below its Python frames."""
+    frames = _NATIVE_FRAME.findall(thread.rpartition("(Python) File")[2])
+    frames = [frame for frame in frames if not _INTERPRETER.match(frame[0])] or frames
+    # The C library's own layers would crowd out whoever called it.
+    inside = [
+        at
+        for at, (_, library) in enumerate(frames)
+        if not re.search(r"/lib(?:c|pthread)[.-]", library)
+    ]
+    last = (
+        inside[-1] + 2
+        if inside and frames[most:] and "_start" not in frames[inside[-1]][0]
+        else len(frames)
+    )
+    shown = [f"  {one_line(n, 60)} ({lib.rpartition('/')[2]})" for n, lib in frames[:last][-most:]]
+    return ["Innermost native frames:", *shown] if shown else []

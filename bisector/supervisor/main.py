@@ -174,7 +174,7 @@ def _watch(
             sampled = now
             facts["free_bytes"] = min(facts["free_bytes"], space.free_bytes())
             if request["devices"] and not facts["used_device"]:
-                facts["used_device"] = meters.holds_device(pids, request["devices"])
+                facts["used_device"] = any(meters.open_devices(p, request["devices"]) for p in pids)
         fair = now - start - starvation.lost
         facts.update(seconds=now - start, lost=starvation.lost)
         facts["silence"] = max(facts["silence"], fair - spoke)
@@ -232,9 +232,13 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
         facts["seconds"] / 4
     )
     if facts["limit"] not in (None, "starved"):
-        from . import stacks
+        from . import cards, stacks
 
         quick = facts["limit"] == "memory"
+        if request["devices"] and not quick and not request["hurried"]:
+            pids = list(processes.descendants())
+            facts["holders"] = [p for p in pids if meters.open_devices(p, request["devices"])]
+            facts["cards"] = cards.sample(request["card_query"], 3)
         facts["processes"] = stacks.take(
             output, space.records, request["tracer"], quick, request["hurried"]
         )

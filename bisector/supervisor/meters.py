@@ -105,12 +105,12 @@ def oom_kills(contained: bool) -> int:
     return sum(field(file, b"oom_kill") for file in files)
 
 
-def holds_device(pids: "list[int]", prefixes: "tuple[str, ...]") -> bool:
-    for pid in pids:
-        for name in listing("/proc/%d/fd" % pid):
-            try:
-                if os.readlink("/proc/%d/fd/%s" % (pid, name)).startswith(prefixes):
-                    return True
-            except OSError:
-                pass
+def open_devices(pid: int, names: "tuple[str, ...]") -> bool:
+    """Whether the process has open a device file of one of these names."""
+    for number in listing("/proc/%d/fd" % pid):
+        try:
+            if os.path.basename(os.readlink("/proc/%d/fd/%s" % (pid, number))) in names:
+                return True
+        except OSError:
+            pass
     return False

@@ -58,8 +58,12 @@ def state(pid: int, thread: int) -> str:
     return _stat("/proc/%d/task/%d/stat" % (pid, thread))[0].decode()
 
 
-def descendants() -> "dict[int, int]":
-    """Each descendant with its parent, parents first."""
+def parent_of(pid: int) -> int:
+    return field("/proc/%d/status" % pid, b"PPid:")
+
+
+def descendants(root: int = 0) -> "dict[int, int]":
+    """Each descendant of this process, or of `root`, with its parent. Parents come first."""
     me = os.getpid()
     listed = os.path.exists("/proc/%d/task/%d/children" % (me, me))
     children: dict[int, list[int]] = {}
@@ -69,7 +73,7 @@ def descendants() -> "dict[int, int]":
             if len(words) > 1:
                 children.setdefault(int(words[1]), []).append(int(name))
     found: dict[int, int] = {}
-    queue = [me]
+    queue = [root or me]
     for parent in queue:
         if listed:
             files = ("/proc/%d/task/%d/children" % (parent, thread) for thread in threads(parent))

@@ -11,6 +11,7 @@ from .processes import descendants, field, read, send, state, threads
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import Any
 
     Process = dict[str, Any]
@@ -21,6 +22,15 @@ _SPINNING_DUMPS, _SLEEPING_DUMPS = 24, 3
 _MOST_PROCESSES = 256
 _TRACING_SECONDS = 20.0
 _DUMPING_SECONDS = 20.0
+# How launchers number their processes, the most exact first.
+RANKS = (
+    b"RANK",
+    b"OMPI_COMM_WORLD_RANK",
+    b"PMIX_RANK",
+    b"PMI_RANK",
+    b"SLURM_PROCID",
+    b"LOCAL_RANK",
+)
 
 
 def take(
@@ -32,25 +42,41 @@ def take(
     no Python stack are traced.
     """
     parents = descendants()
-    found = [_describe(pid, parent) for pid, parent in list(parents.items())[:_MOST_PROCESSES]]
-    found = [process for process in found if process["command"]]
-    _watch_states(found, output, 1 if quick else _STATE_SAMPLES)
+    found = observe(parents, output.pause, quick)
     # A signal can end a wait and so move a process on. Hold them all, and trace before that.
     for pid in parents:
         send(pid, signal.SIGSTOP)
     if tracer and not hurried:
-        _trace(found, tracer, records)
+        _trace(found, tracer, records, len(found) > 2)
     end = time.monotonic() + _DUMPING_SECONDS
     for process in found:
         _dump(process, output, records, quick or time.monotonic() > end)
     if tracer and hurried:
-        _trace([process for process in found if not process["dumps"]], tracer, records)
+        _trace([process for process in found if not process["dumps"]], tracer, records, False)
     return found
 
 
+def observe(
+    parents: "dict[int, int]", pause: "Callable[[float], None]", quick: bool = False
+) -> "list[Process]":
+    """What /proc says of these processes. It disturbs none."""
+    found = [_describe(pid, parent) for pid, parent in list(parents.items())[:_MOST_PROCESSES]]
+    found = [process for process in found if process["command"]]
+    _watch_states(found, pause, 1 if quick else _STATE_SAMPLES)
+    return found
+
+
+def runs_python(process: "Process") -> bool:
+    return b"python" in read("/proc/%d/maps" % process["pid"])
+
+
 def _describe(pid: int, parent: int) -> "Process":
+    variables = (each.partition(b"=") for each in read("/proc/%d/environ" % pid).split(b"\0"))
     return {
         "pid": pid,
+        "ranks": {
+            name: int(text) for name, _, text in variables if name in RANKS and text.isdigit()
+        },
         "parent": parent,
         "command": read("/proc/%d/cmdline" % pid, 500).replace(b"\0", b" ").strip(),
         "waits_in": read("/proc/%d/wchan" % pid),
@@ -61,11 +87,11 @@ def _describe(pid: int, parent: int) -> "Process":
     }
 
 
-def _watch_states(found: "list[Process]", output: Output, samples: int) -> None:
+def _watch_states(found: "list[Process]", pause: "Callable[[float], None]", samples: int) -> None:
     """A starved thread is still runnable, so its state tells spinning better than its CPU time."""
     running: dict[int, list[list[int]]] = {process["pid"]: [] for process in found}
     for number in range(samples):
-        output.pause(0.011 if number else 0)
+        pause(0.011 if number else 0)
         for pid, seen in running.items():
             seen.append([thread for thread in threads(pid) if state(pid, thread) == "R"])
     for process in found:
@@ -76,17 +102,17 @@ def _watch_states(found: "list[Process]", output: Output, samples: int) -> None:
         process["busy"] = busy if process["spinning"] else []
 
 
-def _trace(found: "list[Process]", tracer: "list[str]", records: str) -> None:
+def _trace(found: "list[Process]", tracer: "list[str]", records: str, numbered: bool) -> None:
     end = time.monotonic() + _TRACING_SECONDS
     width = len(os.sched_getaffinity(0))
-    pythons = [process for process in found if b"python" in read("/proc/%d/maps" % process["pid"])]
+    pythons = list(filter(runs_python, found))
     pythons.sort(key=lambda process: not process["spinning"])
     for start in range(0, len(pythons), width):
         jobs = []
         for process in pythons[start : start + width]:
             path = os.path.join(os.path.dirname(records), "%d.trace" % process["pid"])
             with open(path, "wb") as file:
-                command = [*tracer, str(process["pid"])]
+                command = [*tracer, str(process["pid"]), "native", *["number"] * numbered]
                 try:
                     job = subprocess.Popen(
                         command, stdin=subprocess.DEVNULL, stdout=file, stderr=file

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from bisector.backends import accelerators
-from bisector.backends.accelerators import Device
 from bisector.backends.base import Confinement, Facts
+from bisector.backends.gpus.devices import DEVICE_FILES, Device
+from bisector.backends.gpus.state import state_query
 from bisector.environments import supervision, worktree
 from bisector.environments.builder import Builder, Ready
 from bisector.environments.cache import WRITABLE
@@ -54,7 +54,8 @@ def make_request(
         "timeout": case.timeout,
         "idle_timeout": case.idle_timeout,
         "memory": case.memory,
-        "devices": accelerators.DEVICE_FILES[devices[0].accelerator] if devices else (),
+        "devices": DEVICE_FILES[devices[0].accelerator] if devices else (),
+        "card_query": state_query(devices, local),
         "artifacts": list(case.artifacts),
     }
     own = {"LANG": "C.UTF-8"}

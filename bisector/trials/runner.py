@@ -7,11 +7,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
-from bisector.backends.accelerators import Device
 from bisector.backends.base import Facts, text
 from bisector.backends.choice import Backends
+from bisector.backends.gpus.access import build_variables
+from bisector.backends.gpus.devices import Device
 from bisector.environments import supervision
 from bisector.environments.builder import Builder, Ready
 from bisector.environments.tracer import tracer_command
@@ -21,16 +23,18 @@ from bisector.errors import (
     InfrastructureError,
     NotYet,
     Skipped,
+    Unsupported,
     disk_full,
     retrying,
 )
-from bisector.model import Case, Cell, Outcome, Result, Trial
+from bisector.model import Cell, Outcome, Recipe, Result, Trial
 from bisector.packages.index import Listings
 from bisector.packages.lock import Lock
 from bisector.paths import content_stamp
 from bisector.progress import Listener
 from bisector.results.store import now
-from bisector.text import digest, one_line
+from bisector.text import digest
+from bisector.trials.cards import CardWatch, Probes
 from bisector.trials.diagnosis.classify import classify, on_gpu
 from bisector.trials.diagnosis.tested import Installed, check_tested
 from bisector.trials.executor import STDERR_MARK, Limits, Prepared, Setup
@@ -45,8 +49,6 @@ from bisector.trials.variables import matching, passed_on, withheld
 _PATIENCE, _PATIENCE_ALONE = 4, 12
 # That correction misses caches and memory bandwidth, so it is trusted only while it is small.
 _STARVED_SHARE = 0.15
-# A first kernel may be compiled on the spot.
-_PROBE_SECONDS = 600.0
 _MOST_ATTEMPTS = 50
 
 
@@ -57,6 +59,7 @@ class _Discarded(Exception):
 def not_run(error: CannotRun, backend: str | None = None) -> Result:
     outcome = Outcome.BROKEN if isinstance(error, Broken) else Outcome.SKIPPED
     trial = Trial(os.urandom(8).hex(), outcome, now(), reason=error.reason, backend=backend)
+    trial = replace(trial, unsupported=isinstance(error, Unsupported))
     return Result(trial, error.log or f"{error.reason}\n")
 
 
@@ -74,7 +77,8 @@ class Runner:
         self._stops = Stops()
         self._builders: dict[object, Builder] = {}
         self._tracers: dict[Builder, list[str]] = {}
-        self._probes: dict[object, str | Skipped] = {}
+        self._probes = Probes()
+        self._targets = cache(lambda vendor: build_variables(self.gpus.survey(vendor).devices))
         self._stamps: dict[str, str] = {}
         self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
 
@@ -110,22 +114,22 @@ class Runner:
 
     def is_built(self, cell: Cell) -> bool:
         with suppress(Skipped, NotYet):
-            return self.builder(cell).is_built(cell.recipe)
+            return self.builder(cell).is_built(self._recipe(cell))
         return False
 
     def resolve(self, cell: Cell) -> Lock:
-        resolution = self.builder(cell).resolve(cell.recipe)
+        resolution = self.builder(cell).resolve(self._recipe(cell))
         lock = Lock.parse("\n".join(resolution.lines))
         return replace(lock, undated=resolution.undated, python=resolution.python)
 
     def install(self, cell: Cell) -> Result:
         builder, start, started = self.builder(cell), time.monotonic(), now()
-        attempt = builder.attempt(cell.recipe)
+        attempt = builder.attempt(self._recipe(cell))
         trial = Trial(os.urandom(8).hex(), Outcome.PASS, started, time.monotonic() - start)
         return installed(attempt, replace(trial, backend=builder.backend.name))
 
     def prepare(self, cell: Cell) -> Prepared:
-        with self.builder(cell).prepare(cell.recipe) as ready:
+        with self.builder(cell).prepare(self._recipe(cell)) as ready:
             return Prepared(ready.environment, self._sample(cell, ready))
 
     def run(self, cell: Cell, cut: Limits | None = None) -> Result:
@@ -162,11 +166,14 @@ class Runner:
         for builder in self._builders.values():
             builder.lasting.close()
 
-    def gpus_for(self, cell: Cell) -> int:
-        accelerator = cell.platform.accelerator
-        whole = accelerator and cell.platform.callers_gpus
-        return (
-            len(self.gpus.survey(accelerator).devices) if accelerator and whole else cell.case.gpus
+    def _recipe(self, cell: Cell) -> Recipe:
+        """A build in a container sees no card, so it is told which there are."""
+        recipe, vendor = cell.recipe, cell.platform.accelerator
+        if not (vendor and recipe.sources and self.builder(cell).backend.contains_trials):
+            return recipe
+        targets = self._targets(vendor)
+        return replace(
+            recipe, sources=tuple(replace(s, env=targets | s.env) for s in recipe.sources)
         )
 
     def _check_hardware(self, cell: Cell) -> None:
@@ -177,12 +184,17 @@ class Runner:
         self, cell: Cell, builder: Builder, cut: Limits | None, alone: bool
     ) -> tuple[Result, bool]:
         """A result, and whether other work may have caused it."""
-        case, accelerator = cell.case, cell.platform.accelerator
+        case = cell.case
         with (
-            builder.prepare(cell.recipe) as ready,
-            self.gpus.take(accelerator, self.gpus_for(cell), case.share_gpu) as devices,
+            builder.prepare(self._recipe(cell)) as ready,
+            self.gpus.take(cell, case.share_gpu) as devices,
         ):
-            runtime = self._probe(cell, builder, ready, devices)
+            runtime = self._probes.check(
+                cell,
+                ready.environment.key,
+                devices,
+                lambda probe, device: self._supervise(probe, builder, ready, [device], True)[0],
+            )
             limited = (
                 replace(case, timeout=cut.timeout, idle_timeout=cut.idle_timeout) if cut else case
             )
@@ -267,6 +279,7 @@ class Runner:
             request["stdout_apart"] = bool(cut and cut.stdout_apart)
             request["patience"] = _PATIENCE_ALONE if alone else _PATIENCE
             command = ready.call("main" if builder.backend.contains_trials else "server")
+            cards = CardWatch(devices)
             facts = retrying(lambda: builder.backend.supervise(command, request, limits))
         log = text(facts["log"])
         log = text(facts["stdout"]) + STDERR_MARK + log if "stdout" in facts else log
@@ -274,7 +287,7 @@ class Runner:
             raise disk_full(request["temp"])
         if facts["unkillable"]:
             self.gpus.retire(devices)
-        trial = classify(blank, cell.case, facts, log)
+        trial = classify(blank, cell.case, facts, log, cards.describe(facts))
         asked = text(facts["notes"].get("variables", b"")).split()
         given = [
             name for name, value in request["env"].items() if value is not None or name in cell.env
@@ -286,26 +299,6 @@ class Runner:
             told = [trial.signature.title if trial.signature else None, trial.reason]
             log += f"\n[bisector: {'; '.join(filter(None, told))}]\n{trial.stack or ''}\n"
         return Result(trial, log, facts["artifacts"], ready.environment, machine), facts
-
-    def _probe(
-        self, cell: Cell, builder: Builder, ready: Ready, devices: Sequence[Device]
-    ) -> str | None:
-        """Show, once for each environment and device, that a kernel runs. Gives its last line."""
-        script, said = cell.platform.probe, None
-        for device in devices if script else ():
-            assert script
-            key = ready.environment.key, device, script, digest(cell.env, passed_on(cell))
-            with self._locks[key]:
-                if key not in self._probes:
-                    command = ("python", script.path)
-                    case = Case("probe", command, (script,), timeout=_PROBE_SECONDS)
-                    probing = replace(cell, case=replace(case, pass_env=cell.case.pass_env))
-                    result, _ = self._supervise(probing, builder, ready, [device], alone=True)
-                    self._probes[key] = _probe_verdict(result, device)
-            if isinstance(verdict := self._probes[key], Skipped):
-                raise verdict
-            said = verdict
-        return said
 
     def _cards(self, cell: Cell) -> list[tuple[str, str]]:
         accelerator = cell.platform.accelerator
@@ -326,11 +319,3 @@ class Runner:
         return digest(
             ready.environment.key, cell.case.identity, given, hardware, supervision.version()
         )
-
-
-def _probe_verdict(result: Result, device: Device) -> str | Skipped:
-    trial = result.trial
-    if trial.outcome is Outcome.PASS:
-        return one_line(result.log.strip().rpartition("\n")[2])
-    cause = trial.signature.title if trial.signature else trial.reason
-    return Skipped(f"the platform's probe fails on the {device.name}: {cause}", result.log)

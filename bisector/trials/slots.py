@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
-from bisector.backends import accelerators
-from bisector.backends.accelerators import Device
+from bisector.backends.gpus import access
+from bisector.backends.gpus.devices import Device
 from bisector.errors import Skipped
-from bisector.model import Case
+from bisector.model import Case, Cell
 from bisector.text import count
 
 _PORT_TAKEN = re.compile(r"[Aa]ddress (?:already )?in use|EADDRINUSE")
@@ -21,31 +21,37 @@ class Gpus:
     """One trial a device, unless its case shares."""
 
     def __init__(self, chosen: Sequence[int] | None) -> None:
-        self.survey = cache(lambda accelerator: accelerators.survey(accelerator, chosen))
+        self.survey = cache(lambda accelerator: access.survey(accelerator, chosen))
         self._changed = threading.Condition()
         self._sharers: Counter[Device] = Counter()
         self._taken: set[Device] = set()
         self._retired: set[Device] = set()
 
-    def usable(self, accelerator: str, wanted: int) -> list[Device]:
+    def usable(self, accelerator: str, wanted: int, every: bool = False) -> list[Device]:
         found = self.survey(accelerator)
         if not found.devices:
             raise Skipped(f"needs {accelerator}: {found.trouble}")
         devices = [device for device in found.devices if device not in self._retired]
         if len(devices) < wanted <= len(found.devices):
             raise Skipped("an earlier trial left a process stuck on the GPU; reset the card")
+        if wanted > 1 and not every and any(device.parent for device in devices):
+            devices = [device for device in devices if not device.parent]
+            if len(devices) < wanted:
+                raise Skipped(f"needs {wanted} whole GPUs: a process sees only one MIG instance")
         if len(devices) < wanted:
             raise Skipped(f"needs {count(wanted, 'GPU')}, and there are {len(devices)} to use")
         return devices
 
     @contextmanager
-    def take(self, accelerator: str | None, wanted: int, share: bool) -> Iterator[list[Device]]:
+    def take(self, cell: Cell, share: bool) -> Iterator[list[Device]]:
+        accelerator, every = cell.platform.accelerator, cell.platform.callers_gpus
         if accelerator is None:
             yield []
             return
+        wanted = len(self.survey(accelerator).devices) if every else cell.case.gpus
         with self._changed:
             while True:
-                idle = (d for d in self.usable(accelerator, wanted) if d not in self._taken)
+                idle = (d for d in self.usable(accelerator, wanted, every) if d not in self._taken)
                 free = [device for device in idle if share or not self._sharers[device]]
                 if len(free) >= wanted:
                     break

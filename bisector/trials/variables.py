@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
-from bisector.backends import accelerators
-from bisector.backends.accelerators import Device
+from bisector.backends.gpus import access
+from bisector.backends.gpus.devices import Device
 from bisector.environments.builder import Ready
 from bisector.model import Case, CaseFile, Cell
 from bisector.text import note_credentials
@@ -45,7 +45,7 @@ def matching(patterns: Iterable[str]) -> dict[str, str]:
 
 
 def passed_on(cell: Cell) -> dict[str, str]:
-    visible = accelerators.callers_visibility() if cell.platform.callers_gpus else {}
+    visible = access.callers_visibility() if cell.platform.callers_gpus else {}
     return visible | matching(cell.case.pass_env)
 
 
@@ -66,7 +66,7 @@ def case_variables(
     given: dict[str, str | None] = {}
     if not share:
         env["PATH"] = os.environ.get("PATH")
-        env |= {} if cell.platform.callers_gpus else accelerators.visibility(devices)
+        env |= {} if cell.platform.callers_gpus else access.visibility(devices)
         if devices or ready.borrowed:  # drivers and vendors' builds are often found through it
             env["LD_LIBRARY_PATH"] = os.environ.get("LD_LIBRARY_PATH")
         given |= matching([*_PROXIES, *_CERTIFICATES])

@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 
 from packaging.utils import canonicalize_name
 
-from bisector.backends.accelerators import survey
 from bisector.backends.docker.engine import Engine
+from bisector.backends.gpus.access import survey
 from bisector.backends.local import uv_binary
 from bisector.environments.uv import public_index
 from bisector.errors import BisectorError, Unavailable

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from bisector.backends.accelerators import VENDORS, survey
+from bisector.backends.gpus.access import survey
+from bisector.backends.gpus.devices import VENDORS
 from bisector.errors import UsageError
 from bisector.matrix.file.load import Matrix
 from bisector.progress import Listener

@@ -43,9 +43,7 @@ def open_shell(entry: Entry, trial: Trial | None, pull: str, listener: Listener)
                 locked = Lock.parse(environment.lock if environment else "").released().requirements
                 recipe = replace(chosen.recipe, constraints=(*chosen.recipe.constraints, *locked))
                 ready = leases.enter_context(builder.prepare(recipe))
-            devices = leases.enter_context(
-                runner.gpus.take(chosen.platform.accelerator, runner.gpus_for(chosen), False)
-            )
+            devices = leases.enter_context(runner.gpus.take(chosen, False))
         except CannotRun as error:
             raise InfrastructureError(
                 f"this cell's environment cannot be opened: {error.reason}."

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from bisector.backends.accelerators import VENDORS
+from bisector.backends.gpus.devices import VENDORS
 from bisector.bisection.question import Question
 from bisector.environments.source.wheels import project_parts
 from bisector.errors import UsageError

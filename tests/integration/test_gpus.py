@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import simulated_card
 from tests.support.index import CASE, CRASH, FINE
 from tests.support.tool import fields, outcomes
 
@@ -113,3 +114,27 @@ def test_only_the_accelerator_flag_makes_a_card_a_requirement(tool, index):
     assert "needs cuda" in tool.error(*words, "--accelerator=cuda", code=3)
     assert "no GPU 0" in tool.error(*words, "--devices=0")
     assert "no GPU 7. The cards here are 0, 1" in with_smi(tool, SMI).error(*words, "--devices=0,7")
+
+
+def test_builds_too_old_for_the_card_are_left_out_of_a_search(tool, index):
+    simulated_card.install(tool)
+    old = "def work():\n    pass\ndef kernel():\n    raise RuntimeError('no kernel image')\n"
+    index.series([old] * 3 + [code + "kernel = int" for code in (FINE, FINE, CRASH)])
+    tool.write("probe.py", "import lib\nlib.kernel()")
+    platforms = {"cuda": {"accelerator": "cuda", "probe": "probe.py"}}
+    script, settings = "import card\ncard.work()\n" + CASE, {"files": ["card.py"]}
+    tool.matrix({"a": script}, settings, packages={"lib": "1.x"}, platforms=platforms)
+    found = tool.json("bisect", "--matrix=m.yaml", "--case=a")
+    assert fields(found, "status", "first_bad") == ("found", "1.5")
+    assert any("begins at 1.3, since the builds before it" in note for note in found["notes"])
+
+
+def test_without_a_card_the_control_runs_at_one_end_and_says_so_first(tool, index):
+    with_smi(tool, "#!/bin/sh\nexit 6")
+    index.series([FINE] * 4)
+    keys = {"packages": {"lib": "1.x"}, "platforms": {"cpu": {}, **CUDA}}
+    tool.matrix({"a": CASE}, {"accelerator": "cuda"}, **keys)
+    found = tool.json("bisect", "--matrix=m.yaml", "--case=a", code=1)
+    assert fields(found, "status", "environments") == ("not_reproduced", 1)
+    said = " ".join(found["progress"].split())
+    assert "cannot show here" in said and "one end only, 1.3. It costs one environment" in said

@@ -96,7 +96,8 @@ class World:
         return []
 
     def cell(self, without=None, among=()):
-        return Cell(self.case, Platform(), Recipe(("3.11",), deps=self.deps or "release-date"))
+        recipe = Recipe(("3.11",), tools=("lib",), deps=self.deps or "release-date")
+        return Cell(self.case, Platform(), recipe)
 
     def with_release(self, package, release, among):
         cell = self.cell()

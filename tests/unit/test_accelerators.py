@@ -5,8 +5,9 @@ import os
 import pytest
 from docker.types import DeviceRequest, HostConfig
 
-from bisector.backends import accelerators
-from bisector.backends.accelerators import Device, cli_flags, host_config, survey, visibility
+from bisector.backends.gpus import amd
+from bisector.backends.gpus.access import cli_flags, host_config, survey, visibility
+from bisector.backends.gpus.devices import Device
 
 CARDS = [Device("cuda", n, "NVIDIA A100", "550.54", f"GPU-{n}abc") for n in (0, 2)]
 
@@ -22,8 +23,8 @@ def radeons(tmp_path, monkeypatch):
             f"simd_count {simds}\ngfx_target_version {target}\ndrm_render_minor {minor}\n"
         )
         (tmp_path / "dri" / f"renderD{minor}").touch()
-    monkeypatch.setattr(accelerators, "DEV", tmp_path)
-    monkeypatch.setattr(accelerators, "KFD", tmp_path / "nodes")
+    monkeypatch.setattr(amd, "DEV", tmp_path)
+    monkeypatch.setattr(amd, "KFD", tmp_path / "nodes")
     monkeypatch.delenv("ROCR_VISIBLE_DEVICES", raising=False)
     return tmp_path
 

@@ -19,7 +19,6 @@ from typing import IO, Any
 from docker.errors import APIError
 from docker.utils.socket import STDOUT, frames_iter
 
-from bisector.backends import accelerators
 from bisector.backends.base import (
     OUTPUT_BYTES,
     Completed,
@@ -31,6 +30,7 @@ from bisector.backends.base import (
     unpack,
 )
 from bisector.backends.docker.engine import Engine
+from bisector.backends.gpus import access
 from bisector.backends.local import uv_binary
 from bisector.errors import InfrastructureError, Skipped, TransientError
 from bisector.paths import cache_dir, content_stamp, write_whole
@@ -146,7 +146,7 @@ class Docker:
                     cap_drop=["ALL"],
                     cap_add=["SYS_PTRACE"],
                     security_opt=["no-new-privileges"],
-                    **accelerators.host_config(limits.devices),
+                    **access.host_config(limits.devices),
                 )
             except APIError as error:
                 cause = one_line(str(error.explanation), 300)
@@ -174,7 +174,7 @@ class Docker:
         ]
         flags += ["--cap-add=SYS_PTRACE", *([] if limits.network else _NO_NETWORK)]
         flags += [f"--env={name}={value}" for name, value in limits.env.items()]
-        flags += accelerators.cli_flags(limits.devices)
+        flags += access.cli_flags(limits.devices)
         try:
             return subprocess.call(["docker", "run", *flags, str(self.image_digest), *command])
         except FileNotFoundError as error:

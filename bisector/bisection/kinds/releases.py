@@ -8,6 +8,7 @@ from packaging.version import Version
 from bisector.bisection.boundary import Boundary
 from bisector.bisection.candidates import Candidate, Subject
 from bisector.bisection.driver import Driver
+from bisector.bisection.kinds.hardware import control, supported
 from bisector.bisection.kinds.lines import across_lines, came_later
 from bisector.bisection.search.step import Status
 from bisector.errors import UsageError
@@ -95,7 +96,6 @@ def between(
 def search_releases(
     driver: Driver, subject: Subject, package: str, good: str | None, bad: str | None
 ) -> Boundary:
-    title = f"releases of {package}"
     passing, failing = (
         (text and named_release(subject, package, text)) or None for text in (good, bad)
     )
@@ -106,10 +106,7 @@ def search_releases(
             )
         fix = passing.version > failing.version
         releases = between(subject, package, *((failing, passing) if fix else (passing, failing)))
-        candidates = as_candidates(subject, package, releases)
-        return _in_history(
-            driver, subject, package, releases, candidates, driver.search(title, candidates, fix)
-        )
+        return _between_ends(driver, subject, package, releases, fix)
     if passing or failing:
         releases = between(subject, package, passing, failing)
         if len(releases) < 2:
@@ -125,20 +122,31 @@ def search_releases(
             "Give --good and --bad, or --versions."
         )
     releases = between(subject, package, chosen[0], chosen[-1])
-    candidates = as_candidates(subject, package, releases)
-    return _in_history(
-        driver, subject, package, releases, candidates, driver.either_way(title, candidates)
-    )
+    return _between_ends(driver, subject, package, releases, None)
 
 
-def _in_history(
-    driver: Driver,
-    subject: Subject,
-    package: str,
-    releases: list[Release],
-    candidates: list[Candidate],
-    boundary: Boundary,
+def _between_ends(
+    driver: Driver, subject: Subject, package: str, releases: list[Release], fix: bool | None
 ) -> Boundary:
+    """`fix` is None if nobody said which end is good."""
+    title, every = f"releases of {package}", as_candidates(subject, package, releases)
+    if subject.is_control and (passed := control(driver, title, every[0 if fix else -1])):
+        return passed
+    driver.sampler.start(every)
+    candidates, notes = supported(driver, every)
+    if fix is None:
+        boundary = driver.either_way(title, candidates)
+    else:
+        boundary = driver.search(title, candidates, fix)
+        # The ends that were named are claims, which the part that runs cannot refute.
+        good, bad = (every[-1], every[0]) if fix else (every[0], every[-1])
+        if {Status.ALWAYS_BAD: good, Status.NOT_REPRODUCED: bad}.get(boundary.status) not in (
+            None,
+            *candidates,
+        ):
+            alike = "fail" if boundary.status is Status.ALWAYS_BAD else "pass"
+            boundary = boundary.withdrawn(f"All the builds that run here {alike}. Try another GPU.")
+    boundary = boundary.noting(*notes)
     below = as_candidates(
         subject, package, between(subject, package, None, releases[0])[:-1], releases
     )

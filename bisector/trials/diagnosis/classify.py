@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 from bisector.backends.base import Facts, text
@@ -9,6 +10,7 @@ from bisector.model import Case, Outcome, Signature, Trial
 from bisector.text import one_line, printable, size_text
 from bisector.trials.diagnosis import crashes, hangs
 from bisector.trials.diagnosis.signatures import Code
+from bisector.trials.diagnosis.stack_text import describe_processes
 
 OUT_OF_MEMORY = Signature("out of memory", "out of memory")
 _MOST_WARNINGS = 10
@@ -23,7 +25,8 @@ _UNUSABLE_GPU = re.compile(
 )
 
 
-def classify(blank: Trial, case: Case, facts: Facts, log: str) -> Trial:
+def classify(blank: Trial, case: Case, facts: Facts, log: str, cards: Sequence[str] = ()) -> Trial:
+    """`cards` says what the GPUs were doing."""
     trial = replace(blank, seconds=facts["seconds"], longest_silence=facts["silence"])
     if facts["start_error"]:
         reason = f"cannot run '{case.command[0]}': {text(facts['start_error'])}"
@@ -37,7 +40,7 @@ def classify(blank: Trial, case: Case, facts: Facts, log: str) -> Trial:
     files = {os.path.relpath(f"/{f.path}", f"/{case.workdir}"): f.content for f in case.files}
     code = Code(facts["stdlib"], facts["folder"], files, facts.get("places", {}))
     failures = crashes.recorded_failures(facts["records"], code)
-    stack = hangs.describe_processes(facts["processes"])
+    stack = describe_processes(facts["processes"], code, cards)
     status = None if facts["status"] is None else os.waitstatus_to_exitcode(facts["status"])
     over = case.memory and (facts["limit"] == "memory" or facts["peak"] > case.memory)
     if over or (status == -9 and facts.get("oom_killed")):
@@ -60,6 +63,7 @@ def classify(blank: Trial, case: Case, facts: Facts, log: str) -> Trial:
         trial = replace(trial, outcome=Outcome.CRASH, signature=cause.signature)
         trial = replace(trial, signal=cause.signal, exception=cause.exception)
         trial, stack = replace(trial, exit_code=cause.exit_code), cause.stack
+        stack = "\n".join([stack.rstrip(), *cards])
         later = [f.signature for f in failures if f.kind == "test" and f is not cause]
         trial, failures = replace(trial, later_failures=tuple(later[:_MOST_TESTS])), []
     warnings = list(crashes.side_failures(failures, log, code))
@@ -80,8 +84,8 @@ def _limit(case: Case, facts: Facts) -> str:
 
 
 def on_gpu(trial: Trial, used: bool, probed: bool) -> Trial:
-    """A trial on a GPU platform counts only if it really ran on the GPU."""
-    reason = None
+    """A pass on a GPU platform counts only if the case at least opened the GPU."""
+    reason = unusable = None
     if trial.outcome is Outcome.PASS and not used:
         reason = "the case passed without using the GPU, which says nothing about it"
     elif trial.outcome is Outcome.CRASH and not probed and trial.signature:
@@ -89,5 +93,6 @@ def on_gpu(trial: Trial, used: bool, probed: bool) -> Trial:
         reason = unusable and f"this build cannot use the GPU: {trial.signature.title}"
     if reason:
         causes = {"signature": None, "signal": None, "exception": None, "exit_code": None}
+        trial = replace(trial, unsupported=bool(unusable))
         return replace(trial, outcome=Outcome.SKIPPED, reason=reason, **causes)  # type: ignore[arg-type]
     return trial

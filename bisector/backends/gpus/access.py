@@ -1,0 +1,111 @@
+"""Which devices a trial may use, and handing them to it as each vendor documents."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bisector.backends.gpus import amd, nvidia
+from bisector.backends.gpus.devices import Device, Survey
+
+_VISIBLE = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "ROCR_VISIBLE_DEVICES"}
+
+
+def survey(accelerator: str, chosen: Sequence[int] | None = None) -> Survey:
+    """The usable devices: those `chosen`, or else those that the user's variables leave visible."""
+    found = nvidia.find() if accelerator == "cuda" else amd.find()
+    if not found.devices:
+        return found
+    if chosen is not None:
+        devices, source = [d for d in found.devices if d.index in chosen], "--devices"
+    else:
+        devices, source = visible(found.devices, os.environ)
+    if not source:
+        # ROCm's libraries mostly lack kernels for the graphics inside a processor.
+        devices = [device for device in devices if not device.integrated] or devices
+    present = ", ".join(dict.fromkeys(str(device.index) for device in found.devices))
+    trouble = "" if devices else f"{source} names none of the cards here ({present})"
+    return Survey(tuple(devices), trouble)
+
+
+def visible(devices: Sequence[Device], variables: Mapping[str, str]) -> tuple[list[Device], str]:
+    """What a process with these variables sees, and the last of them that chose."""
+    layers = [_VISIBLE[devices[0].accelerator]]
+    if devices[0].accelerator == "rocm":
+        # HIP numbers afresh what ROCr leaves, and obeys CUDA's variable if its own is unset.
+        layers += [
+            "HIP_VISIBLE_DEVICES" if variables.get("HIP_VISIBLE_DEVICES") else _VISIBLE["cuda"]
+        ]
+    left, source = list(devices), ""
+    for name in layers:
+        if name in variables and left:
+            left, source = _named(left, variables[name]), name
+    return left, source
+
+
+def _named(devices: Sequence[Device], words: str) -> list[Device]:
+    """In the order given, and up to the first word that names none."""
+    cards = list(dict.fromkeys(device.card for device in devices))
+    named: list[Device] = []
+    for word in map(str.strip, words.lower().split(",")):
+        card = cards[int(word)] if word.isdecimal() and int(word[:9]) < len(cards) else None
+        fitting = [
+            device
+            for device in devices
+            if device.card == card
+            or (
+                word[4:]
+                and any(n.lower().startswith(word) for n in (device.id, device.parent, device.uuid))
+            )
+        ]
+        if not fitting:
+            break
+        named += [fitting[0]] * (fitting[0] not in named)
+    return named
+
+
+def callers_visibility() -> dict[str, str]:
+    choosing = ("_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "GPU_DEVICE_ORDINAL")
+    return {name: value for name, value in os.environ.items() if name.endswith(choosing)}
+
+
+def build_variables(devices: Sequence[Device]) -> dict[str, str]:
+    """What tells a build that cannot see these devices which kernels to compile."""
+    if devices[0].accelerator == "cuda":
+        name, targets = "TORCH_CUDA_ARCH_LIST", nvidia.architectures(devices)
+    else:
+        name, targets = "PYTORCH_ROCM_ARCH", sorted({device.architecture for device in devices})
+    value = os.environ.get(name) or ";".join(targets)
+    return {name: value} if value else {}
+
+
+def visibility(devices: Sequence[Device]) -> dict[str, str]:
+    """Variables that show a local process these devices and no other."""
+    if not devices:
+        return {"CUDA_VISIBLE_DEVICES": ""}  # HIP obeys it too
+    accelerator = devices[0].accelerator
+    names = [device.id if accelerator == "cuda" else str(device.index) for device in devices]
+    return {_VISIBLE[accelerator]: ",".join(names)}
+
+
+def host_config(devices: Sequence[Device]) -> dict[str, Any]:
+    """Arguments for the Docker SDK that give a container these devices."""
+    if not devices:
+        return {}
+    ids = [device.id for device in devices]
+    if devices[0].accelerator == "cuda":
+        request = {"Driver": "nvidia", "DeviceIDs": ids, "Capabilities": [["gpu"]]}
+        return {"device_requests": [request]}
+    paths = [str(amd.DEV / "kfd"), *ids]
+    # By number: the image may lack the host's "render" group, or number it differently.
+    groups = sorted({str(os.stat(path).st_gid) for path in paths})
+    return {"devices": [f"{path}:{path}:rw" for path in paths], "group_add": groups}
+
+
+def cli_flags(devices: Sequence[Device]) -> list[str]:
+    """The same for `docker run`."""
+    config = host_config(devices)
+    flags = [f"--device={path}" for path in config.get("devices", ())]
+    flags += [f"--group-add={group}" for group in config.get("group_add", ())]
+    for request in config.get("device_requests", ()):
+        flags.append(f'--gpus="device={",".join(request["DeviceIDs"])}"')
+    return flags

@@ -1,0 +1,30 @@
+"""The records of a GPU, and what each vendor calls things."""
+
+from dataclasses import dataclass
+
+VENDORS = {"cuda": "NVIDIA", "rocm": "AMD"}
+# Under /dev. Computing needs one open, but so does asking whether there is a GPU. dxg is WSL's.
+DEVICE_FILES = {"cuda": ("nvidia-uvm", "dxg"), "rocm": ("kfd", "dxg")}
+
+
+@dataclass(frozen=True)
+class Device:
+    accelerator: str
+    index: int
+    name: str
+    driver: str
+    id: str  # NVIDIA's UUID, or AMD's render node
+    parent: str = ""  # of a MIG instance, the whole card's UUID
+    uuid: str = ""  # AMD's, if the card has one
+    architecture: str = ""  # AMD's, such as gfx90a
+    integrated: bool = False
+
+    @property
+    def card(self) -> str:
+        return self.parent or self.id
+
+
+@dataclass(frozen=True)
+class Survey:
+    devices: tuple[Device, ...]
+    trouble: str = ""  # why there are none

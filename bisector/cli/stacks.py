@@ -1,0 +1,33 @@
+"""`bisector stacks`."""
+
+from typing import Annotated
+
+import typer
+
+from bisector.cli.trials import Json
+from bisector.errors import require_linux
+from bisector.reports.inert import inert
+
+
+def stacks(
+    pid: Annotated[int, typer.Argument(metavar="PID", min=1, help="The job's first process.")],
+    full: Annotated[
+        bool,
+        typer.Option("--full", help="Every native frame of every process, however long it takes."),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Show where a running job is stuck, and leave it running."""
+    require_linux()
+    from bisector.reports.stacks import brief_stack
+    from bisector.workflows.stacks import look_at
+
+    found = look_at(pid, full)
+    if as_json:
+        from bisector.reports.formats.json_report import SCHEMA, dumps
+
+        typer.echo(dumps({"schema": SCHEMA, **found}), nl=False)
+        return
+    stack = found["stack"] if full else brief_stack(found["stack"])
+    advice = f"If it began with an upgrade, try this next:\n  {found['command']}"
+    typer.echo(inert("\n\n".join([found["signature"], stack, *found["notes"], advice])))

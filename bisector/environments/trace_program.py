@@ -1,0 +1,45 @@
+"""The tracer: `FOLDER PID LOOK...`, where FOLDER holds pystack. It is run as text, on its own.
+
+Each look prints one report, and a form feed ends it:
+
+- `native`: every thread, with native frames.
+- `python`: Python frames alone, which is quick.
+- `number`: the process's rank or worker number, if a local variable has it. No other is printed.
+"""
+
+import contextlib
+import io
+import re
+import sys
+import time
+
+_FLAGS = {"native": ["--native-all"], "python": [], "number": ["--locals"]}
+
+
+def _look(pid: str, look: str) -> str:
+    from pystack.__main__ import main
+
+    sys.argv[1:] = ["remote", "--no-color", *_FLAGS[look], pid]
+    said = io.StringIO()
+    with (
+        contextlib.redirect_stdout(said),
+        contextlib.redirect_stderr(said),
+        contextlib.suppress(SystemExit),
+    ):
+        try:
+            main()
+        except Exception as error:
+            print(error)
+    if look != "number":
+        return said.getvalue()
+    named = re.findall(r"(?m)^ +(worker_id|(?:global_)?rank): (\d{1,6})$", said.getvalue())
+    found = [f"worker {n}" for name, n in named if name == "worker_id"]
+    return "".join(f"Known as {name}\n" for name in (found or [f"rank {n}" for _, n in named])[:1])
+
+
+if __name__ == "__main__":
+    folder, target, *looks = sys.argv[1:]
+    sys.path.append(folder)
+    for number, each in enumerate(looks):
+        time.sleep(0.01 * bool(number))  # so that a loop moves on
+        print(_look(target, each), end="\f", flush=True)

@@ -1,0 +1,102 @@
+"""Processes that do the same work, such as ranks and loader workers, and the odd one out."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from bisector.backends.base import text
+from bisector.supervisor.stacks import RANKS
+from bisector.trials.diagnosis.signatures import MODULE, Code
+from bisector.trials.diagnosis.threads import Process, Suspect, suspects
+
+Name = tuple[str, int]  # such as ("rank", 1)
+_MOST_GROUPS = 4
+
+
+@dataclass(frozen=True)
+class Comparison:
+    sentence: str
+    odd: tuple[int, ...]  # pids, the likeliest cause first
+
+
+def names_of(processes: Sequence[Process]) -> dict[int, Name]:
+    """A child inherits its parent's rank, so each goes to the first Python process that has it."""
+    pythons = [p for p in processes if p["dumps"] or b"(Python)" in p["trace"]]
+    variable = next(
+        (v for v in RANKS if len({p.get("ranks", {}).get(v) for p in pythons} - {None}) > 1), None
+    )
+    named: dict[int, Name] = {}
+    for process in pythons:
+        known = re.search(r"Known as (\w+) (\d+)", text(process["trace"]))
+        rank = process.get("ranks", {}).get(variable)
+        for name in (rank is not None and ("rank", rank), known and (known[1], int(known[2]))):
+            if name and (name[0] != "rank" or name not in named.values()):
+                named.setdefault(process["pid"], name)
+    # A variable of that name which does not tell processes apart means something else.
+    kinds = Counter(kind for kind, _ in named.values())
+    return {pid: name for pid, name in named.items() if name[0] != "rank" or kinds["rank"] > 1}
+
+
+def compare(
+    processes: Sequence[Process], code: Code, names: Mapping[int, Name]
+) -> list[Comparison]:
+    """Of each family: the ranks, and the children of one parent."""
+    families: dict[object, dict[int, Suspect]] = defaultdict(dict)
+    for process in processes:
+        main = [suspect for suspect in suspects(process, code) if suspect.main and suspect.frames]
+        if main:
+            is_rank = names.get(process["pid"], ("", 0))[0] == "rank"
+            families[None if is_rank else process["parent"]][process["pid"]] = main[0]
+    return [
+        _compare(members, names, names.get(parent) if isinstance(parent, int) else None)
+        for parent, members in families.items()
+        if len(members) > 1
+    ]
+
+
+def _compare(
+    members: Mapping[int, Suspect], names: Mapping[int, Name], parent: Name | None
+) -> Comparison:
+    alike: dict[object, list[int]] = defaultdict(list)
+    for pid, at in members.items():
+        # A loop moves among its own lines.
+        last = at.frames[-1]._replace(line=0) if at.spinning else at.frames[-1]
+        alike[*at.frames[:-1], last].append(pid)
+    groups = sorted(alike.values(), key=lambda pids: (members[pids[0]].waiting, len(pids)))
+    places = [_place(members[pids[0]]) for pids in groups]
+    parts = []
+    for pids, place in zip(groups[:_MOST_GROUPS], places, strict=False):
+        at = members[pids[0]]
+        if places.count(place) > 1:
+            others = [members[each[0]].frames for each in groups if each is not pids]
+            own = [f for f in at.frames if all(f not in frames for frames in others)]
+            fork = (own or at.frames[-1:])[0]
+            place += f", from {fork.file.rpartition('/')[2]}:{fork.line}"
+        verb = ("waits", "wait") if at.waiting or pids[1:] else ("is", "are")
+        verb = ("spins", "spin") if at.spinning else verb
+        parts.append(f"{_listed(pids, names)} {verb[len(pids) > 1]} in {place}")
+    more = sum(map(len, groups[_MOST_GROUPS:]))
+    sentence = "; ".join([*parts[::-1], *[f"{more} more are elsewhere"] * bool(more)])
+    under = f"under {parent[0]} {parent[1]}, " if parent else ""
+    return Comparison(under + sentence, tuple(pids[0] for pids in groups) if groups[1:] else ())
+
+
+def _place(at: Suspect) -> str:
+    last = at.frames[-1]
+    return (
+        f"{last.file.rpartition('/')[2]}:{last.line}" if last.function == MODULE else last.function
+    )
+
+
+def _listed(pids: Sequence[int], names: Mapping[int, Name]) -> str:
+    """Such as "ranks 0, 2 and 4 to 7"."""
+    known = [names[pid] for pid in pids] if all(pid in names for pid in pids) else []
+    known = known or [("process", pid) for pid in pids]
+    kind, runs = known[0][0], list[list[int]]()
+    for number in sorted(number for _, number in known):
+        runs += [[]] if not runs or runs[-1][-1] != number - 1 else []
+        runs[-1].append(number)
+    words = [w for run in runs for w in ([f"{run[0]} to {run[-1]}"] if run[3:] else map(str, run))]
+    plural = ("es" if kind == "process" else "s") * (len(pids) > 1)
+    return f"{kind}{plural} {' and '.join(filter(None, [', '.join(words[:-1]), words[-1]]))}"

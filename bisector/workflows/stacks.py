@@ -1,0 +1,99 @@
+"""`bisector stacks`."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+from bisector.backends.base import text
+from bisector.errors import InfrastructureError, UsageError
+from bisector.supervisor.processes import field, read
+from bisector.text import printable, redact
+from bisector.trials.diagnosis.threads import steady_threads, suspects
+from bisector.trials.live import Job, inspect, variables_of
+
+
+def look_at(pid: int, thorough: bool) -> dict[str, Any]:
+    # A thread's id, as `top -H` shows it, stands for its process.
+    pid = field(f"/proc/{pid}/status", b"Tgid:") or pid
+    if not read(f"/proc/{pid}/cmdline"):
+        raise UsageError(
+            f"no process {pid} is running here. Find the job's with `pgrep -af python`."
+        )
+    job = inspect(pid, thorough)
+    if not job.processes:
+        raise UsageError(f"process {pid} has just ended, or is this command. Give the job's.")
+    if job.refused and not any(map(steady_threads, job.processes)):
+        raise InfrastructureError(_how_to_allow(job.refused[0], pid))
+    return {
+        "pid": pid,
+        "signature": job.signature.title,
+        "stack": printable(redact(job.stack)).strip(),
+        "processes": [
+            {
+                "pid": process["pid"],
+                "parent": process["parent"],
+                "name": "{} {}".format(*name) if (name := job.names.get(process["pid"])) else None,
+                "spinning": process["spinning"],
+            }
+            for process in job.processes
+        ],
+        "notes": [_how_to_allow(each, pid) for each in job.refused[:1]],
+        "command": _next_command(job),
+    }
+
+
+def _how_to_allow(pid: int, root: int) -> str:
+    scope = text(read("/proc/sys/kernel/yama/ptrace_scope")).strip()
+    again = f"`sudo $(which bisector) stacks {root}`"
+    if tracer := field(f"/proc/{pid}/status", b"TracerPid:"):
+        way = f"Process {tracer} is tracing it already: end that debugger"
+    elif scope == "3":
+        way = "kernel.yama.ptrace_scope is 3, which only a new setting and a restart can lift"
+    elif not os.geteuid():
+        way = "In a container, start it with --cap-add SYS_PTRACE, or run this command on the host"
+    elif scope in ("1", "2") and field(f"/proc/{pid}/status", b"Uid:") == os.geteuid():
+        way = f"Run {again}, or allow tracing with `sudo sysctl kernel.yama.ptrace_scope=0`"
+    else:
+        way = f"Run {again}. A container also needs --cap-add SYS_PTRACE"
+    return f"process {pid} may not be traced. {way}."
+
+
+def _next_command(job: Job) -> str:
+    """Blames the installed package that is nearest to the hang."""
+    root = job.processes[0]["pid"]
+    words = text(read(f"/proc/{root}/cmdline")).rstrip("\0").split("\0")
+    if re.fullmatch(r"python[\d.t]*", Path(words[0]).name):
+        # A console script, such as torchrun, shows as an argument of its Python.
+        is_tool = (
+            words[1:] and Path(words[1]).parent.name == "bin" and "." not in Path(words[1]).name
+        )
+        words = [Path(words[1]).name, *words[2:]] if is_tool else ["python", *words[1:]]
+    likely = [suspect for process in job.processes for suspect in suspects(process, job.code)]
+    likely.sort(key=lambda suspect: (suspect.in_case, suspect.rank), reverse=True)
+    files = (frame.file for suspect in likely for frame in reversed(suspect.frames))
+    name, version = next(
+        filter(None, (_package(root, file) for file in files)), ("PACKAGE", "VERSION")
+    )
+    flags = ["--package", name, "--bad", version, "--symptom", "hang"]
+    folder = Path(os.path.realpath(f"/proc/{root}/cwd"))
+    if any((folder / marker).exists() for marker in ("pyproject.toml", "setup.py")):
+        flags += ["--project", "."]
+    else:
+        scripts = [word for word in words if word.endswith(".py") and not os.path.isabs(word)]
+        flags += [word for script in scripts for word in ("--file", script)]
+    flags += ["--pass-env", "CUDA_*"] * any(n.startswith("CUDA_") for n in variables_of(root))
+    there = "" if folder == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
+    return redact(there + shlex.join(["bisector", "bisect", *flags, "--", *words]))
+
+
+def _package(pid: int, file: str) -> tuple[str, str] | None:
+    """The one that installed this file, seen as the job sees it, which may be in a container."""
+    if not (place := re.match(r"(/.*-packages)/(.*)", file)):
+        return None
+    for record in Path(f"/proc/{pid}/root{place[1]}").glob("*.dist-info/RECORD"):
+        if f"\n{place[2]}," in "\n" + text(read(str(record))):
+            name, _, version = record.parent.stem.partition("-")
+            return name.replace("_", "-"), version
+    return None

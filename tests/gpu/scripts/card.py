@@ -1,0 +1,22 @@
+"""What the GPU tests ask of a real card."""
+
+import torch
+
+
+def work():
+    assert torch.ones(8, device="cuda").sum().item() == 8
+
+
+def long_kernel():
+    """30 s at 2 GHz. It ends by itself, so no failure of ours can leave the card stuck."""
+    torch.cuda._sleep(60 * 10**9)
+    torch.cuda.synchronize()
+
+
+def illegal_access():
+    class Overstated:
+        real = torch.zeros(1, dtype=torch.uint8, device="cuda")
+        __cuda_array_interface__ = dict(real.__cuda_array_interface__, shape=(2**44,))
+
+    torch.as_tensor(Overstated(), device="cuda")[-1:].add_(1)
+    torch.cuda.synchronize()
