@@ -116,7 +116,20 @@ def _on_exception(kind: "Any", error: BaseException, trace: "Any") -> None:
     sys.__excepthook__(kind, error, trace)
 
 
+def _note_open_files() -> None:
+    """A case can open a GPU and end between two looks from outside."""
+    try:
+        numbers = os.listdir("/proc/self/fd")
+        paths = [os.path.realpath("/proc/self/fd/" + number) for number in numbers]
+    except OSError:
+        return
+    for path in paths:
+        if "/dev/" in path and path != os.devnull:
+            note("devices", os.path.basename(path))
+
+
 def _at_exit() -> None:
+    _note_open_files()
     # A library may have replaced our hook without calling it.
     if sys.excepthook is not _on_exception and hasattr(sys, "last_value"):
         record("exception", sys.last_value)

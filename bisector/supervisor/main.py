@@ -244,6 +244,8 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
         )
     facts["unkillable"] = processes.kill_all()
     facts["notes"] = space.read_notes()
+    at_exit = os.fsdecode(facts["notes"].get("devices", b"")).split()
+    facts["used_device"] |= any(name in at_exit for name in request["devices"])
     if facts["status"] != 0:
         from .places import look_up
 

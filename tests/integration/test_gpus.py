@@ -137,4 +137,7 @@ def test_without_a_card_the_control_runs_at_one_end_and_says_so_first(tool, inde
     found = tool.json("bisect", "--matrix=m.yaml", "--case=a", code=1)
     assert fields(found, "status", "environments") == ("not_reproduced", 1)
     said = " ".join(found["progress"].split())
-    assert "cannot show here" in said and "one end only, 1.3. It costs one environment" in said
+    assert (
+        "says nothing about the GPU bug" in said
+        and "one end only, 1.3. It costs one environment" in said
+    )

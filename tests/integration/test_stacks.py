@@ -7,7 +7,6 @@ import sys
 from contextlib import contextmanager
 
 import psutil
-import pytest
 
 from tests.support.tool import wait_for
 
@@ -71,6 +70,6 @@ def test_a_job_that_may_not_be_traced_gets_the_way_out(tool):
     assert "may not be traced" in said and ("SYS_PTRACE" in said or "sudo" in said)
 
 
-@pytest.mark.parametrize("pid", [2**22 + 1, "x"])
-def test_no_such_process(tool, pid):
-    assert str(pid) in tool.error("stacks", pid)
+def test_no_such_process(tool):
+    assert str(2**22 + 1) in tool.error("stacks", 2**22 + 1)
+    assert "a valid integer" in tool.error("stacks", "x")

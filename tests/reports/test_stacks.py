@@ -28,3 +28,15 @@ def test_a_summary_keeps_python_frames_and_what_they_called():
 
 def test_a_process_that_only_the_tracer_saw_keeps_its_trace():
     assert "in sample" in brief_stack(f"Process 8 (sleeping): python\n{NATIVE}", 16)
+
+
+def test_a_summary_keeps_the_innermost_frames_and_the_packages_own():
+    loop = '  File "/usr/lib/python3.11/asyncio/events.py", line 80, in _run\n'
+    own = '  File "/env/lib/python3.11/site-packages/lib/io.py", line 3, in fetch\n'
+    waits = '  File "/usr/lib/python3.11/threading.py", line 320, in wait\n'
+    stack = "Process 8 (sleeping): python\nMain thread (most recent call last):\n"
+    assert brief_stack(stack + loop * 30 + own + waits, 8).splitlines()[2:] == [
+        "  [30 frames of the standard library]",
+        '  File "lib/io.py", line 3, in fetch',
+        '  File "threading.py", line 320, in wait',
+    ]

@@ -1,5 +1,7 @@
 """What the GPU tests ask of a real card."""
 
+from types import SimpleNamespace
+
 import torch
 
 
@@ -14,9 +16,8 @@ def long_kernel():
 
 
 def illegal_access():
-    class Overstated:
-        real = torch.zeros(1, dtype=torch.uint8, device="cuda")
-        __cuda_array_interface__ = dict(real.__cuda_array_interface__, shape=(2**44,))
-
-    torch.as_tensor(Overstated(), device="cuda")[-1:].add_(1)
+    real = torch.zeros(1, dtype=torch.uint8, device="cuda")
+    overstated = dict(real.__cuda_array_interface__, shape=(2**44,))
+    view = SimpleNamespace(__cuda_array_interface__=overstated)
+    torch.as_tensor(view, device="cuda")[-1:].add_(1)
     torch.cuda.synchronize()
