@@ -30,11 +30,14 @@ def _look(pid: str, look: str) -> str:
             main()
         except Exception as error:
             print(error)
+    report = said.getvalue()
     if look != "number":
-        return said.getvalue()
-    named = re.findall(r"(?m)^ +(worker_id|(?:global_)?rank): (\d{1,6})$", said.getvalue())
-    found = [f"worker {n}" for name, n in named if name == "worker_id"]
-    return "".join(f"Known as {name}\n" for name in (found or [f"rank {n}" for _, n in named])[:1])
+        return report
+    # A worker is given its number. Its parent may hold that of the worker it waits for.
+    given = "".join(m[2] for m in re.finditer(r"(?m)^( +)Arguments:\n((?:\1 .*\n)*)", report))
+    found = [f"worker {n}" for n in re.findall(r"(?m)^ +worker_id: (\d{1,6})$", given)]
+    found += [f"rank {n}" for n in re.findall(r"(?m)^ +(?:global_)?rank: (\d{1,6})$", report)]
+    return f"Known as {found[0]}\n" if found else ""
 
 
 if __name__ == "__main__":

@@ -134,5 +134,6 @@ def control_caveat(subject: MatrixSubject) -> str | None:
     runtime = needed.upper().replace("ROCM", "ROCm")
     return (
         f"{subject.case.name} needs {runtime}, on an {VENDORS[needed]} GPU{cause}. "
-        f"It runs here only as a control: a pass on {here} says nothing about the GPU bug."
+        f"The bug cannot show here: the case runs only as a control, and a pass on {here} says "
+        "nothing about it."
     )

@@ -138,6 +138,5 @@ def test_without_a_card_the_control_runs_at_one_end_and_says_so_first(tool, inde
     assert fields(found, "status", "environments") == ("not_reproduced", 1)
     said = " ".join(found["progress"].split())
     assert (
-        "says nothing about the GPU bug" in said
-        and "one end only, 1.3. It costs one environment" in said
+        "The bug cannot show here" in said and "one end only, 1.3. It costs one environment" in said
     )

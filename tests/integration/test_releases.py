@@ -234,7 +234,7 @@ def test_a_gpu_bug_on_a_cpu_is_only_a_control(tool, index):
     found = tool.json("bisect", "--matrix", matrix, code=1, env={"ROCR_VISIBLE_DEVICES": "99"})
     assert fields(found, "status", "environments") == ("not_reproduced", 2)
     assert found["progress"].startswith("case needs ROCm")
-    assert "says nothing about the GPU bug" in " ".join(found["notes"])
+    assert "The bug cannot show here" in " ".join(found["notes"])
 
 
 @pytest.mark.slow

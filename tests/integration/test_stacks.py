@@ -46,6 +46,27 @@ def test_the_late_rank_leads_and_the_job_runs_on(tool):
     assert len(found["processes"]) == 5 and found["command"].endswith("-- python train.py")
 
 
+def test_the_parent_is_not_named_for_the_worker_that_it_waits_for(tool):
+    script = """
+        import multiprocessing, time
+        def fetch():
+            time.sleep(600)
+        def loop(worker_id):
+            open(f"ready{worker_id}", "w").close()
+            fetch() if worker_id == 2 else time.sleep(600)
+        def main():
+            for worker_id in range(3):
+                multiprocessing.Process(target=loop, args=[worker_id]).start()
+            time.sleep(600)
+        main()
+    """
+    with job(tool, script, 3) as process:
+        found = tool.json("stacks", process.pid)
+    names = [each["name"] for each in found["processes"]]
+    assert names == [None, "worker 0", "worker 1", "worker 2"]
+    assert found["stack"].startswith("workers 0 and 1 wait in loop; worker 2 is in fetch")
+
+
 def test_a_spin_in_a_package_names_it_in_the_next_command(tool):
     script = f"import yaml\n{READY}\nclass Endless:\n def read(self, n): return '\\n' * n\n"
     with job(tool, script + "yaml.safe_load(Endless())") as process:
