@@ -283,6 +283,8 @@ class Trial:
     passed_tests: str = ""  # their ids, as `tested.test_key` shortens them
     skipped_tests: str = ""
     imported: tuple[str, ...] = ()  # the environment's packages that it used
+    implicated: tuple[str, ...] = ()  # those in its error or on its stack, innermost first
+    loaded: tuple[str, ...] = ()  # the modules that it used, of packages built from a commit
     withheld: tuple[str, ...] = ()  # the caller's variables that it may have wanted
     cached: bool = False  # a cache that outlives it was not empty
     inputs: dict[str, str] = field(default_factory=dict)  # hashes of passed variables and data

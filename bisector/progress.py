@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from bisector.findings import Evidence, Stage
 from bisector.model import Cell, Outcome, Trial
-from bisector.text import one_line, redact
+from bisector.text import duration, one_line, redact, short
 
 _STRIP_WIDTH = 48
 _MARKS = "x", "~", "o", "?", "."  # when several candidates share a column, the first of these wins
@@ -42,6 +42,9 @@ class Listener:
     def search(self, stage: Stage, guess: str) -> None:
         """What a search has seen so far, and what it makes of that."""
 
+    def remaining(self, seconds: float | None) -> None:
+        """About how long that search may yet take, if there is any telling."""
+
 
 class Lines(Listener):
     """Tells each event as a line of text."""
@@ -53,7 +56,9 @@ class Lines(Listener):
         self._lock = threading.RLock()
         self._steps: dict[object, tuple[str, float]] = {}
         self._done = self._expected = 0
-        self._search = self._title = ""
+        self._strip = self._search = self._title = ""
+        self._start = self._latest = time.monotonic()
+        self._end: float | None = None
         self._skips: set[tuple[str, str | None]] = set()
 
     def close(self) -> None:
@@ -73,7 +78,7 @@ class Lines(Listener):
         finally:
             del self._steps[token]
         if (seconds := time.monotonic() - start) > 5:
-            self._print(f"{text}: done in {seconds:.0f} s")
+            self._print(f"{text}: done in {duration(seconds)}")
 
     def step(self, text: str) -> None:
         self._print(f"  {text}")
@@ -84,7 +89,7 @@ class Lines(Listener):
 
     def trial(self, cell: Cell, trial: Trial) -> None:
         with self._lock:
-            self._done += 1
+            self._done, self._latest = self._done + 1, time.monotonic()
             place = f"{self._done}/{self._expected}" if self._done <= self._expected else self._done
             if trial.outcome is Outcome.SKIPPED and not trial.environment:
                 # A missing GPU skips hundreds of cells alike.
@@ -103,21 +108,30 @@ class Lines(Listener):
             self._title, ends = stage.title, (stage.candidates[0], stage.candidates[-1])
             self._print(
                 f"Searching {stage.title}: {len(stage.candidates):,} candidates, "
-                f"{ends[0].label[:24]} to {ends[1].label[:24]}\n"
+                f"{short(ends[0].label)[:24]} to {short(ends[1].label)[:24]}\n"
             )
             self._print("  (o passes, x fails, ~ does both, ? says nothing, . not tried)")
-        sure = f"; best guess {stage.confidence:.0%}" if stage.confidence else ""
-        line = f"  {_strip(stage.candidates)}  {guess}{sure}"
-        if line != self._search and not self.is_live:
-            self._print(line)
-        self._search = line
+        strip, line = _strip(stage.candidates), guess
+        if (strip, line) != (self._strip, self._search) and not self.is_live:
+            self._print(f"  {strip}  {line}; {self._clock()}")
+        self._strip, self._search = strip, line
+
+    def remaining(self, seconds: float | None) -> None:
+        self._end = None if seconds is None else time.monotonic() + seconds
+
+    def _clock(self) -> str:
+        now, end = time.monotonic(), self._end
+        if not end and 3 <= self._done < self._expected:
+            end = self._start + (self._latest - self._start) * self._expected / self._done
+        left = f", about {duration(max(1, end - now))} left" if end and end > now - 1 else ""
+        return f"{duration(now - self._start)} so far{left}"
 
     def status(self) -> list[str]:
         """What is going on at this moment."""
         now, steps = time.monotonic(), list(self._steps.values())
-        lines = [f"{one_line(redact(text))} ({now - start:.0f} s)" for text, start in steps]
+        lines = [f"{one_line(redact(text))} ({duration(now - start)})" for text, start in steps]
         counted = f"{self._done:,} of {self._expected:,} trials" if self._expected else ""
-        return [*lines, self._search or counted]
+        return [*lines, *filter(None, [self._strip, self._search or counted]), self._clock()]
 
     def _print(self, text: str, width: int = 200, lead: str = "") -> None:
         indent = lead + " " * (len(text) - len(text.lstrip(" ")))

@@ -87,3 +87,15 @@ def size_text(size: float) -> str:
             return f"{size:.0f} {unit}"
         size /= 1024
     return f"{size:.1f} GB"
+
+
+def short(label: str) -> str:
+    """A candidate's label, with a commit's hash cut to the length that people quote."""
+    return label[:12] if re.fullmatch(r"[0-9a-f]{40,64}", label) else label
+
+
+def duration(seconds: float) -> str:
+    minutes = round(seconds / 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min" if seconds >= 100 else f"{seconds:.0f} s"

@@ -9,6 +9,7 @@ from bisector.bisection.evidence import Reading
 from bisector.bisection.search.step import Estimate, Status
 from bisector.findings import Commit, Culprit, Line, Step
 from bisector.model import Trial
+from bisector.text import short
 
 MOST_NAMED = 6
 
@@ -101,14 +102,14 @@ def interpret(
         gaps = {c: untested[c] for c in suspects if c in untested}
         return boundary.noting(*_doubts(boundary, gaps))
     notes = [
-        f"The {end} end, {candidate.label}, {untested[candidate]}."
+        f"The {end} end, {short(candidate.label)}, {untested[candidate]}."
         for end, candidate in (("good", candidates[0]), ("bad", candidates[-1]))
         if candidate in untested
     ]
     if notes[1:] and untested[candidates[0]] == untested[candidates[-1]]:
         notes = [f"Each end {untested[candidates[0]]}."]
     if estimate.status is Status.ALWAYS_BAD and candidates[0] in untested:
-        first = next(c.label for c, reading in tried.items() if reading.failures)
+        first = next(short(c.label) for c, reading in tried.items() if reading.failures)
         notes += [
             f"Nothing passed: the failure shows in {first} already. Give a good end that runs."
         ]
@@ -148,7 +149,7 @@ def _with_fix(boundary: Boundary, suspects: Sequence[Candidate]) -> Boundary:
 def _doubts(boundary: Boundary, gaps: Mapping[Candidate, str]) -> Iterator[str]:
     if boundary.status is Status.RANGE:
         for why in list(dict.fromkeys(gaps.values()))[:MOST_NAMED]:
-            yield f"{names([c.label[:40] for c in gaps if gaps[c] == why])}: {why}."
+            yield f"{names([short(c.label)[:40] for c in gaps if gaps[c] == why])}: {why}."
     if rate := boundary.estimate.background_rate:
         side = "after the fix" if boundary.fix else "before the boundary"
         yield f"The failure also shows {side}, in {rate:.0%} of trials."

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from bisector.bisection.clues import Clues
+from bisector.bisection.search.prior import Nearness
 from bisector.model import Case, Cell, Source
 from bisector.packages.index import Listings, Release
 
@@ -14,6 +16,9 @@ class Candidate:
     make: Callable[[], Cell]  # called when it is first needed; may raise `CannotRun`
     date: str | None = None
     yanked: bool = False
+    # Of what it changes from the candidate before it.
+    nearness: Callable[[Clues], Nearness] | None = None
+    change: str = ""  # that change in a word, if the label is not one
 
 
 def fixed(label: str, cell: Cell, date: str | None = None, yanked: bool = False) -> Candidate:

@@ -1,21 +1,24 @@
 """Running one search over candidates: the trials that it asks for, then those that prove it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from bisector.bisection.boundary import Boundary, interpret
 from bisector.bisection.candidates import Candidate
+from bisector.bisection.clues import Clues
 from bisector.bisection.contradictions import (
     Contradiction,
     check_machine,
-    fails_only_in_a_crowd,
     find_contradiction,
 )
 from bisector.bisection.evidence import Reading, Record, Verdict
+from bisector.bisection.outlook import as_it_stands, guess, seconds_left
 from bisector.bisection.proof import Due, closing_trial, is_spent, repeat_in_turn
 from bisector.bisection.sampler import Sampler
-from bisector.bisection.search.step import Estimate, Status, Step, Tally, next_step
+from bisector.bisection.search.step import Estimate, Status
+from bisector.bisection.steering import Steering
 from bisector.errors import UsageError
 from bisector.findings import Evidence, Stage
 from bisector.model import Trial
@@ -46,6 +49,7 @@ class Driver:
         self.oracle = sampler.oracle
         self.stages: list[Stage] = []
         self.retractions: list[str] = []  # why evidence was dropped
+        self._unfinished: tuple[Stage, Callable[[], Boundary]] | None = None
         self.restart()
 
     def restart(self, *kept: Boundary) -> None:
@@ -74,6 +78,15 @@ class Driver:
         for record in map(self.sampler.record, candidates):
             if not record.obstacle and not record.trials:
                 self.sampler.take([record])
+
+    def clues_at(self, good: Candidate, bad: Candidate) -> Clues | None:
+        """For a kind that orders its candidates by them. A search would try both ends anyway."""
+        if self.oracle.relative:
+            return None
+        self.try_once(good, bad)
+        passed, ended = (self.sampler.record(end).trials for end in (good, bad))
+        ended.sort(key=lambda trial: trial.failed)
+        return Clues(ended[-1], passed[:1]) if ended else None
 
     def either_way(self, title: str, candidates: Sequence[Candidate]) -> Boundary:
         """Nobody said which end is good, so the ends do."""
@@ -111,7 +124,7 @@ class Driver:
     def search(self, title: str, candidates: Sequence[Candidate], fix: bool = False) -> Boundary:
         """Candidates are oldest first. With `fix`, the newest is the good end."""
         sampler, path = self.sampler, candidates[::-1] if fix else candidates
-        built, trouble = set(sampler.recall(path)), None
+        steering, trouble = Steering(sampler, path, fix), None
         while True:
             records = self._records(path)
             asked = self.oracle.study(records, len(path) - 1)
@@ -121,8 +134,7 @@ class Driver:
             readings = {
                 i: known.get(record) or Reading(record, []) for i, record in records.items()
             }
-            tallies = _tallies(readings)
-            step = self._step(path, tallies, built)
+            step = steering.step(readings, *self._limits(path[-1]))
             estimate = step.answer
             wishes = (_other_end(len(path), readings, every), asked, step.probe)
             probe = next((index for index in wishes if index is not None), None)
@@ -137,7 +149,7 @@ class Driver:
             if witness := check_machine(every, insist=alike):
                 due, probe = Due(witness[0], full=True), None
                 trouble = _MACHINE_CHANGED.format(witness[0].label[:40]) if witness[1] else None
-            elif due and due.proves and is_spent(known[due.record]):
+            elif due and due.proves and is_spent(self.oracle.read(due.record)):
                 trouble = f"{due.record.label[:40]} can no longer be tested, so nothing is proven."
             elif len(readings) >= _MOST_UNTESTED and all(map(_tests_nothing, readings.values())):
                 due, estimate = None, Estimate(Status.INCONCLUSIVE)
@@ -149,14 +161,17 @@ class Driver:
                 continue
             if not due or trouble or not sampler.trials_left:
                 break
-            sampler.listener.search(self.stage(title, candidates, estimate), _guess(path, estimate))
+            self._tell(self.stage(title, candidates, estimate), path, readings, estimate)
             if (due.proves and sampler.rebuild(due.record)) or sampler.prepare(due.record):
                 continue
-            repeats = 1
+            batch = [] if probe is None else steering.together(probe, every)
+            if len(set(batch)) > 1 and asked is None:
+                sampler.take([sampler.record(path[index]) for index in batch])
+                continue
             if probe is not None:
-                self._look_ahead(path, tallies, built, probe)
-                repeats = self._batch(readings.get(probe), every)
-            sampler.take([due.record] * repeats, due.full)
+                steering.look_ahead(probe)
+            sampler.take([due.record] * max(1, batch.count(probe or 0)), due.full)
+        self._unfinished = None
         if due and not trouble:
             estimate = _out_of_trials(estimate, readings, len(path), sampler.rules.confidence)
         self.stages.append(self.stage(title, candidates, estimate))
@@ -184,12 +199,35 @@ class Driver:
     def _records(self, candidates: Sequence[Candidate]) -> dict[int, Record]:
         """Of those that were tried."""
         known = enumerate(map(self.sampler.known.get, candidates))
-        return {i: record for i, record in known if record and (record.seen or record.obstacle)}
+        return {i: r for i, r in known if r and (r.seen or r.obstacle or self.sampler.has_twin(r))}
 
-    def _step(self, path: Sequence[Candidate], tallies: dict[int, Tally], built: set[int]) -> Step:
+    def _tell(
+        self,
+        stage: Stage,
+        path: Sequence[Candidate],
+        readings: dict[int, Reading],
+        estimate: Estimate,
+    ) -> None:
+        sampler = self.sampler
+        self._unfinished = stage, partial(as_it_stands, stage, path, readings, estimate)
+        waiting = self.oracle.bad_seconds(sampler.case) and not any(
+            reading.trusted.confirmed for reading in readings.values()
+        )
+        longest = (sampler.case.idle_timeout or sampler.case.timeout) if waiting else 0
+        sampler.listener.remaining(seconds_left(sampler.costs, estimate, longest))
+        sampler.listener.search(stage, guess(path, estimate))
+
+    def interrupt(self) -> Boundary | None:
+        """The search that was under way, as it stands."""
+        if not self._unfinished:
+            return None
+        self.stages.append(self._unfinished[0])
+        return self._unfinished[1]()
+
+    def _limits(self, bad_end: Candidate) -> tuple[float, float]:
+        """The confidence that this search must reach, and the rarest failure to rule out."""
         doubt = max(self._doubt_left / self._shares, 1e-12)
-        rarest = 1 - doubt ** (1 / (self._passes_needed(path[-1]) - 0.01))
-        return next_step(len(path), tallies, confidence=1 - doubt, rarest=rarest, built=built)
+        return 1 - doubt, 1 - doubt ** (1 / (self._passes_needed(bad_end) - 0.01))
 
     def _passes_needed(self, bad_end: Candidate) -> int:
         """Before a failure is called absent. Cheap trials rule out a rarer one."""
@@ -202,47 +240,6 @@ class Driver:
             return max(_CONTROL_PASSES, sampler.case.repeat)
         affordable = _REPRODUCING_SECONDS / max(sampler.good_seconds or 0, 0.001)
         return max(_FEWEST_PASSES, sampler.case.repeat, int(min(_MOST_PASSES, affordable)))
-
-    def _batch(self, reading: Reading | None, every: Sequence[Reading]) -> int:
-        """Once a candidate is being repeated, it will be repeated again: use the idle cores."""
-        if not reading or fails_only_in_a_crowd(every):
-            return 1
-        # A steady failure needs few repeats, and alone they also serve as its proof.
-        steady = any(r.failures for r in every) and not any(r.failures and r.passes for r in every)
-        if steady and self.sampler.good_seconds is not None:
-            return 1
-        repeats = reading.runs * 3 if self.sampler.good_seconds is None else reading.runs
-        return max(1, min(self.sampler.width, repeats // 2))
-
-    def _look_ahead(
-        self, path: Sequence[Candidate], tallies: dict[int, Tally], built: set[int], probe: int
-    ) -> None:
-        """Build both likely next candidates while a trial runs, if it runs long enough to pay."""
-        sampler = self.sampler
-        if sampler.good_seconds is None or not sampler.executor.looks_ahead or sampler.width < 2:
-            return
-        expected = self.oracle.bad_seconds(sampler.case) or sampler.good_seconds
-        if expected < max(0.5, sampler.build_seconds / 2):
-            return
-        now = tallies.get(probe, Tally())
-        for imagined in (
-            replace(now, passes=now.passes + 1),
-            replace(now, failures=now.failures + 1),
-        ):
-            following = self._step(path, {**tallies, probe: imagined}, built).probe
-            if following is not None and following not in {probe, *built, *tallies}:
-                built.add(following)
-                sampler.prepare_ahead(path[following])
-
-
-def _tallies(readings: dict[int, Reading]) -> dict[int, Tally]:
-    # Where another failure comes and goes, a candidate that met it is worth more tries.
-    patience = 5 if any(r.others and r.runs for r in readings.values()) else 1
-    hopeless = {i for i, r in readings.items() if len(r.others) >= patience + 4 * r.runs}
-    return {
-        i: Tally(r.passes, len(r.failures), bool(r.record.obstacle) or i in hopeless)
-        for i, r in readings.items()
-    }
 
 
 def _other_end(size: int, readings: dict[int, Reading], every: Sequence[Reading]) -> int | None:
@@ -273,10 +270,3 @@ def _out_of_trials(
         rate = 1 - (1 - confidence) ** (1 / end.passes)
         return Estimate(Status.NOT_REPRODUCED, confidence=confidence, ruled_out_rate=rate)
     return replace(guess, status=Status.INCONCLUSIVE, first_bad=None, suspects=guess.every_suspect)
-
-
-def _guess(path: Sequence[Candidate], estimate: Estimate) -> str:
-    if not (suspects := estimate.every_suspect):
-        return "checking the ends"
-    first, last = path[suspects[0]].label[:24], path[suspects[-1]].label[:24]
-    return f"suspect {first}" if first == last else f"{len(suspects):,} suspects, {first} to {last}"

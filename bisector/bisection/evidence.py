@@ -45,6 +45,7 @@ class Record:
     environment: Environment | None = None
     seen: list[Observation] = field(default_factory=list)
     obstacle: str | None = None  # why it cannot run
+    content: str | None = None  # equal for commits whose trials are samples of the same thing
     passed_earlier: bool = False  # in every trial of earlier runs, even if those were dropped
 
     @property

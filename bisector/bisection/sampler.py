@@ -11,10 +11,11 @@ from pathlib import Path
 
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.contradictions import Contradiction
+from bisector.bisection.costs import Costs
 from bisector.bisection.evidence import Doubt, Observation, Record
 from bisector.bisection.oracles.base import Oracle
 from bisector.errors import BrokenProject, CannotRun, UsageError
-from bisector.model import Case, Cell, Outcome, Result, Trial
+from bisector.model import Case, Cell, Environment, Outcome, Result, Trial
 from bisector.progress import Listener
 from bisector.results.earlier import EarlierTrials
 from bisector.results.store import RunWriter
@@ -57,6 +58,14 @@ def _reads_checkout(cell: Cell) -> bool:
     return any(b"BISECTOR_SOURCE_DIR" in content for content in contents)
 
 
+def _content(cell: Cell, environment: Environment) -> str | None:
+    """Everything that a commit's trial depends on, unless that is the commit itself."""
+    if not environment.wheel or not environment.commit or _reads_checkout(cell):
+        return None
+    others = environment.lock.replace(environment.commit, ""), environment.files
+    return digest(environment.wheel, others, environment.python, cell.platform.name, cell.env)
+
+
 class Sampler:
     def __init__(
         self,
@@ -79,7 +88,7 @@ class Sampler:
         self.environments: set[str | None] = set()  # without the proof's rebuilds
         self.reused = self.rebuilds = 0
         self.held = ""
-        self.build_seconds = 0.0
+        self.costs = Costs()
         self.good_seconds: float | None = None  # of the slowest pass
         self._writer = writer
         self._earlier = (
@@ -140,10 +149,10 @@ class Sampler:
                 yield index
 
     def prepare(self, record: Record) -> bool:
-        """Build it, and say whether that brought news: stored trials, or that it cannot run."""
+        """Build it. Says if that brought news: trials like its own, or that it cannot run."""
         if record.environment or record.obstacle or not record.cell:
             return False
-        start = time.monotonic()
+        start, ready = time.monotonic(), self.executor.is_built(record.cell)
         try:
             prepared = self.executor.prepare(record.cell)
         except CannotRun as error:
@@ -155,15 +164,32 @@ class Sampler:
                 ) from error
             self.listener.trial(record.cell, trial)
             return True
-        self.build_seconds = time.monotonic() - start
+        if not ready:
+            self.costs.built(time.monotonic() - start)
         record.environment = prepared.environment
         with self._lock:
+            twin = False
+            if not record.content and not self.oracle.relative:
+                record.content = content = _content(record.cell, prepared.environment)
+                twin = any(
+                    content and r.content == content and r.seen for r in self.records.values()
+                )
+            if twin:
+                self._count(record, prepared.environment.key)
             stored = self._earlier.take(prepared.sample) if self._earlier else []
             for result in stored:
                 self._keep(record, result, Doubt.EARLIER_RUN)
             self.reused += len(stored)
         record.passed_earlier |= {result.trial.outcome for result in stored} == {Outcome.PASS}
-        return bool(stored)
+        return bool(stored) or twin
+
+    def _count(self, record: Record, environment: str | None) -> None:
+        self.environments |= set() if record in self._counted else {environment}
+        self._counted.add(record)
+
+    def has_twin(self, record: Record) -> bool:
+        """It was built, and another commit's trials stood in for its own."""
+        return bool(record.content) and record in self._counted
 
     def log_path(self, trial: Trial) -> Path:
         return self._writer.path / (trial.log or "")
@@ -215,6 +241,7 @@ class Sampler:
                 if record.cell and (not record.environment or record.environment.kept_tree):
                     record.cell, record.environment, record.number = _clean(record.cell), None, None
                     record.seen.clear()
+                    record.content = None
 
     def take(self, records: Sequence[Record], full: bool = False) -> None:
         """One trial of each, side by side. Stored trials stand in for the first."""
@@ -229,7 +256,9 @@ class Sampler:
         )
         due = [r for r in records if r not in informed and not r.obstacle][: self.trials_left]
         doubts = [Doubt.CROWDED] * (len(due) > 1 and self.width > 1)
+        start, before = time.monotonic(), len(self.trials)
         run_all([partial(self._run, record, full, doubts) for record in due], self.width)
+        self.costs.ran(self.trials[before:], time.monotonic() - start, full)
 
     def _run(self, record: Record, full: bool, doubts: list[Doubt]) -> None:
         assert record.cell
@@ -253,8 +282,7 @@ class Sampler:
             seen = Observation(trial, log, len(self.trials), {*doubts, *kept})
             if trial.ran:
                 self.trials.append(trial)
-                self.environments |= set() if record in self._counted else {trial.environment}
-                self._counted.add(record)
+                self._count(record, trial.environment)
                 self.oracle.notice(seen)
             record.seen.append(seen)
             if trial.outcome is Outcome.PASS:

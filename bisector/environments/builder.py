@@ -119,19 +119,30 @@ class Builder:
 
     def reopen(self, key: str, leases: ExitStack) -> Ready | None:
         """The very environment of a stored trial, if it is still there."""
-        entry = self.cache.lease(f"environments/{key}", leases) if key.isalnum() else None
+        entry = self._lease(f"environments/{key}", leases) if key.isalnum() else None
         return self._ready(entry, leases) if entry and "worktree" in entry.data else None
+
+    def _lease(self, name: str, leases: ExitStack) -> CacheEntry | None:
+        """With the environment whose folder it borrows, if it does."""
+        entry = self.cache.lease(name, leases)
+        if entry and (twin := entry.data.get("twin")):
+            lender = self.cache.lease(twin[0], leases)
+            if not lender or lender.folder != twin[1]:
+                self.cache.forget(name)
+                return None
+        return entry
 
     def _ready(self, entry: CacheEntry, leases: ExitStack) -> Ready:
         data = entry.data
         environment = Environment(
             **{**data["environment"], "notes": tuple(data["environment"]["notes"])}
         )
-        python = Interpreter(f"{entry.folder}/bin/python", environment.python, environment.provider)
+        name, folder = data.get("twin") or (entry.name, entry.folder)
+        python = Interpreter(f"{folder}/bin/python", environment.python, environment.provider)
         return Ready(
             environment,
-            entry.name,
-            entry.folder,
+            name,
+            folder,
             data["fingerprint"],
             data["source"],
             tuple(data["borrowed"]),
@@ -187,7 +198,8 @@ class Builder:
     def _for_building(self, recipe: Recipe, leases: ExitStack) -> CacheEntry:
         python = self.interpreters.find(recipe.python, recipe.python_provider)
         key = self._key(recipe, python)
-        return self._known(recipe, key, leases) or self._build(recipe, python, key, leases)
+        entry = self._known(recipe, key, leases) or self._build(recipe, python, key, leases)
+        return replace(entry, folder=entry.data["twin"][1]) if "twin" in entry.data else entry
 
     def _key(self, recipe: Recipe, python: Interpreter) -> str:
         used = user_settings().apply(recipe.indexes)
@@ -214,7 +226,7 @@ class Builder:
                 and self._republished.stamps(recipe, made["lock"].splitlines()) == made["files"]
             ):
                 alias = self._resolved[key] = Alias(**stored)
-        return self.cache.lease(alias.entry, leases) if alias else None
+        return self._lease(alias.entry, leases) if alias else None
 
     def _resolve(
         self, recipe: Recipe, python: Interpreter, leases: ExitStack, uv: Uv
@@ -254,16 +266,26 @@ class Builder:
                 origin = without_logins(user_settings().apply(recipe.indexes)), stamps
                 contents = digest(resolution.lines, origin, python, self.backend.toolchain)
                 identity = digest(contents, _LAYOUT)
+                held = {wheel.name: wheel.content for wheel in wheels if wheel.content}
+                lines = [held.get(name_of(line), line) for line in resolution.lines]
+                files = held and digest(lines, origin, python, self.backend.toolchain, _LAYOUT)
 
                 def make(folder: str) -> Data:
-                    with self.listener.working(f"building {label_of(recipe, python)}"):
+                    label, same = label_of(recipe, python), files and self.cache.alias(files)
+                    if same and (twin := self.cache.lease(same["entry"], leases)):
+                        made = self._installer.borrow(twin, identity, folder, label, wheels)
+                        return {**made, "contents": contents}
+                    with self.listener.working(f"building {label}"):
                         made = self._installer.make(
                             identity, folder, recipe, python, resolution, wheels, stamps
                         )
                     # Wheels are keyed on this, so that an upgrade of bisector recompiles nothing.
                     return {**made, "contents": contents}
 
-                entry = self.cache.obtain(f"environments/{identity}", leases, make)
+                name = f"environments/{identity}"
+                entry = self._lease(name, leases) or self.cache.obtain(name, leases, make)
+                if files and "twin" not in entry.data:
+                    self.cache.set_alias(files, {"entry": name})
         except Broken as error:
             self._resolved[key] = error
             raise

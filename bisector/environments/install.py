@@ -7,7 +7,7 @@ from dataclasses import asdict
 from functools import cached_property
 
 from bisector.environments import supervision
-from bisector.environments.cache import Data
+from bisector.environments.cache import CacheEntry, Data
 from bisector.environments.downloads import first_downloads
 from bisector.environments.interpreters import Interpreter, distributions
 from bisector.environments.resolve import Resolution, date_flags
@@ -105,6 +105,28 @@ class Installer:
             "source": commit and commit.source,
             "borrowed": python.sites,
             "uses": list(filter(None, [python.entry, commit and commit.entry])),
+        }
+
+    def borrow(
+        self, twin: CacheEntry, key: str, folder: str, label: str, wheels: list[Wheel]
+    ) -> Data:
+        """For commits whose wheels hold the same files as those that `twin` has installed."""
+        self.backend.write(folder, {"twin": twin.name.encode()})
+        made, commit = twin.data["environment"], next(wheel for wheel in wheels if wheel.commit)
+        built = {wheel.name: redact(wheel.lock_line) for wheel in wheels}
+        own = {
+            "key": key,
+            "lock": "".join(f"{built.get(name_of(r), r)}\n" for r in made["lock"].splitlines()),
+            "commit": commit.commit,
+            "kept_tree": any(wheel.kept_tree for wheel in wheels),
+        }
+        return {
+            **twin.data,
+            "label": label,
+            "environment": made | own,
+            "source": commit.source,
+            "twin": [twin.name, twin.folder],
+            "uses": [twin.name, commit.entry],
         }
 
     def _install(

@@ -193,6 +193,7 @@ def install() -> None:
     watcher = Watcher(lambda line: note("imports", line))
     sys.meta_path.insert(0, watcher)
     atexit.register(watcher.look_back)
+    atexit.register(lambda: note("modules", " ".join(watcher.loaded())))
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
     else:

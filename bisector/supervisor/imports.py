@@ -17,7 +17,8 @@ class Watcher:
     def __init__(self, note: "Callable[[str], None]") -> None:
         self._note = note
         site = "%s/lib/python%d.%d/site-packages" % (sys.prefix, *sys.version_info[:2])
-        self._unseen = {name.partition(".")[0] for name in os.listdir(site)}
+        self._installed = {name.partition(".")[0] for name in os.listdir(site)}
+        self._unseen = set(self._installed)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
         if name in self._unseen:
@@ -31,6 +32,10 @@ class Watcher:
         """At what a finder ahead of this one, such as pytest's, has imported."""
         for name in self._unseen.intersection(sys.modules):
             self._saw(name, getattr(sys.modules[name], "__dict__", {}).get("__file__"))
+
+    def loaded(self) -> "list[str]":
+        names = filter(lambda name: isinstance(name, str), list(sys.modules))
+        return [name for name in names if name.partition(".")[0] in self._installed]
 
     def _saw(self, name: str, origin: object) -> None:
         self._unseen.discard(name)

@@ -293,7 +293,9 @@ class Runner:
             name for name, value in request["env"].items() if value is not None or name in cell.env
         ]
         trial = replace(trial, cached=facts["cached"], withheld=withheld(cell.case, given, asked))
-        there = Installed(ready.folder, ready.modules, subjects(cell, ready), ready.source)
+        there = Installed(
+            ready.folder, ready.modules, subjects(cell, ready), ready.source, ready.built
+        )
         trial = check_tested(trial, facts, log, there) if trial.outcome.ran else trial
         if trial.outcome is not Outcome.PASS and not (trial.exception and trial.exception in log):
             told = [trial.signature.title if trial.signature else None, trial.reason]

@@ -3,7 +3,8 @@
 import shlex
 
 from bisector.bisection.advice import IF_BROKEN
-from bisector.bisection.conclusion import Conclusion, finding
+from bisector.bisection.conclusion import NO_ANSWER, Conclusion, finding
+from bisector.bisection.driver import Driver
 from bisector.bisection.kinds.dates import Day
 from bisector.bisection.oracles.base import Oracle
 from bisector.bisection.question import Question, answer
@@ -52,6 +53,9 @@ def run_bisection(options: BisectOptions, oracle: Oracle | None = None) -> View:
             stages: list[Conclusion] = []
             try:
                 stages.append(answer(question, subject, driver, stages.append))
+            except KeyboardInterrupt:
+                stages.append(_interrupted(stages, question, driver))
+                raise
             finally:
                 for conclusion in stages[-1:]:
                     told = conclusion.noting(*filter(None, [caveat]), *session.listings.remarks[:5])
@@ -69,6 +73,16 @@ def run_bisection(options: BisectOptions, oracle: Oracle | None = None) -> View:
         vars(error)["view"] = view
         raise error
     return view
+
+
+def _interrupted(stages: list[Conclusion], question: Question, driver: Driver) -> Conclusion:
+    """The last answer if there is one, with the search that was under way, and how to go on."""
+    standing = driver.interrupt() or NO_ANSWER
+    told = Conclusion(question.kind, question.package or "", standing)
+    told = stages[-1].noting(*(caveat.text for caveat in standing.caveats)) if stages else told
+    rules = driver.sampler.rules
+    kept = "builds and trials" if rules.reuse and not driver.oracle.relative else "builds"
+    return told.noting(f"To go on, run the same command again. It keeps its {kept}.")
 
 
 def _question(options: BisectOptions) -> Question:

@@ -53,6 +53,19 @@ class Repo:
         self.git("commit", "--quiet", "--message", subject or f"Change {self._count}")
         return self.git("rev-parse", "HEAD")
 
+    def import_history(self, changes):
+        """A commit for each dict of files, far quicker than one by one. Gives their hashes."""
+        stream = ""
+        for number, files in enumerate(changes):
+            stream += "commit refs/heads/main\ncommitter Generated <generated@example.invalid> "
+            stream += f"{1_780_000_000 + 60 * number} +0000\ndata <<END\nChange {number}\nEND\n"
+            for name, text in files.items():
+                stream += f"M 644 inline {name}\ndata {len(text.encode())}\n{text}\n"
+        command = [need("git"), "fast-import", "--quiet"]
+        subprocess.run(command, cwd=self.folder, input=stream, text=True, check=True)
+        self.git("reset", "--quiet", "--hard")
+        return self.git("rev-list", "--reverse", "main").split()
+
     def merge(self, branch):
         self.git("merge", "--quiet", "--no-ff", "--no-edit", branch)
         return self.git("rev-parse", "HEAD")
@@ -82,3 +95,19 @@ def extension_project(folder, index):
             headers=[f"Project-URL: Source, {repo.folder.as_uri()}"],
         )
     return culprit
+
+
+def layered_history(folder, size, culprit, near, in_failing_file=True, project=None):
+    """`lib.work` raises from `culprit` on. Commits in `near` edit its file, the rest another."""
+    work = "import lib_limits\ndef work():\n    assert {} < lib_limits.MOST\n# {}\n"
+    first = {"lib.py": work.format(1, 0), "lib_limits.py": "MOST = 2\n"}
+    changes = [(project or project_files()) | first]
+    for number in range(1, size):
+        broken = number >= culprit
+        if number in near:
+            changes.append({"lib.py": work.format(1 + (broken and in_failing_file), number)})
+        else:
+            most = 2 - (broken and not in_failing_file)
+            changes.append({"lib_limits.py": f"MOST = {most}\n# {number}\n"})
+    repo = Repo(folder)
+    return repo, repo.import_history(changes)

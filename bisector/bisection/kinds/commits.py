@@ -4,19 +4,24 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from bisector.bisection.boundary import Boundary
 from bisector.bisection.candidates import Candidate
+from bisector.bisection.clues import Clues
 from bisector.bisection.driver import Driver
 from bisector.bisection.kinds.history import History
+from bisector.bisection.search.prior import Nearness
 from bisector.bisection.search.step import Status
 from bisector.environments.source.wheels import project_parts
 from bisector.errors import CannotRun, UsageError
 from bisector.model import Cell, Source
 from bisector.packages.index import timestamp
 from bisector.packages.requirement import name_of
+
+# Looking for a name reads every changed file. One that many commits touch says nothing.
+_MOST_READ_FILES, _MOST_NAMING = 20_000, 8
 
 
 @dataclass
@@ -75,12 +80,20 @@ class CommitSearch:
             self.cell = replace(self.cell, recipe=replace(recipe, cutoff=moment))
 
     def _search(self, line: Sequence[tuple[str, str]], fix: bool) -> Boundary:
-        candidates = [Candidate(commit, partial(self._cell, commit), date) for commit, date in line]
+        commits = [commit for commit, _ in line]
+        rate = cache(partial(self._nearness, commits))
+
+        def nearness(commit: str, clues: Clues) -> Nearness:
+            return rate(clues).get(commit, Nearness.CODE)
+
+        candidates = [
+            Candidate(commit, partial(self._cell, commit), date, nearness=partial(nearness, commit))
+            for commit, date in line
+        ]
         title = f"commits of {self.source.package or self.history.name}"
         boundary = self.driver.search(title, candidates, fix)
         if not boundary.located:
             return boundary
-        commits = [commit for commit, _ in line]
         before, last = commits[commits.index(boundary.suspects[0]) - 1], boundary.suspects[-1]
         if boundary.found:
             return self._descend(replace(boundary, commit=self.history.details(last)), before, last)
@@ -88,6 +101,16 @@ class CommitSearch:
             self.history.between(before, last) if self.history.is_ancestor(before, last) else []
         )
         return boundary.among(list(dict.fromkeys([*merged, *boundary.suspects])))
+
+    def _nearness(self, commits: Sequence[str], clues: Clues) -> dict[str, Nearness]:
+        files = self.history.changed_files(commits)
+        rated = {commit: clues.of_files(filter(None, own)) for commit, own in files.items()}
+        for name in clues.names if sum(map(len, files.values())) <= _MOST_READ_FILES else ():
+            naming = [
+                commit for commit in self.history.touching(commits, name) if rated.get(commit)
+            ]
+            rated |= dict.fromkeys(naming * (len(naming) <= _MOST_NAMING), Nearness.AT_FAILURE)
+        return rated
 
     def _cell(self, commit: str) -> Cell:
         cell, package = self.cell, self.source.package

@@ -70,11 +70,18 @@ class Steps:
             )
         return found
 
-    def groups(self) -> list[list[str]]:
-        """Each after those that it needs, so that taking the first few never conflicts."""
+    def groups(self, first: Iterable[str] = ()) -> list[list[str]]:
+        """Each after those that it needs, so that taking the first few never conflicts.
+
+        Those of `first` come as early as that allows.
+        """
         groups: list[list[str]] = []
         taken: set[str] = set()
-        for closure in sorted((self.closed([name]) for name in self._changed), key=len):
+        closures = {name: self.closed([name]) for name in self._changed}
+        rounds = [*(closures[name] for name in first), self._changed]
+        for closure in (
+            c for due in rounds for c in sorted(map(closures.__getitem__, due), key=len)
+        ):
             if group := sorted(set(closure) - taken):
                 groups.append(group)
                 taken.update(group)

@@ -1,7 +1,8 @@
 """The questions that a commit search asks of a repository's history."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -82,6 +83,24 @@ class History:
         """The same, from the root."""
         rows = self._git("log", "--first-parent", "--reverse", "--format=%H %cI", new).splitlines()
         return [(row.split()[0], row.split()[1]) for row in rows]
+
+    def changed_files(self, commits: Sequence[str]) -> dict[str, list[str]]:
+        """What each changes from the one before it. Only trees are read, which any clone has."""
+        listed = self._compare(commits, "--name-only", "--no-renames", "--always")
+        parts = re.split(r"(?m)^([0-9a-f]{40,64})$", listed)[1:]
+        return {c: files.split("\n")[1:] for c, files in zip(parts[::2], parts[1::2], strict=True)}
+
+    def touching(self, commits: Sequence[str], word: str) -> set[str]:
+        """Those that add or remove a use of it. A partial clone would fetch every file to tell."""
+        clone = self.mirror.clone
+        if clone and any(key.endswith(".promisor") for key, _ in clone.for_fetching):
+            return set()
+        found = self._compare(commits, "--name-only", "--no-renames", f"-S{word}")
+        return set(found.splitlines()).intersection(commits)
+
+    def _compare(self, commits: Sequence[str], *flags: str) -> str:
+        pairs = "".join(f"{new} {old}\n" for old, new in pairwise(commits))
+        return self._git("diff-tree", "-r", "--stdin", *flags, given=pairs, check=False)
 
     def is_ancestor(self, old: str, new: str) -> bool:
         return self.common(old, new) == old

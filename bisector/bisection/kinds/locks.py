@@ -12,6 +12,7 @@ from bisector.bisection.candidates import Candidate, Subject
 from bisector.bisection.differences import sides
 from bisector.bisection.driver import Driver
 from bisector.bisection.kinds.demands import Demand, Steps, conflicts, demands_of
+from bisector.bisection.search.prior import Nearness
 from bisector.bisection.search.step import Status
 from bisector.errors import CannotRun
 from bisector.findings import Culprit
@@ -105,10 +106,21 @@ class Mixtures:
         shown = shown if len(shown) <= 3 else {"changes:": f"{len(shown)} of {len(self.changed)}"}
         return replace(self._cell, recipe=recipe, packages=self._cell.packages | shown)
 
-    def _candidate(self, taken: Sequence[str]) -> Candidate:
+    def _candidate(self, taken: Sequence[str], near: Nearness = Nearness.CODE) -> Candidate:
         label = f"with {names(taken)}" if taken else "good side"
         label = "bad side" if len(taken) == len(self.changed) else label
-        return Candidate(label, lambda: self.holding(self._mixed(taken)))
+        return Candidate(
+            label,
+            lambda: self.holding(self._mixed(taken)),
+            nearness=lambda _: near,
+            change="".join(taken[-1:]),
+        )
+
+    def _nearness(self) -> dict[str, Nearness]:
+        """Of each change to the failure at the bad end, the nearest first."""
+        ends = [self._candidate([]), self._candidate(self.changed)]
+        clues = self._driver.clues_at(*ends)
+        return clues.of_packages(self.changed) if clues else {}
 
     def _steps(self) -> Steps:
         """Both ends are built in any case, and their metadata tells every conflict between them."""
@@ -132,11 +144,16 @@ class Mixtures:
         self._driver.expect(USUAL_SEARCHES)
         needed: list[str] = []
         steps, proven = self._steps(), set[str]()
-        rest = steps.groups()
+        near = self._nearness()
+        rest = steps.groups(name for name, level in near.items() if level)
         while rest:
             # The first that fails is needed. Those after it are not; those before it may be.
             taken = [[*needed, *chain(*rest[:n])] for n in range(not needed, len(rest) + 1)]
-            boundary = self._search("changed packages", list(map(self._candidate, [[], *taken])))
+            # Most failures have one cause, so what is needed already is likely to be enough.
+            levels = [Nearness.AT_FAILURE] * bool(needed)
+            levels += [max(near.get(name, Nearness.CODE) for name in group) for group in rest]
+            candidates = [self._candidate([]), *map(self._candidate, taken, levels)]
+            boundary = self._search("changed packages", candidates)
             if not boundary.located:
                 left = (*needed, *chain(*rest))
                 undecided = replace(boundary.withdrawn(), suspects=left, caveats=boundary.caveats)

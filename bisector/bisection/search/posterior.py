@@ -7,12 +7,13 @@ Three kinds of explanation compete:
 * swapped ends: a boundary the wrong way round.
 
 All boundaries between two neighbouring observed candidates explain the evidence equally well, so
-the work is done once for each such segment, however many candidates it holds.
+the work is done once for each such segment, however many candidates it holds. Unequal priors
+stretch the axis: a boundary's weight is its distance from the one before.
 """
 
 import math
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache, lru_cache
 from itertools import accumulate, pairwise
 from operator import mul
@@ -70,7 +71,7 @@ class _Side(NamedTuple):
 
 
 class _Segment(NamedTuple):
-    """Boundaries from `first` to `last`, each with the same probability."""
+    """Boundaries from `first` to `last`, each with a probability of `density` times its weight."""
 
     first: int
     last: int
@@ -87,12 +88,16 @@ class _Segment(NamedTuple):
 class Posterior:
     """Beliefs about the candidates `low` to `high`, given the counts observed at some of them."""
 
-    def __init__(self, low: int, high: int, observed: Mapping[int, Counts]) -> None:
-        self._low = low
+    def __init__(
+        self, low: int, high: int, observed: Mapping[int, Counts], weights: Sequence[float] = ()
+    ) -> None:
+        """`weights` says how likely each is to be the first bad one. By default all are alike."""
+        self._low, self._weights, self.is_weighted = low, weights, bool(weights)
+        place = self._place = list(accumulate(weights)) or range(high + 1)
         passes = sum(counts.passes for counts in observed.values())
         failures = sum(counts.failures for counts in observed.values())
-        log_boundary = math.log(_BOUNDARY / (high - low))
-        log_swapped = math.log(_SWAPPED / (high - low))
+        log_boundary = math.log(_BOUNDARY / (place[high] - place[low]))
+        log_swapped = math.log(_SWAPPED / (place[high] - place[low]))
 
         fits = []
         passed = failed = 0
@@ -105,8 +110,8 @@ class Posterior:
         flat = _fit_flat(passes, failures)
 
         logs = [math.log(_NO_CHANGE) + flat.log_weight]
-        for first, last, rising, falling in fits:
-            log_width = math.log(last - first + 1)
+        widths = [place[last] - place[first - 1] for first, last, _, _ in fits]
+        for (_, _, rising, falling), log_width in zip(fits, map(math.log, widths), strict=True):
             logs.append(log_boundary + log_width + rising.log_weight)
             logs.append(log_swapped + log_width + falling.log_weight)
         peak = max(logs)
@@ -128,16 +133,23 @@ class Posterior:
             for first, last, rising, falling in fits
         ]
         self._lasts = [segment.last for segment in self._segments]
-        widths = [segment.last - segment.first + 1 for segment in self._segments]
         masses = [s.density * width for s, width in zip(self._segments, widths, strict=True)]
         self._masses = list(accumulate(masses))
         self.boundary = self._masses[-1]
         self.no_change = math.exp(logs[0] - log_total)
         self.swapped = sum(map(mul, widths, (s.swapped_density for s in self._segments)))
-        self._leading = max(self._segments, key=lambda segment: segment.density)
+        self._chance, self._leader, self._leading = max(
+            map(self._likeliest, self._segments), key=lambda each: each[0]
+        )
         self._prepare_forecasts(widths, flat)
 
-    def _prepare_forecasts(self, widths: list[int], flat: _Fit) -> None:
+    def _likeliest(self, segment: _Segment) -> tuple[float, int, _Segment]:
+        if not self._weights:
+            return segment.density, segment.last, segment
+        own = self._weights[segment.first : segment.last + 1][::-1]
+        return segment.density * max(own), segment.last - own.index(max(own)), segment
+
+    def _prepare_forecasts(self, widths: Sequence[float], flat: _Fit) -> None:
         """Tabulate three sums over boundaries, each of them linear within a segment."""
         unchanged = self.no_change * max(_NO_CHANGE_HEED, self.no_change**4)
         self._heeded = self.boundary + self.swapped + unchanged
@@ -172,7 +184,7 @@ class Posterior:
         The `tied` boundaries up to the leader count as one, since no trial can tell them apart.
         """
         position = bisect_left(self._lasts, index)
-        back = self._lasts[position] - index
+        back = self._place[self._lasts[position]] - self._place[index]
         sums, slopes = self._sums[position], self._slopes[position]
         swapped_failing = sums[2] - back * slopes[2]
         failing = sums[0] - back * slopes[0] + swapped_failing
@@ -183,10 +195,10 @@ class Posterior:
         information = _entropy(failing) - noise
 
         leading = self._leading
-        share = tied * leading.density / self._heeded
+        share = (self._chance + self.mass(self._leader - tied + 1, self._leader - 1)) / self._heeded
         if share >= 1:
             return information
-        rate = leading.rate_after if index >= leading.last else leading.rate_before
+        rate = leading.rate_after if index >= self._leader else leading.rate_before
         rivals = (failing - share * rate) / (1 - share)
         return information + share * (_surprise(rate, rivals) - _surprise(rate, failing))
 
@@ -196,7 +208,7 @@ class Posterior:
 
     def leader(self) -> int:
         """Name the likeliest first bad candidate."""
-        return self._leading.last
+        return self._leader
 
     def quantile(self, share: float) -> int:
         """Name the lowest candidate that is bad under this share of the boundaries."""
@@ -219,16 +231,16 @@ class Posterior:
         if index <= self._low:
             return 0.0
         position = bisect_left(self._lasts, index)
-        segment = self._segments[position]
-        return self._masses[position] - (segment.last - index) * segment.density
+        segment, place = self._segments[position], self._place
+        return self._masses[position] - (place[segment.last] - place[index]) * segment.density
 
     def _reach(self, mass: float) -> int:
         position = min(bisect_right(self._masses, mass), len(self._segments) - 1)
         segment = self._segments[position]
         if not segment.density:
             return segment.last
-        back = min((self._masses[position] - mass) / segment.density, segment.last - segment.first)
-        return segment.last - max(0, int(back))
+        reached = self._place[segment.last] - (self._masses[position] - mass) / segment.density
+        return bisect_left(self._place, reached, segment.first, segment.last)
 
 
 def _entropy(chance: float) -> float:

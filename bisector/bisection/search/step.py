@@ -6,15 +6,15 @@ observation, replay stored ones, or look ahead with imagined ones.
 
 import math
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from itertools import count, groupby, pairwise
 
 from bisector.bisection.search.posterior import Counts, Posterior
 
-# In trials. A higher cost saves few builds and spends many more trials on a flaky failure.
-_BUILD_COST = 0.25
+# What a build may count for, in trials. Beyond this, repeats only put off a build that must come.
+_DEAREST_BUILD = 2.0
 
 # A few early failures at the good end look like "always bad" even when the rate steps up later,
 # and that answer ends the hunt. So it is allowed only this share of the usual doubt.
@@ -63,6 +63,8 @@ class Estimate:
     """The share of trials that failed on the good side."""
     ruled_out_rate: float | None = None
     """If not reproduced: a failure this frequent at the bad end would have shown."""
+    likeliest: int | None = None
+    """While the search goes on: the first bad candidate that `confidence` is that of."""
 
     @property
     def every_suspect(self) -> tuple[int, ...]:
@@ -84,11 +86,14 @@ def next_step(
     confidence: float = 0.99,
     rarest: float = 0.1,
     built: Collection[int] = (),
+    build_cost: float = 0.25,
+    prior: Sequence[float] = (),
 ) -> Step:
     """Say what to do next among candidates 0 (supposedly good) to `size - 1` (supposedly bad).
 
     `rarest` is the failure rate to rule out before giving up on a failure that has never shown.
-    Candidates in `built`, like those with a tally, are cheaper to probe than the rest.
+    A candidate that is neither in `built` nor has a tally takes `build_cost` trials' time more.
+    `prior` weighs each candidate as the first bad one. It steers probes and enters no answer.
     """
     _check_arguments(size, tallies, confidence, rarest)
     evidence = _Evidence(size, tallies)
@@ -107,14 +112,35 @@ def next_step(
                 return step
             probe = step.probe
         else:
-            probe = _best_probe(evidence, posterior, built, _FUTILE * (1 - confidence))
+            futile, cost = _FUTILE * (1 - confidence), min(build_cost, _DEAREST_BUILD)
+            guide = prior and Posterior(evidence.low, evidence.high, evidence.observed, prior)
+            if guide and guide.mass(guide.leader(), guide.leader()) < confidence:
+                probe = _best_probe(evidence, guide, built, cost, futile)
+            if probe is None:
+                probe = _best_probe(evidence, posterior, built, cost, futile)
 
     suspects = posterior.credible(confidence)
     guess = _answer(Status.INCONCLUSIVE, suspects, evidence, posterior)
     if probe is None:
         return Step(None, guess)
     leader = posterior.leader()
-    return Step(probe, replace(guess, confidence=posterior.mass(leader, leader)))
+    return Step(probe, replace(guess, confidence=posterior.mass(leader, leader), likeliest=leader))
+
+
+def spread(
+    size: int, tallies: Mapping[int, Tally], many: int, prior: Sequence[float] = ()
+) -> list[int]:
+    """New candidates to try at once, which cut the suspects into equally likely parts."""
+    evidence = _Evidence(size, tallies)
+    posterior = Posterior(evidence.low, evidence.high, evidence.observed, prior)
+    good = max(filter(evidence.passed, evidence.observed), default=size)
+    bad = min(filter(evidence.failed, evidence.observed), default=0)
+    if good >= bad:
+        return []
+    below, inside = posterior.mass(0, good), posterior.mass(good + 1, bad)
+    shares = ((below + inside * (n + 1) / (many + 1)) / posterior.boundary for n in range(many))
+    cuts = {min(posterior.quantile(share), bad - 1) for share in shares}
+    return sorted(index for index in cuts if index > good and index not in tallies)
 
 
 def _check_arguments(
@@ -268,7 +294,7 @@ def _answer(status: Status, suspects: range, evidence: _Evidence, posterior: Pos
 
 
 def _best_probe(
-    evidence: _Evidence, posterior: Posterior, built: Collection[int], futile: float
+    evidence: _Evidence, posterior: Posterior, built: Collection[int], cost: float, futile: float
 ) -> int | None:
     """Pick the candidate that is expected to tell the most for its cost."""
     ready = {*built, *evidence.tallies}
@@ -282,7 +308,10 @@ def _best_probe(
         if not evidence.low <= index <= evidence.high:
             continue
         worth = posterior.worth(index, tied)
-        value = worth / (1 if index in ready else 1 + _BUILD_COST)
+        if posterior.is_weighted and index not in evidence.observed:
+            # Both sides of the boundary must be built in the end, so a likely side saves a probe.
+            worth *= 1 + posterior.mass(index, min(index + 1, evidence.high))
+        value = worth / (1 if index in ready else 1 + cost)
         if runs and index not in evidence.observed:
             value *= _chance_testable(index, known, runs)
         if worth > futile and value > best_value:

@@ -30,8 +30,9 @@ _LEGACY_BUILD = ("setuptools", "wheel")
 # A build this quick is always clean, so that no proof has to make it again.
 _CHEAP_SECONDS = 10
 _PRINT_CONTENT = (
-    "import sys, zipfile; print(sorted((i.filename, i.CRC, i.file_size) for i in "
-    "zipfile.ZipFile(sys.argv[1]).infolist() if not i.filename.endswith('.dist-info/RECORD')))"
+    "import sys, zipfile; print(sorted((i.filename, i.external_attr >> 16 & 0o111, i.CRC, "
+    "i.file_size) for i in zipfile.ZipFile(sys.argv[1]).infolist() "
+    "if not i.filename.endswith('.dist-info/RECORD')))"
 )
 # setuptools packs whatever an earlier commit left in its staging folders.
 _PREAMBLE = """
@@ -217,13 +218,17 @@ class _Job:
     kept_tree: bool = False
     pointers: dict[str, bytes] = field(default_factory=dict)
     _tree: str = ""
+    _kept_tools: bool = False
 
     def build(self, name: str, prepare: Callable[[Recipe, ExitStack], CacheEntry]) -> str:
         """Build in the tree of this name, and give the wheel's file name."""
         cache = self.uv.cache
         cache.obtain(name, self.leases, self._new_tree)
         with cache.exclusively(name):
-            first = done = self._attempt(name, prepare, fresh=bool(self.uv.attempt))
+            first = done = self._attempt(name, prepare, bool(self.uv.attempt), keep_tools=True)
+            if not done.ok and not done.timed_out and self._kept_tools:
+                # Its backend may ask for more tools than the project lists.
+                first = done = self._attempt(name, prepare, fresh=False)
             doubtful = (self.kept_tree or self.tools.cutoff) and not self.uv.attempt
             if not done.ok and not done.timed_out and doubtful:
                 # What earlier commits left, or today's build tools, must not condemn this one.
@@ -244,12 +249,17 @@ class _Job:
         return {"label": f"build tree of {self.source.package or self.origin.label}", "state": {}}
 
     def _attempt(
-        self, name: str, prepare: Callable[[Recipe, ExitStack], CacheEntry], fresh: bool
+        self,
+        name: str,
+        prepare: Callable[[Recipe, ExitStack], CacheEntry],
+        fresh: bool,
+        keep_tools: bool = False,
     ) -> Completed:
         cache, backend, source = self.uv.cache, self.uv.backend, self.source
         entry = cache.peek(name)
         tree = self._tree = entry.folder if entry else f"{self.output}-tree"
         seconds, start = entry.data.get("seconds", 0) if entry else 0, time.monotonic()
+        isolate = bool(entry and entry.data.get("isolate"))
         # A command of the user's is promised its tree.
         cheap = not source.build and seconds < _CHEAP_SECONDS
         state = {} if fresh or cheap or source.clean or not entry else entry.data["state"]
@@ -269,9 +279,11 @@ class _Job:
         if source.build or not source.isolated:
             # The project's own list, but for what the matrix has chosen.
             chosen = set(map(name_of, (*self.tools.pins, *self.tools.requirements)))
-            more = [] if source.build else [n for n in needs if name_of(n) not in chosen]
+            more = [] if source.build else [n for n in needs or () if name_of(n) not in chosen]
             wanted = (*self.tools.requirements, *more)
             tools = prepare(replace(self.tools, requirements=wanted), self.leases).folder
+        elif keep_tools and not (fresh or isolate):
+            tools = self._lasting_tools(needs, prepare)
         done = self.uv.run(
             ["sh", "-c", _PREAMBLE + (source.build or self._standard_build(tools, fresh))],
             {
@@ -295,8 +307,22 @@ class _Job:
             cache.delete(f"{self.output}/source/.git")
         if not done.timed_out:
             seconds = time.monotonic() - start if done.ok and not self.kept_tree else seconds
-            cache.publish(name, tree, {**data, "state": state, "seconds": seconds})
+            isolate |= self._kept_tools and done.ok and not keep_tools
+            learned = {"seconds": seconds, "isolate": isolate}
+            cache.publish(name, tree, {**data, "state": state, **learned})
         return done
+
+    def _lasting_tools(
+        self, needs: list[str] | None, prepare: Callable[[Recipe, ExitStack], CacheEntry]
+    ) -> str | None:
+        """What an isolated build would install for each commit, made once and with its bytecode."""
+        if self.source.commit and needs != [] and not self.python.sites:
+            wanted = tuple(needs or _LEGACY_BUILD)
+            today = replace(self.tools, requirements=wanted, deps="latest", cutoff=None)
+            with suppress(Broken):
+                folder, self._kept_tools = prepare(today, self.leases).folder, True
+                return folder
+        return None
 
     def _standard_build(self, tools: str | None, dated: bool) -> str:
         command = [self.uv.backend.uv, "build", "--wheel", "--no-sources", "--out-dir", self.output]
@@ -308,8 +334,8 @@ class _Job:
         return shlex.join([*command, "."])
 
 
-def _build_requirements(project: Path) -> list[str]:
+def _build_requirements(project: Path) -> list[str] | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
         config = tomllib.loads((project / "pyproject.toml").read_text("utf-8-sig"))
-        return list(config["build-system"]["requires"])
-    return []
+        return list(map(str, config["build-system"]["requires"]))
+    return None

@@ -38,7 +38,8 @@ def print_report(view: View, console: Console, error: str = "") -> None:
     _more(page, view.tables, MOST_TABLES, "table")
     if view.has_controls:
         page.gap()
-        page.say(CONTROL)
+        needs = {e.cell.case.accelerator or "" for e in view.entries if e.cell.control}
+        page.say(f"control: the bug needs {' or '.join(sorted(needs))}. {CONTROL}", hang=2)
     _failures(page, view)
     _remarks(page, view)
     for answer in view.answers:
@@ -106,7 +107,11 @@ def _table(page: Page, view: View, table: Table) -> None:
 
 
 def _label(row: Row) -> str:
-    return f"  {one_line(row.detail)}" if row.detail else one_line(row.case)
+    return (
+        f"  {one_line(row.detail)}"
+        if row.detail
+        else one_line(row.case) + " (control)" * row.control
+    )
 
 
 def _columns(view: View, table: Table) -> list[list[str]]:
@@ -159,12 +164,12 @@ def _block(page: Page, table: Table, block: list[list[str]], margin: int) -> Non
             line("", at, "bold")
     heading = None
     for at, row in enumerate(table.rows, 3):
-        if (row.detail or row.control) and heading != row.case:
+        if row.detail and heading != row.case:
             needs = next(entry for entry in row.entries if entry).cell.case.accelerator
             note = f" (control: the bug needs {needs})" if row.control else ""
             page.say(row.case + note, hang=4)
         heading = row.case
-        line("  control" if row.control and not row.detail else _label(row), at)
+        line(_label(row), at)
 
 
 def _failures(page: Page, view: View) -> None:

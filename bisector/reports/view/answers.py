@@ -7,7 +7,7 @@ from bisector.findings import Evidence, Finding, Proof, ProofSide, Window
 from bisector.reports.view.values import step_facts
 from bisector.results.runs import Run
 from bisector.results.summary import percent
-from bisector.text import count
+from bisector.text import count, short
 
 MOST_LISTED = 20
 
@@ -42,6 +42,8 @@ class Answer:
             return f"caused by {names}; untestable releases hide which of {len(f.suspects)}"
         if f.status == "range":
             return f"narrowed to {count(len(f.suspects), 'suspect')}; untestable ones hide which"
+        if f.status == "inconclusive" and self.run.info.state == "interrupted":
+            return "interrupted before it had an answer"
         if f.status != "found":
             return f"{f.status}: the evidence names no culprit"
         parts = []
@@ -82,9 +84,10 @@ class Answer:
         facts += [
             (name, _candidate(label, seen.get(label))) for name, label in ends.items() if label
         ]
-        facts += [("suspect", _candidate(s, seen.get(s))) for s in f.suspects[:MOST_LISTED]]
-        if rest := f.suspects[MOST_LISTED:]:
-            facts.append(("suspect", f"and {len(rest):,} more, through {rest[-1]}"))
+        most = MOST_LISTED if f.status == "range" else 5
+        facts += [("suspect", _candidate(s, seen.get(s))) for s in f.suspects[:most]]
+        if rest := f.suspects[most:]:
+            facts.append(("suspect", f"and {len(rest):,} more, through {short(rest[-1])}"))
         if f.status not in ("found", "range"):
             tried = [c for s in f.stages for c in s.candidates if c.passes or c.failures or c.other]
             facts += [("tried", _candidate(c.label, c)) for c in tried[:MOST_LISTED]]
@@ -139,6 +142,7 @@ def trials_text(seen: Evidence) -> str:
 
 
 def _candidate(label: str, seen: Evidence | None) -> str:
+    label = short(label)
     if not seen:
         return label
     marks = ", ".join(filter(None, [seen.date and seen.date[:10], "yanked" * seen.yanked]))

@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from bisector.backends.base import Facts, text
-from bisector.model import Outcome, Trial
+from bisector.model import Outcome, Trial, signature_of
 from bisector.text import digest, one_line
+from bisector.trials.diagnosis.frames import frames_in
 
 CANNOT_TEST = 125  # as in `git bisect run`
 _PYTEST_USAGE, _PYTEST_NO_TESTS = 4, 5
@@ -20,6 +21,7 @@ class Installed:
     modules: Mapping[str, Collection[str]]  # the names that each package is imported by
     subjects: Collection[str]  # the packages whose versions are being compared
     source: str | None = None  # a commit's checkout, which is as good as its wheel
+    built: Collection[str] = ()  # the packages that came from a commit
 
 
 def test_key(test: str) -> str:
@@ -60,8 +62,12 @@ def check_tested(trial: Trial, facts: Facts, log: str, installed: Installed) -> 
     ):
         untested = "every test was skipped"
     warnings = [one_line(untested, 300)] if untested and status != CANNOT_TEST else []
+    tops = {top for package in installed.built for top in installed.modules.get(package, ())}
+    loaded = set(text(facts["notes"].get("modules", b"")).split() if tops else ())
     return replace(
         trial,
+        implicated=_implicated(trial, installed),
+        loaded=tuple(sorted(name for name in loaded if name.partition(".")[0] in tops)),
         untested=untested and one_line(untested, 300),
         misuse=misuse and one_line(misuse, 300),
         warnings=(*warnings, *trial.warnings),
@@ -69,6 +75,26 @@ def check_tested(trial: Trial, facts: Facts, log: str, installed: Installed) -> 
         skipped_tests="".join(map(test_key, sorted(tests["skipped"]))),
         imported=tuple(sorted(imported)),
     )
+
+
+def _implicated(trial: Trial, installed: Installed) -> tuple[str, ...]:
+    if not trial.signature:
+        return ()
+    quoted = re.findall(r"'(\w+)[\w.]*'", trial.signature.title)
+    frames = frames_in(trial.stack or "")[::-1]
+    frames.sort(key=lambda frame: frame.function != signature_of(trial).place)
+    stacked = re.findall(r"-packages/(\w+)", "\n".join(frame.file for frame in frames))
+    owners = defaultdict(list)
+    for package, tops in installed.modules.items():
+        for top in tops:
+            owners[top].append(package)
+    # A failed import is the fault of the module that it names, rather than of the importer.
+    names = (
+        quoted + stacked
+        if re.search("Import|Module|module '", trial.signature.title)
+        else stacked + quoted
+    )
+    return tuple(dict.fromkeys(package for name in names for package in owners.get(name, ())))
 
 
 def _imports(

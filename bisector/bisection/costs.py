@@ -1,0 +1,57 @@
+"""How long builds and trials take here, learned as a search goes."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, median
+
+from bisector.model import Trial
+
+_RECENT = 8
+# Shorter trials gain too little from running side by side to pay for the extra builds.
+_LONG_TRIAL = 2.0
+
+
+class Costs:
+    def __init__(self) -> None:
+        self._builds: list[float] = []
+        self._trials: list[float] = []
+        self._busy: list[float] = []
+        self._queued = False
+
+    def built(self, seconds: float) -> None:
+        self._builds.append(seconds)
+
+    def ran(self, trials: Sequence[Trial], seconds: float, full: bool) -> None:
+        """These were started together, and took so long."""
+        if not trials or full:
+            return
+        self._trials.append(seconds)
+        self._busy += [(t.cpu_seconds or 0) / max(t.seconds, 0.01) for t in trials if not t.failed]
+        # As when they wait for one card.
+        own = [trial.seconds for trial in trials]
+        self._queued |= min(own) > _LONG_TRIAL and seconds > max(own) + 0.8 * min(own) + 1
+
+    @property
+    def build(self) -> float:
+        """The first also fills the caches, so it counts only until there is another."""
+        return median((self._builds[1:] or self._builds or [0])[-_RECENT:])
+
+    @property
+    def trial(self) -> float:
+        return fmean(self._trials[-_RECENT:] or [0])
+
+    @property
+    def ratio(self) -> float:
+        """A build, in trials."""
+        return self.build / self.trial if self.trial and self._builds else 0.25
+
+    def at_once(self, cores: int) -> int:
+        """How many new candidates to try side by side, for the most information a second."""
+        if self._queued or self.trial < _LONG_TRIAL:
+            return 1
+        room = max(1, round(cores / max([1.0, *self._busy[-_RECENT:]])))
+        # Builds are taken to wait for each other, as those in one tree or on one network do.
+        return max(
+            range(1, min(room, 7) + 1),
+            key=lambda n: math.log(n + 1) / (n * self.build + self.trial),
+        )
