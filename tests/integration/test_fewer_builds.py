@@ -73,7 +73,7 @@ def test_ctrl_c_gives_the_best_answer_so_far_and_the_way_on(tool, index):
         "--bad",
         "1.7",
         "--timeout",
-        "5min",
+        "60s",
     ]
     with tool.start(*words) as process:
         next(line for line in process.stderr if "it looks like 1.5" in line and "left" in line)

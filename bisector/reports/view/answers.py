@@ -27,6 +27,10 @@ class Answer:
         case = f"{f.case}: " if f.case else ""
         return case + self._verdict()
 
+    @property
+    def _interrupted(self) -> bool:
+        return self.finding.status == "inconclusive" and self.run.info.state == "interrupted"
+
     def _verdict(self) -> str:
         f = self.finding
         if f.status == "not_reproduced":
@@ -42,7 +46,7 @@ class Answer:
             return f"caused by {names}; untestable releases hide which of {len(f.suspects)}"
         if f.status == "range":
             return f"narrowed to {count(len(f.suspects), 'suspect')}; untestable ones hide which"
-        if f.status == "inconclusive" and self.run.info.state == "interrupted":
+        if self._interrupted:
             return "interrupted before it had an answer"
         if f.status != "found":
             return f"{f.status}: the evidence names no culprit"
@@ -84,9 +88,9 @@ class Answer:
         facts += [
             (name, _candidate(label, seen.get(label))) for name, label in ends.items() if label
         ]
-        most = MOST_LISTED if f.status == "range" else 5
-        facts += [("suspect", _candidate(s, seen.get(s))) for s in f.suspects[:most]]
-        if rest := f.suspects[most:]:
+        suspects = () if self._interrupted else f.suspects  # a note has the likeliest
+        facts += [("suspect", _candidate(s, seen.get(s))) for s in suspects[:MOST_LISTED]]
+        if rest := suspects[MOST_LISTED:]:
             facts.append(("suspect", f"and {len(rest):,} more, through {short(rest[-1])}"))
         if f.status not in ("found", "range"):
             tried = [c for s in f.stages for c in s.candidates if c.passes or c.failures or c.other]
