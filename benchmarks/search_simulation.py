@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import fmean
 
+from bisector.bisection.search.prior import Nearness, weights
 from bisector.bisection.search.step import Estimate, Status, Tally, next_step
 
 CONFIDENCE, MOST_TRIALS = 0.99, 1000
@@ -36,7 +37,7 @@ class Row:
 LARGE = [
     Row("always", 64, 1, min_right=1, max_trials=14),
     Row("always", 1024, 1, min_right=1, max_trials=17, max_environments=13),
-    Row("30%", 1024, 0.3, min_right=0.98, max_trials=110),
+    Row("30%", 1024, 0.3, min_right=0.99, max_trials=96),
     Row("50%, 5% before", 1024, 0.5, 0.05, min_right=0.96, max_wrong=0.04, max_trials=110),
 ]
 SMALL = [
@@ -108,9 +109,9 @@ class Result:
     environments: int
 
 
-def search(world: World, confidence: float = CONFIDENCE) -> Estimate:
-    size = world.row.size
-    while (step := next_step(size, world.tallies, confidence=confidence)).probe is not None:
+def search(world: World, confidence: float = CONFIDENCE, prior: Sequence[float] = ()) -> Estimate:
+    size, tallies = world.row.size, world.tallies
+    while (step := next_step(size, tallies, confidence=confidence, prior=prior)).probe is not None:
         if sum(t.passes + t.failures for t in world.tallies.values()) >= MOST_TRIALS:
             break
         world.fails(step.probe)
@@ -203,9 +204,17 @@ def report_rows(title: str, rows: Iterable[Row], count: int, seed: int, compare:
     return missed
 
 
-def report_calibration(count: int, seed: int) -> list[str]:
+def misleading(world: World) -> list[float]:
+    """It points at the culprit's two neighbours, the easiest to mistake for it, and one other."""
+    wrong = {world.first_bad - 1, world.first_bad + 1, world.random.randrange(world.row.size)}
+    near = dict.fromkeys(wrong, Nearness.AT_FAILURE) | {world.first_bad: Nearness.UNRELATED}
+    return weights([near.get(index, Nearness.LOADED) for index in range(world.row.size)])
+
+
+def report_calibration(count: int, seed: int, misled: bool) -> list[str]:
     """Compare stated confidence with accuracy, on rates that are not those of the model's grid."""
-    print_heading("Stated confidence", "asked", "boundaries named", "stated", "right")
+    title = "Stated confidence" + ", with a misleading prior" * misled
+    print_heading(title, "asked", "boundaries named", "stated", "right")
     missed = []
     for asked in 0.8, 0.9, 0.95, CONFIDENCE:
         draw = random.Random(f"{seed} {asked}")
@@ -214,7 +223,7 @@ def report_calibration(count: int, seed: int) -> list[str]:
             rate = draw.uniform(0.15, 1)
             background = draw.uniform(0, rate / 5) if draw.random() < 0.2 else 0
             world = World(Row("mixed", draw.randint(2, 64), rate, background), f"{seed} {number}")
-            answer = search(world, asked)
+            answer = search(world, asked, misleading(world) if misled else ())
             if answer.status is Status.FOUND:
                 named.append((answer.confidence, world.grade(answer) == "right"))
         stated, right = map(fmean, zip(*named, strict=True))
@@ -251,7 +260,8 @@ def main() -> int:
         *report_rows("Large ranges", LARGE, count, seed, compare=True),
         *report_rows("Small ranges", SMALL, count, seed, compare=False),
         *report_rows("No boundary to find", NO_BOUNDARY, count, seed, compare=False),
-        *report_calibration(count, seed),
+        *report_calibration(count, seed, misled=False),
+        *report_calibration(count, seed, misled=True),
         *report_speed(seed),
     ]
     print("".join(f"\nMissed: {miss}" for miss in missed) or "\nEvery target is met.")

@@ -3,18 +3,22 @@
 import sys
 import tempfile
 
-from benchmarks.speed import hangs, limits, peers, steps, trials
+from benchmarks.speed import builds, hangs, limits, peers, steps, trials
 from benchmarks.speed.measure import MISSES
 
 PARTS = {
     "local": trials.local,
     "docker": trials.docker,
     "matrix": peers.matrix,
+    "clues": builds.clues,
+    "packages": builds.packages,
+    "crash": builds.crash,
     "commits": hangs.commits,
     "releases": hangs.releases,
     "slower": hangs.slower,
     "steps": steps.steps,
     "scale": limits.scale,
+    "lock": limits.lock,
     "flood": limits.flood,
     "busy": limits.busy,
 }

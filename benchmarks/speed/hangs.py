@@ -58,7 +58,7 @@ def releases(folder):
             f"{folder}/{culprit}", [FINE] * culprit + [HANG] * (64 - culprit), 20
         )
         assert found == f"1.{culprit}"
-        show(f"release {culprit}: wall time", taken / 20, "limits", at_most=2)
+        show(f"release {culprit}: wall time", taken / 20, "limits", at_most=1.5)
 
 
 def slower(folder):

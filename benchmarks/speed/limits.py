@@ -3,9 +3,12 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 from statistics import median
 
-from benchmarks.speed.measure import seconds_and_megabytes, show
+from benchmarks.speed.measure import seconds, seconds_and_megabytes, show
+from bisector.packages.ends.entries import Given
+from bisector.packages.ends.shapes import read_end
 from tests.support.tool import Tool
 
 
@@ -20,6 +23,20 @@ def scale(folder):
         show(f"{size:,} cells: memory", memory, "MB", at_most=300)
     assert [trial["outcome"] for trial in tool.stored_trials()] == ["pass"] * 11_000
     show("10,000 cells over 1,000", taken[1] / taken[0], "times", at_most=12)
+
+
+def lock(folder):
+    """Reading a uv.lock of 2,000 packages, each with five files and two dependencies."""
+    text = 'version = 1\nrequires-python = ">=3.9"\n'
+    for n in range(2001):
+        source = 'registry = "https://index.example/simple"' if n else 'virtual = "."'
+        needs = ", ".join(f'{{ name = "p{m}" }}' for m in (2 * n + 1, 2 * n + 2) if m <= 2000)
+        wheel = f'{{ url = "https://index.example/p{n}.whl", hash = "sha256:{n:064}", size = 1 }}'
+        text += f'[[package]]\nname = "p{n}"\nversion = "1.0"\nsource = {{ {source} }}\n'
+        text += f"dependencies = [{needs}]\nwheels = [{', '.join([wheel] * 5)}]\n"
+    given = Given("uv.lock", Path(folder, "uv.lock"), text, lambda _: None)
+    show("wall time", seconds(read_end, given), "s", at_most=1)
+    assert len(read_end(given).pins) == 2000
 
 
 def flood(folder):

@@ -40,7 +40,7 @@ def show(label, value, unit="", *, at_most=None, at_least=None):
     missed = (at_most is not None and value > at_most) or (at_least and value < at_least)
     target = "" if at_most is None else f"at most {at_most:g}"
     target += f"at least {at_least:g}" if at_least else ""
-    line = f"  {label:<46}{value:9.2f} {unit:<6}{target}{'  MISSED' if missed else ''}"
+    line = f"  {label:<54}{value:9.2f} {unit:<7}{target}{'  MISSED' if missed else ''}"
     print(line.rstrip(), flush=True)
     if missed:
         MISSES.append(label)

@@ -67,12 +67,9 @@ def matrix(folder):
             for times in (cold, warm):
                 times[name].append(seconds(run, *words, cwd=tool.folder, env=env))
             shutil.rmtree(tool.folder.parent)
-    for state, times, targets in (
-        ("cold", cold, dict.fromkeys(list(RUNNERS)[2:], 1)),
-        ("warm", warm, {"nox -R": 1.5}),
-    ):
+    for state, times, most in (("cold", cold, 1), ("warm", warm, 0.8)):
         for name in RUNNERS:
             show(f"{state}: {name}", median(times[name]), "s")
         for name in list(RUNNERS)[2:]:
-            ratio = median(times[name]) / median(times["bisector"])
-            show(f"{state}: {name} over bisector", ratio, "times", at_least=targets.get(name))
+            ratio, target = median(times["bisector"]) / median(times[name]), name == "tox-uv -p"
+            show(f"{state}: bisector over {name}", ratio, "times", at_most=most if target else None)

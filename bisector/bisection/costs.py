@@ -8,7 +8,9 @@ from bisector.model import Trial
 
 _RECENT = 8
 # Shorter trials gain too little from running side by side to pay for the extra builds.
-_LONG_TRIAL = 2.0
+_LONG_TRIAL = 1.0
+# A build takes disk as well as time, and waits for others in its tree or on the network.
+_BUILD_WEIGHT = 2
 
 
 class Costs:
@@ -50,8 +52,8 @@ class Costs:
         if self._queued or self.trial < _LONG_TRIAL:
             return 1
         room = max(1, round(cores / max([1.0, *self._busy[-_RECENT:]])))
-        # Builds are taken to wait for each other, as those in one tree or on one network do.
+        build = _BUILD_WEIGHT * self.build
         return max(
             range(1, min(room, 7) + 1),
-            key=lambda n: math.log(n + 1) / (n * self.build + self.trial),
+            key=lambda n: math.log(n + 1) / (n * build + self.trial),
         )

@@ -21,6 +21,9 @@ class Steering:
         self._readings: Mapping[int, Reading] = {}
         self._tallies: dict[int, Tally] = {}
         self._limits = 0.99, 0.1
+        # The bad end is sure to be needed.
+        if sampler.width > 1 and sampler.executor.looks_ahead and not sampler.oracle.installs:
+            sampler.prepare_ahead(path[-1])
 
     def step(self, readings: Mapping[int, Reading], confidence: float, rarest: float) -> Step:
         self._readings, self._tallies = readings, _tallies(readings)

@@ -1,11 +1,11 @@
 """The variables that a case gets, and those of its caller that it does not."""
 
+import fnmatch
 import getpass
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
@@ -41,7 +41,8 @@ _READ_UNSEEN = re.compile(
 
 
 def matching(patterns: Iterable[str]) -> dict[str, str]:
-    return {n: v for pattern in patterns for n, v in os.environ.items() if fnmatchcase(n, pattern)}
+    names = list(os.environ)
+    return {n: os.environ[n] for pattern in patterns for n in fnmatch.filter(names, pattern)}
 
 
 def passed_on(cell: Cell) -> dict[str, str]:

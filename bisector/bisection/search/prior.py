@@ -18,10 +18,10 @@ class Nearness(IntEnum):
 # far ones bounds the cost of a failure that points the wrong way, to about one more build.
 _SHARES = {
     Nearness.UNRELATED: 0.04,
-    Nearness.CODE: 0.3,
-    Nearness.LOADED: 0.2,
-    Nearness.ON_STACK: 0.2,
-    Nearness.AT_FAILURE: 0.26,
+    Nearness.CODE: 0.34,
+    Nearness.LOADED: 0.22,
+    Nearness.ON_STACK: 0.17,
+    Nearness.AT_FAILURE: 0.23,
 }
 
 
