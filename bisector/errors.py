@@ -27,6 +27,12 @@ class UsageError(BisectorError):
     exit_code = 2
 
 
+class NotShown(BisectorError):
+    """A stored failure does not show any more."""
+
+    exit_code = 1
+
+
 class InfrastructureError(BisectorError):
     """Network, credentials, disk or engine trouble. It says nothing about any case."""
 

@@ -1,6 +1,7 @@
 """What is asked and what happened. Every layer shares these records, and results store them."""
 
 import hashlib
+import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -42,6 +43,20 @@ class Case:
     project_stamp: str | None = None
     caches: tuple[str, ...] | None = ()  # more folders of HOME to keep; None keeps none at all
     cache_scope: str = ""  # if set, each environment has caches of its own under this name
+
+    def file_named(self, word: str) -> CaseFile | None:
+        """The one that a word of its command, or a test's id, stands for."""
+        name = word.partition("::")[0]
+        copy = f".named/{posixpath.basename(name)}" if name.startswith("/") else name
+        paths = posixpath.normpath(posixpath.join(self.workdir, copy)), name
+        return next((file for path in paths for file in self.files if file.path == path), None)
+
+    @property
+    def script(self) -> CaseFile | None:
+        """The Python script or notebook that its command runs."""
+        named = [file for word in self.command if (file := self.file_named(word))]
+        ends = (".ipynb", ".py")
+        return next((file for end in ends for file in named if file.path.endswith(end)), None)
 
     @cached_property
     def identity(self) -> str:

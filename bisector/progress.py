@@ -64,6 +64,11 @@ class Lines(Listener):
     def close(self) -> None:
         self._write = lambda line: None
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """While the user is asked a question."""
+        yield
+
     def note(self, text: str) -> None:
         self._print(text, 1000)
 

@@ -99,3 +99,8 @@ def duration(seconds: float) -> str:
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
     return f"{minutes} min" if seconds >= 100 else f"{seconds:.0f} s"
+
+
+def without_login(text: str) -> str:
+    """The store hides a login; with nothing in its place, uv and git look for the user's own."""
+    return text.replace(f"://{HIDDEN}@", "://")

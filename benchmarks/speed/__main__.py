@@ -3,7 +3,7 @@
 import sys
 import tempfile
 
-from benchmarks.speed import builds, hangs, limits, peers, steps, trials
+from benchmarks.speed import builds, hangs, limits, peers, shrinks, steps, trials
 from benchmarks.speed.measure import MISSES
 
 PARTS = {
@@ -17,6 +17,8 @@ PARTS = {
     "releases": hangs.releases,
     "slower": hangs.slower,
     "steps": steps.steps,
+    "shrink": shrinks.steady,
+    "shrink-flaky": shrinks.flaky,
     "scale": limits.scale,
     "lock": limits.lock,
     "flood": limits.flood,

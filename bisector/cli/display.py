@@ -1,6 +1,8 @@
 """Progress, on standard error: a line for each event, and on a terminal a live one below."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from bisector.progress import Lines
 from bisector.reports.inert import inert
@@ -32,6 +34,12 @@ class _Terminal(Lines):
             redirect_stdout=False,
             redirect_stderr=False,
         )
+        self._live.start()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        self._live.stop()
+        yield
         self._live.start()
 
     def close(self) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from bisector import __version__
-from bisector.cli import report, show, stacks, trials, upkeep
+from bisector.cli import report, show, shrink, stacks, trials, upkeep
 from bisector.cli.streams import prepare_streams
 from bisector.errors import BisectorError, from_system
 from bisector.reports.inert import inert
@@ -27,6 +27,7 @@ for command in (trials.run, trials.bisect):
     app.command(cls=trials.Grouped)(command)
 for command in (
     stacks.stacks,
+    shrink.shrink,
     report.report,
     show.show,
     show.shell,

@@ -80,18 +80,25 @@ def export(
         Path | None,
         typer.Option("--output", "-o", metavar="FOLDER", help="By default CASE-repro."),
     ] = None,
+    original: Annotated[
+        bool, typer.Option("--original", help="The case as it ran, even if it has been shrunk.")
+    ] = False,
 ) -> None:
     """Write a folder that reproduces one cell without bisector."""
     from rich.console import Console
 
-    from bisector.reports.export.folder import export_cell
+    from bisector.reports.export.folder import export_pair
     from bisector.reports.formats.terminal import Page
+    from bisector.reports.view.pairs import pair_of
 
-    entry, trial = _pick(run, cell, case, settings, platform)
-    folder, limits = export_cell(entry, trial, output)
-    page = Page(Console())
-    page.say(f"Exported {entry.cell.case.name} ({entry.label}).", "bold")
+    exactly = bool(settings or platform or (cell or "").isdecimal())
+    pair = pair_of(*_pick(run, cell, case, settings, platform), exactly)
+    folder, limits = export_pair(pair, output, not original)
+    page, shrunk = Page(Console()), ", shrunk" * bool(not original and pair.shrunk())
+    page.say(f"Exported {pair.bad.cell.case.name}{shrunk} ({pair.bad.label}).", "bold")
     page.line("  reproduce it:  sh ", str(folder / "run.sh"))
+    if (folder / "run-good.sh").exists():
+        page.line("  the good side: sh ", str(folder / "run-good.sh"))
     page.line("  report it:     ", str(folder / "ISSUE.md"))
     for limit in limits:
         page.say(limit, "yellow", "  ", 4)

@@ -73,9 +73,9 @@ def _become_case(
             from . import sandbox
 
             try:
-                sandbox.enter(
-                    request["environment"], request["read_only"], space.layer, request["writable"]
-                )
+                only = [space.root, space.top] if request.get("confined") else None
+                protected = request["environment"], request["read_only"]
+                sandbox.enter(*protected, space.layer, request["writable"], only)
             except OSError:
                 os.write(errors, _NO_SANDBOX)
                 os._exit(127)
@@ -204,7 +204,7 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
     kills = meters.oom_kills(request["contained"])
     sandboxed = request["sandbox"]
     pid, error = _start(request, space, sandboxed, writers)
-    if error == _NO_SANDBOX:
+    if error == _NO_SANDBOX and not request.get("confined"):
         sandboxed = False
         pid, error = _start(request, space, sandboxed, writers)
     for writer in writers:
@@ -214,6 +214,7 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
         "status": None,
         "limit": None,
         "start_error": error,
+        "unconfined": error == _NO_SANDBOX,
         "processes": [],
         "cpu": 0.0,
     }

@@ -10,6 +10,9 @@ _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 0x1, 0x20, 0x1000, 0x4000, 0x40000
 # A user namespace must repeat these flags of a mount. The bits are those of statvfs.
 _KEPT_FLAGS = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC
+_MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE = 442, -100, 0x8000
+# Programs count on writing to these, whatever TMPDIR says.
+_SHARED = "/tmp", "/var/tmp", "/dev/shm"
 _libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -19,8 +22,17 @@ def _mount(source: str, target: str, kind: str = "", flags: int = 0, options: st
         raise OSError(ctypes.get_errno(), "cannot mount", target)
 
 
-def enter(environment: str, read_only: "list[str]", scratch: str, writable: str = "") -> None:
-    """Give this process a view in which writes to the environment vanish with it."""
+def enter(
+    environment: str,
+    read_only: "list[str]",
+    scratch: str,
+    writable: str = "",
+    only: "list[str] | None" = None,
+) -> None:
+    """Give this process a view in which writes to the environment vanish with it.
+
+    With `only`, a write anywhere but in those folders vanishes too, or fails.
+    """
     user, group = os.geteuid(), os.getegid()
     if _libc.unshare(_NEW_MOUNTS):
         if _libc.unshare(_NEW_MOUNTS | _NEW_USERS):
@@ -30,19 +42,58 @@ def enter(environment: str, read_only: "list[str]", scratch: str, writable: str 
             with open("/proc/self/" + name, "wb") as file:
                 file.write(text.encode())
     _mount("", "/", flags=_RECURSIVE | _PRIVATE)
+    if only:
+        _confine(only, [*_SHARED, writable], scratch)
     if os.path.isdir(writable):
-        _mount(writable, writable, flags=_BIND)  # a mount of its own keeps its own flags
+        # A mount of its own keeps its own flags.
+        _mount(writable, writable, flags=_BIND | _RECURSIVE)
     for path in read_only:
         _protect(path)
     try:
         _mount("tmpfs", scratch, "tmpfs")
         os.chdir(scratch)
-        os.mkdir("upper")
-        os.mkdir("work")
-        os.symlink(environment, "lower")  # the options have no quoting for odd paths
-        _mount("overlay", environment, "overlay", 0, "lowerdir=lower,upperdir=upper,workdir=work")
+        _overlay(environment, "environment")
     except OSError:
         _protect(environment)
+
+
+def _overlay(folder: str, name: str) -> None:
+    """Its writes go to the current folder, under this name."""
+    os.mkdir(name + "-upper")
+    os.chmod(name + "-upper", os.stat(folder).st_mode)
+    os.mkdir(name + "-work")
+    os.symlink(folder, name)  # the options have no quoting for odd paths
+    options = "lowerdir={0},upperdir={0}-upper,workdir={0}-work".format(name)
+    _mount("overlay", folder, "overlay", 0, options)
+
+
+def _set_read_only(path: str, on: bool, flags: int = 0) -> None:
+    """mount_setattr, of Linux 5.12, is the one call that reaches every mount below a path."""
+    change = (ctypes.c_uint64 * 4)(on, not on, 0, 0)
+    arguments = _AT_CWD, os.fsencode(path), flags, change, ctypes.c_size_t(ctypes.sizeof(change))
+    if _libc.syscall(ctypes.c_long(_MOUNT_SETATTR), *arguments):
+        raise OSError(ctypes.get_errno(), "cannot change the mount", path)
+
+
+def _confine(kept: "list[str]", vanishing: "list[str]", scratch: str) -> None:
+    with open("/proc/self/mounts") as file:
+        mounts = [line.split()[1] for line in file]
+    handles = [os.open(folder, os.O_PATH) for folder in kept]
+    _set_read_only("/", True, _AT_RECURSIVE)
+    _set_read_only("/proc", False)
+    _mount("tmpfs", scratch, "tmpfs")
+    os.chdir(scratch)
+    for number, folder in enumerate(vanishing):
+        try:
+            # An overlay would hide what is mounted inside it.
+            if not any(mount.startswith(folder + "/") for mount in mounts):
+                _overlay(folder, str(number))
+        except OSError:
+            pass  # it stays read-only
+    for folder, handle in zip(kept, handles):
+        _mount("/proc/self/fd/%d" % handle, folder, flags=_BIND)
+        _set_read_only(folder, False)
+        os.close(handle)
 
 
 def _protect(path: str) -> None:

@@ -49,6 +49,7 @@ class Workspace:
                 *sys.version_info[:2],
             )
             self.work = worktree.take(request["tree"], site)
+        self.top = self.work
         for name, content, executable in request["files"]:
             path = _vacant(os.path.join(self.work, name))
             with open(path, "wb") as file:

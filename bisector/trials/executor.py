@@ -8,6 +8,7 @@ from bisector.model import Cell, Environment, Result
 from bisector.packages.lock import Lock
 
 STDERR_MARK = "\n[bisector: standard error]\n"
+UNCONFINED = "this machine cannot keep a trial's writes inside its folder"
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Limits:
     idle_timeout: float | None = None
     measured: bool = False  # its processes are looked at more often
     stdout_apart: bool = False  # its log is standard output, `STDERR_MARK`, then standard error
+    confined: bool = False  # it writes only in its own folder, or else is skipped as `UNCONFINED`
 
 
 class Executor(Protocol):

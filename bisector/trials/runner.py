@@ -37,7 +37,7 @@ from bisector.text import digest
 from bisector.trials.cards import CardWatch, Probes
 from bisector.trials.diagnosis.classify import classify, on_gpu
 from bisector.trials.diagnosis.tested import Installed, check_tested
-from bisector.trials.executor import STDERR_MARK, Limits, Prepared, Setup
+from bisector.trials.executor import STDERR_MARK, UNCONFINED, Limits, Prepared, Setup
 from bisector.trials.installs import installed
 from bisector.trials.interference import Stops, disk_was_full, lacked_memory
 from bisector.trials.machine import cores, this_machine
@@ -277,10 +277,15 @@ class Runner:
             request["hurried"] = hurried
             request["measured"] = bool(cut and cut.measured)
             request["stdout_apart"] = bool(cut and cut.stdout_apart)
+            request["confined"] = bool(cut and cut.confined and not request["contained"])
+            if request["confined"] and not request["sandbox"]:
+                raise Skipped(UNCONFINED)
             request["patience"] = _PATIENCE_ALONE if alone else _PATIENCE
             command = ready.call("main" if builder.backend.contains_trials else "server")
             cards = CardWatch(devices)
             facts = retrying(lambda: builder.backend.supervise(command, request, limits))
+        if facts["unconfined"]:
+            raise Skipped(UNCONFINED)
         log = text(facts["log"])
         log = text(facts["stdout"]) + STDERR_MARK + log if "stdout" in facts else log
         if disk_was_full(facts, log):

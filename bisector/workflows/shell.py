@@ -4,31 +4,23 @@ import os
 import shlex
 import signal
 from contextlib import ExitStack, closing
-from dataclasses import replace
 
 from bisector.environments.uv import public_index
 from bisector.errors import CannotRun, InfrastructureError
-from bisector.model import Image, Trial
+from bisector.model import Trial
 from bisector.packages.index import Listings
-from bisector.packages.lock import Lock
 from bisector.progress import Listener
 from bisector.reports.view.entries import Entry
 from bisector.text import HIDDEN
 from bisector.trials.executor import Setup
 from bisector.trials.request import make_request
 from bisector.trials.runner import Runner
+from bisector.workflows.stored import revived
 
 
 def open_shell(entry: Entry, trial: Trial | None, pull: str, listener: Listener) -> int:
     """Gives the shell's exit code."""
-    chosen, environment = entry.cell, entry.environment
-    if (
-        environment
-        and environment.image
-        and not (chosen.platform.image and chosen.platform.image.name)
-    ):
-        image = Image(environment.image_digest)
-        chosen = replace(chosen, platform=replace(chosen.platform, image=image))
+    chosen, environment = revived(entry), entry.environment
     runner = Runner(
         Setup((trial and trial.backend) or "auto", pull), Listings(public_index), listener
     )
@@ -36,13 +28,11 @@ def open_shell(entry: Entry, trial: Trial | None, pull: str, listener: Listener)
         try:
             builder = runner.builder(chosen)
             if not (ready := environment and builder.reopen(environment.key, leases)):
-                if HIDDEN in repr(chosen.recipe.indexes):
+                if HIDDEN in repr(entry.cell.recipe.indexes):
                     raise CannotRun(
                         "its index's credentials are not stored; run the cell again first"
                     )
-                locked = Lock.parse(environment.lock if environment else "").released().requirements
-                recipe = replace(chosen.recipe, constraints=(*chosen.recipe.constraints, *locked))
-                ready = leases.enter_context(builder.prepare(recipe))
+                ready = leases.enter_context(builder.prepare(chosen.recipe))
             devices = leases.enter_context(runner.gpus.take(chosen, False))
         except CannotRun as error:
             raise InfrastructureError(

@@ -40,3 +40,6 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     return write_wheel(
         wheel_directory, name, project["version"], files, project.get("requires", ())
     )
+
+
+build_editable = build_wheel

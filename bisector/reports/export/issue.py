@@ -1,58 +1,89 @@
 """The text of a bug report on an exported cell."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from bisector.model import signature_of
 from bisector.reports.export.plan import Plan
 from bisector.reports.export.scripts import docker_run
 from bisector.reports.formats.detail import cell_facts
-from bisector.reports.formats.markdown_text import bullets, code, fenced, folded, prose
+from bisector.reports.formats.markdown_text import code, fenced, folded, prose
 from bisector.reports.inert import excerpt
+from bisector.reports.view.answers import Answer
+from bisector.reports.view.pairs import Pair, failing_script
 from bisector.reports.view.view import build_view
+from bisector.text import one_line
+from bisector.trials.diagnosis.signatures import MODULE
 
 # In characters. Together they leave the text well within an issue's 65,536.
 SCRIPT, STACK, LOG, LOCK = 8_000, 12_000, 8_000, 12_000
 
 
-def issue_text(plan: Plan) -> str:
+def issue_text(plan: Plan, good: Plan | None, original: Pair, limits: Sequence[str]) -> str:
+    """`original` is what was bisected, which `plan` may be shrunk from."""
     entry, trial, case = plan.entry, plan.trial, plan.cell.case
-    subject = signature_of(trial).title if trial.outcome.failed else f"{case.name} passes"
+    commands = [f"sh run.sh       # {_ending(plan, original)}: {one_line(entry.label)}"]
+    commands += [f"sh run-good.sh  # passes: {one_line(good.entry.label)}"] if good else []
     parts = [
-        f"# {prose(f'{subject} ({entry.label})', 250)}",
-        bullets(cell_facts(entry, trial)[:30]),
-        *_scope(plan),
+        f"# {_title(plan, original)}",
+        *_scope(original),
         "## To reproduce",
-        f"The case is {code(shlex.join(case.command))}, which exits 0 when healthy. "
+        f"The case is {code(shlex.join(case.command))}, which exits 0 when healthy.",
+        *_script(plan),
         "In the attached folder, with uv installed:",
-        fenced("sh run.sh", "sh"),
+        fenced("\n".join(commands), "sh"),
         "Or with Docker:",
         fenced(f"docker build -t repro .\n{docker_run(plan)}", "sh"),
-        "\n".join(f"- {prose(limit)}" for limit in plan.limits[:10]),
+        "\n".join(f"- {prose(limit)}" for limit in limits[:10]),
     ]
-    for file in case.files[:1]:
-        if len(file.content) <= SCRIPT and b"\0" not in file.content:
-            language = "python" if file.path.endswith(".py") else "text"
-            text = file.content.decode("utf-8", "replace")
-            parts += [code(f"case/{file.path}"), fenced(text, language)]
     if trial.stack:
         parts += ["## Stacks", fenced(excerpt(trial.stack, STACK))]
     if log := entry.read_log(trial):
         parts.append(folded("Log", fenced(excerpt(log, LOG))))
+    parts.append(folded("Where it ran", _facts(cell_facts(entry, trial)[:30])))
     parts.append(folded("Installed packages", fenced(excerpt(plan.lock, LOCK))))
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _scope(plan: Plan) -> Iterator[str]:
+def _ending(plan: Plan, original: Pair) -> str:
+    finding = original.finding
+    if finding and finding.measure and finding.signature:
+        return one_line(finding.signature)
+    return {"hang": "hangs", "crash": "fails", "pass": "passes"}[plan.trial.outcome]
+
+
+def _title(plan: Plan, original: Pair) -> str:
+    subject = f"{plan.cell.case.name}: {_ending(plan, original)}"
+    if plan.trial.outcome.failed:
+        subject = signature_of(plan.trial).title.replace(f" in {MODULE}", "")
+    title = one_line(f"{subject} ({plan.entry.label})", 250)
+    return title if prose(title) == title else code(title)
+
+
+def _facts(facts: Sequence[tuple[str, str]]) -> str:
+    """A signature is code, where `<module>` needs no escape."""
+    return "\n".join(f"- {name}: {(code if '<' in text else prose)(text)}" for name, text in facts)
+
+
+def _script(plan: Plan) -> Iterator[str]:
+    case = plan.cell.case
+    scripts = [file for word in case.command if (file := case.file_named(word))]
+    file = failing_script(case, plan.trial) or next(iter(scripts), None)
+    if file and b"\0" not in file.content and not file.path.endswith(".ipynb"):
+        language = "python" if file.path.endswith(".py") else "text"
+        yield code(f"case/{file.path}")
+        yield fenced(excerpt(file.content.decode("utf-8", "replace"), SCRIPT), language)
+
+
+def _scope(pair: Pair) -> Iterator[str]:
     """What the rest of the run says about the same failure."""
-    view, case = build_view([plan.entry.run]), plan.cell.case.name
-    letter = view.letter(plan.trial)
+    view, case = build_view([pair.bad.run]), pair.bad.cell.case.name
+    letter = pair.trial and view.letter(pair.trial)
     for failure in view.failures:
         for showing in failure.showings:
             if failure.letter == letter and showing.case == case and showing.explanation.text:
                 yield prose(f"Seen in {showing.text}.")
-    for answer in view.answers:
-        finding = answer.finding
-        if finding.case == case and finding.signature == signature_of(plan.trial).title:
-            yield f"Bisected: {prose(answer.headline)}."
-            yield bullets(answer.facts[1:12])
+    if pair.finding:
+        answer = Answer(pair.finding, pair.bad.run)
+        yield f"Bisected: {prose(answer.headline)}."
+        yield _facts([*answer.facts[:-3][:15], *answer.facts[-3:]])

@@ -1,15 +1,19 @@
 """What it takes to run a stored cell elsewhere, and what cannot be taken along."""
 
 import math
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from bisector.model import Cell, Environment, Indexes, Source, Trial
 from bisector.packages.lock import Lock, Origin, Pin
+from bisector.packages.requirement import name_of
+from bisector.paths import project_files, project_stamp
 from bisector.reports.view.entries import Entry
-from bisector.text import HIDDEN, count, redact
+from bisector.text import HIDDEN, count, redact, without_login
 
 SOURCE_DIR = re.compile(r"\$BISECTOR_SOURCE_DIR\b|\$\{BISECTOR_SOURCE_DIR\}")
 MOST_REPEATS = 1000
@@ -39,6 +43,7 @@ class Plan:
     entry: Entry
     trial: Trial
     environment: Environment
+    suffix: str = ""  # of its files' names, where two sides share a folder
 
     @property
     def cell(self) -> Cell:
@@ -66,11 +71,38 @@ class Plan:
 
     @cached_property
     def lock(self) -> str:
-        return without_login(self.environment.lock)
+        lock = without_login(self.environment.lock)
+        # Editable, so that compiled parts are built where the case will import them from.
+        return lock.replace(self.project.line, "-e ./case") if self.project else lock
+
+    @cached_property
+    def project(self) -> Pin | None:
+        """The case's own, if it was installed from a tree that is still there."""
+        root = self.cell.case.project
+        pins = (
+            Lock.parse(self.environment.lock).pins.values() if root and os.path.isdir(root) else ()
+        )
+        return next((pin for pin in pins if pin.line.endswith(Path(root or "").as_uri())), None)
+
+    @cached_property
+    def project_files(self) -> list[str]:
+        """Without a package that would hide the release or commit under test."""
+        root = self.cell.case.project
+        if not root or not os.path.isdir(root):
+            return []
+        tested = {*map(name_of, self.cell.packages), *(s.package for s in self.cell.recipe.sources)}
+        modules = {name.replace("-", "_") for name in tested}
+        modules |= {name.partition(".")[0] for name in self.trial.loaded}
+        hiding = re.compile(
+            rf"(?i)(?:src/|lib/|python/)?(?:{'|'.join(map(re.escape, modules))})(?:/|\.py$)"
+        )
+        return [
+            name for name in project_files(Path(root)) if self.project or not hiding.match(name)
+        ]
 
     @cached_property
     def builds(self) -> list[Build]:
-        pins = Lock.parse(self.lock).pins
+        pins = Lock.parse(without_login(self.environment.lock)).pins
         return [Build(source, pins.get(source.package)) for source in self.cell.recipe.sources]
 
     def tools(self, source: Source) -> list[str]:
@@ -117,8 +149,8 @@ class Plan:
     def _local_things(self) -> Iterator[str]:
         cloned = {build.pin: build for build in self.builds if build.repository}
         places = {build.source.package: build.repository or "" for build in cloned.values()}
-        for pin in Lock.parse(self.lock).pins.values():
-            if pin.origin is Origin.ADDRESS and pin not in cloned:
+        for pin in Lock.parse(without_login(self.environment.lock)).pins.values():
+            if pin.origin is Origin.ADDRESS and pin not in cloned and pin != self.project:
                 places[pin.name] = pin.label
         for name, place in places.items():
             if _ON_THIS_MACHINE.match(place):
@@ -146,6 +178,14 @@ class Plan:
             yield f"Credentials in the case's files or command are replaced by {HIDDEN}."
         if self.needed:
             yield f"Set {' and '.join(self.needed)} before running it: no value is included."
+        if case.project and not os.path.isdir(case.project):
+            yield "The case's project is no longer where it ran, so its files are not included."
+        elif case.project:
+            changed = project_stamp(Path(case.project)) != case.project_stamp
+            yield (
+                f"case/ holds the project's files{', which have changed since the run' * changed}. "
+                "Look through them before you publish the folder."
+            )
         if case.pass_env:
             yield f"The case saw the original machine's {', '.join(case.pass_env)}, if set."
         for name in case.data:
@@ -167,11 +207,6 @@ class Plan:
 
 def is_secret(value: str) -> bool:
     return HIDDEN in redact(value)
-
-
-def without_login(text: str) -> str:
-    """The store hides a login; with nothing in its place, uv and git look for the user's own."""
-    return text.replace(f"://{HIDDEN}@", "://")
 
 
 def _urls(indexes: Indexes) -> list[str]:

@@ -8,8 +8,8 @@ from importlib.resources import files
 import jinja2
 
 from bisector.model import Image, Indexes, signature_of
-from bisector.reports.export.plan import SOURCE_DIR, Plan, is_secret, without_login
-from bisector.text import one_line
+from bisector.reports.export.plan import SOURCE_DIR, Plan, is_secret
+from bisector.text import one_line, without_login
 
 DEFAULT_IMAGE = "debian:bookworm-slim"
 _DEVICES = {"cuda": " --gpus all", "rocm": " --device /dev/kfd --device /dev/dri"}
@@ -54,7 +54,7 @@ def dockerfile(plan: Plan) -> str:
         return f"ARG {line[1]}=" + (value if plain else json.dumps(value).replace("$", "\\$"))
 
     base = re.sub(r"(?im)^ARG[ \t]+(\w+)(?:=.*)?$", with_default, without_login(base))
-    return _render("Dockerfile", base=base.strip(), docker_run=docker_run(plan))
+    return _render("Dockerfile", base=base.strip(), docker_run=docker_run(plan), plan=plan)
 
 
 def docker_run(plan: Plan) -> str:

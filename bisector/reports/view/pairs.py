@@ -1,0 +1,68 @@
+"""The failing cell of a stored run, and the passing one that it was told apart from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from bisector.findings import Finding, ProofSide
+from bisector.model import Case, CaseFile, Trial, signature_of
+from bisector.reports.view.entries import Entry
+from bisector.results.runs import Run, list_runs, read_run
+
+
+@dataclass(frozen=True)
+class Pair:
+    bad: Entry
+    trial: Trial | None  # of `bad`
+    good: Entry | None = None
+    finding: Finding | None = None
+
+    @property
+    def shrunk_folder(self) -> Path:
+        """It holds a run for each time that the case was shrunk: the bad cell, then the good."""
+        return self.bad.run.path / "shrunk" / str(self.bad.number)
+
+    def shrunk(self) -> "Pair | None":
+        for path in reversed(list_runs(self.shrunk_folder)):
+            if (run := read_run(path)).info.ended and run.cells:
+                bad, *good = (Entry(((run, number),)) for number in range(len(run.cells)))
+                trial = max(bad.trials[::-1], key=lambda each: each.failed, default=None)
+                return Pair(bad, trial, next(iter(good), None), self.finding)
+        return None
+
+
+def pair_of(entry: Entry, trial: Trial | None, exactly: bool = False) -> Pair:
+    """A bisection's failure stands for the two sides of its proof, unless it is meant `exactly`."""
+    run, title = entry.run, signature_of(trial).title if trial else None
+    findings = [f for f in run.findings if f.case == entry.cell.case.name]
+    found = [f for f in findings if trial and (f.log == trial.log or f.signature == title)]
+    if not (finding := next(iter(found), None)) or not finding.proof:
+        return Pair(entry, trial, finding=finding)
+    bad, good = (_side(run, finding, side) for side in (finding.proof.bad, finding.proof.good))
+    if not bad or (exactly and bad.number != entry.number):
+        return Pair(entry, trial, finding=finding)
+    same = (each for each in bad.trials if signature_of(each).title == title)
+    own = trial if trial in bad.trials else min(same, key=lambda t: t.cut_short, default=None)
+    return Pair(bad, own or bad.summary.trial, good, finding)
+
+
+def failing_script(case: Case, trial: Trial) -> CaseFile | None:
+    """The file of the test that failed, which a project may hold; else the command's script."""
+    test = signature_of(trial).test.partition("::")[0]
+    if test and (own := case.file_named(test)):
+        return own
+    for folder in (case.workdir, "") if test and case.project else ():
+        root = Path(case.project or "").resolve()
+        if (path := (root / folder / test).resolve()).is_file() and path.is_relative_to(root):
+            return CaseFile(str(path.relative_to(root)), path.read_bytes())
+    return case.script
+
+
+def _side(run: Run, finding: Finding, side: ProofSide | None) -> Entry | None:
+    numbers = [
+        number
+        for number, stored in enumerate(run.cells)
+        if side
+        and stored.cell.case.name == finding.case
+        and any(f"locks/{trial.environment}.txt" == side.lock for trial in stored.trials)
+    ]
+    return Entry(((run, numbers[-1]),)) if numbers else None
