@@ -116,6 +116,8 @@ def inlinings(source: str) -> Iterator[str]:
     used, bound = _uses(tree), Counter(name for node in ast.walk(tree) for name in _bound(node))
     for number, node in enumerate(ast.walk(tree)):
         match node:
+            case ast.ClassDef(body=body) if any(_is_called(each, used) for each in body):
+                continue  # its methods go first
             case ast.FunctionDef(name) | ast.ClassDef(name) if used[name] == 1:
                 edit = _inline_call
             case ast.Assign([ast.Name(name)]) if used[name] == bound[name] == 1:
@@ -125,6 +127,10 @@ def inlinings(source: str) -> Iterator[str]:
         changed = copy.deepcopy(tree)
         if edit(changed, list(ast.walk(changed))[number], name):
             yield _text(changed)
+
+
+def _is_called(member: ast.stmt, used: Counter[str]) -> bool:
+    return isinstance(member, Function) and member.name != "__init__" and used[member.name] > 0
 
 
 def _replace(tree: ast.AST, old: ast.AST, new: list[ast.stmt] | ast.expr) -> None:

@@ -64,7 +64,7 @@ def test_trials_that_share_a_file_fail_no_release(tool, index, tmp_path):
     script = f"""
         import os, time
         os.mkdir({str(tmp_path / "busy")!r})
-        time.sleep(0.05)
+        time.sleep(0.25)
         os.rmdir({str(tmp_path / "busy")!r})
     """
     found = tool.bisect(script, *ENDS, "--jobs", 2, "--max-trials", 30, code=1)

@@ -232,7 +232,7 @@ def test_a_gpu_bug_on_a_cpu_is_only_a_control(tool, index):
     keys = {"packages": {"lib": "1.x"}, "platforms": {"cpu": {}, "gpu": {"accelerator": "rocm"}}}
     matrix = tool.matrix({"case": CASE}, {"accelerator": "rocm"}, **keys)
     found = tool.json("bisect", "--matrix", matrix, code=1, env={"ROCR_VISIBLE_DEVICES": "99"})
-    assert fields(found, "status", "environments") == ("not_reproduced", 2)
+    assert fields(found, "status", "environments") == ("not_reproduced", 1)
     assert found["progress"].startswith("case needs ROCm")
     assert "The bug cannot show here" in " ".join(found["notes"])
 

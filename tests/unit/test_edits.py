@@ -22,7 +22,7 @@ def test_inlining_flattens_a_class_to_its_calls():
     source = CLASS
     while following := next((s for s in edits.inlinings(source) if not edits.undefined(s)), None):
         source = edits.without_unused(following, True)
-    assert source == "import lib, os\nlib.graph(3).walk(2)"
+    assert source == "import lib, os\ngraph = lib.graph(3)\ngraph.walk(2)"
 
 
 def test_a_slice_brings_what_gives_its_names():
