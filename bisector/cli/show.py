@@ -95,7 +95,7 @@ def export(
     pair = pair_of(*_pick(run, cell, case, settings, platform), exactly)
     folder, limits = export_pair(pair, output, not original)
     page, shrunk = Page(Console()), ", shrunk" * bool(not original and pair.shrunk())
-    page.say(f"Exported {pair.bad.cell.case.name}{shrunk} ({pair.bad.label}).", "bold")
+    page.say(f"Exported {pair.bad.cell.case.name}{shrunk} ({pair.label(pair.bad)}).", "bold")
     page.line("  reproduce it:  sh ", str(folder / "run.sh"))
     if (folder / "run-good.sh").exists():
         page.line("  the good side: sh ", str(folder / "run-good.sh"))

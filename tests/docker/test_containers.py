@@ -265,3 +265,12 @@ def test_a_dry_run_plans_for_an_image_that_is_not_built_yet(contained, backend):
     matrix = contained.matrix({"case": "pass"}, platforms=platforms)
     done = contained("run", matrix, "--dry-run", "--backend", backend)
     assert done.stdout.startswith("to build  case") and "locally" not in done.stderr
+
+
+def test_a_case_shrinks_in_its_container(contained, index):
+    index.series([FINE, CRASH])
+    ends = "--package", "lib", "--good", "1.0", "--bad", "1.1"
+    contained.bisect("import lib, os\nos.getcwd()\nlib.work()\n", *ends, *IN_IMAGE)
+    done = contained.json("shrink", "--output", "small.py", env={"BISECTOR_ISOLATE": "0"})
+    assert (contained.folder / "small.py").read_text().endswith("\nimport lib\nlib.work()\n")
+    assert done["complete"] and BARE_IMAGE in " ".join(done["notes"])

@@ -214,3 +214,15 @@ def test_what_cannot_be_shrunk_gets_its_cause(tool, index):
     flag.unlink()
     assert "no longer shows: the bad side passes" in refusal(1)
     assert not (tool.folder / "small.py").exists()
+
+
+@pytest.mark.slow
+def test_the_sides_are_named_by_what_differs(tool, index):
+    others = [f"other{number}" for number in range(5)]
+    for name in others:
+        index.series([FINE] * 2, name)
+    index.series([FINE, CRASH])
+    for side, version in (("good", "1.0"), ("bad", "1.1")):
+        tool.write(f"{side}.txt", "".join(f"{name}=={version}\n" for name in ["lib", *others]))
+    tool.bisect(CASE, "--good-env", "good.txt", "--bad-env", "bad.txt")
+    assert fields(shrink(tool), "good", "bad") == ("lib 1.0, cpu", "lib 1.1, cpu")

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.reports.browser import drive
+from tests.support.padding import training_script
 from tests.support.tool import BARE_IMAGE, ROOT, Tool, grid
 
 pytestmark = [pytest.mark.mirror, pytest.mark.xdist_group("torch")]
@@ -113,3 +114,12 @@ def test_the_dgl_grid_in_docker_and_a_data_loader_with_large_batches(tmp_path, d
     """
     [cell] = tool.cells(tool.matrix({"loader": script}, **TORCH), "--image", BARE_IMAGE)
     assert (cell["outcome"], cell["backend"]) == ("pass", "docker")
+
+
+def test_a_training_script_shrinks_to_its_dgl_bug(tool):
+    setup = "self.graph = dgl.graph(([0, 1], [1, 2]))"
+    script = training_script('self.graph.adj(scipy_fmt="csr")', 150, "import dgl", setup)
+    ends = "--package", "dgl", "--good", "1.0.4", "--bad", "1.1.0"
+    tool.bisect(script, *ends, "--with", "torch==1.13.1", "--with", "packaging")
+    done = tool.json("shrink", "--output", "small.py")
+    assert done["lines"] <= 8 and "scipy_fmt" in done["signature"]

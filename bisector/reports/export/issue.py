@@ -22,8 +22,9 @@ SCRIPT, STACK, LOG, LOCK = 8_000, 12_000, 8_000, 12_000
 def issue_text(plan: Plan, good: Plan | None, original: Pair, limits: Sequence[str]) -> str:
     """`original` is what was bisected, which `plan` may be shrunk from."""
     entry, trial, case = plan.entry, plan.trial, plan.cell.case
-    commands = [f"sh run.sh       # {_ending(plan, original)}: {one_line(entry.label)}"]
-    commands += [f"sh run-good.sh  # passes: {one_line(good.entry.label)}"] if good else []
+    commands = [f"sh run.sh       # {_ending(plan, original)}: {one_line(original.label(entry))}"]
+    if good:
+        commands.append(f"sh run-good.sh  # passes: {one_line(original.label(good.entry))}")
     parts = [
         f"# {_title(plan, original)}",
         *_scope(original),
@@ -56,7 +57,7 @@ def _title(plan: Plan, original: Pair) -> str:
     subject = f"{plan.cell.case.name}: {_ending(plan, original)}"
     if plan.trial.outcome.failed:
         subject = signature_of(plan.trial).title.replace(f" in {MODULE}", "")
-    title = one_line(f"{subject} ({plan.entry.label})", 250)
+    title = one_line(f"{subject} ({original.label(plan.entry)})", 250)
     return title if prose(title) == title else code(title)
 
 

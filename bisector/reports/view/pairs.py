@@ -1,6 +1,6 @@
 """The failing cell of a stored run, and the passing one that it was told apart from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bisector.findings import Finding, ProofSide
@@ -15,6 +15,16 @@ class Pair:
     trial: Trial | None  # of `bad`
     good: Entry | None = None
     finding: Finding | None = None
+
+    def label(self, side: Entry) -> str:
+        """A mixed lock is named by the packages in which the proof's two sides differ."""
+        differs = self.finding.proof.differs if self.finding and self.finding.proof else ()
+        installed = side.environment.packages if side.environment else {}
+        real = {name: text for name, text in side.cell.packages.items() if name in installed}
+        if real == side.cell.packages or not 0 < len(differs) <= 3:
+            return side.label
+        packages = real | {name: installed.get(name, "removed") for name in differs}
+        return replace(side.cell, packages=packages).label
 
     @property
     def shrunk_folder(self) -> Path:
