@@ -17,13 +17,14 @@ class Pair:
     finding: Finding | None = None
 
     def label(self, side: Entry) -> str:
-        """A mixed lock is named by the packages in which the proof's two sides differ."""
+        """It names the packages in which the proof's two sides differ, where they are few."""
         differs = self.finding.proof.differs if self.finding and self.finding.proof else ()
-        installed = side.environment.packages if side.environment else {}
-        real = {name: text for name, text in side.cell.packages.items() if name in installed}
-        if real == side.cell.packages or not 0 < len(differs) <= 3:
+        own, every = side.environment, (self.bad, self.good or self.bad)
+        known = {name for each in every if each.environment for name in each.environment.packages}
+        if not own or own.commit or not 0 < len(differs) <= 3 or not known.issuperset(differs):
             return side.label
-        packages = real | {name: installed.get(name, "removed") for name in differs}
+        packages = {name: text for name, text in side.cell.packages.items() if name in known}
+        packages |= {name: own.packages.get(name, "removed") for name in differs}
         return replace(side.cell, packages=packages).label
 
     @property
