@@ -267,6 +267,7 @@ def test_a_dry_run_plans_for_an_image_that_is_not_built_yet(contained, backend):
     assert done.stdout.startswith("to build  case") and "locally" not in done.stderr
 
 
+@pytest.mark.slow
 def test_a_case_shrinks_in_its_container(contained, index):
     index.series([FINE, CRASH])
     ends = "--package", "lib", "--good", "1.0", "--bad", "1.1"

@@ -135,6 +135,7 @@ def sdist(index):
     index.add_sdist("lib", "1.0", files, day="2019-01-01")
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("sdist")
 def test_a_build_tool_that_broke_the_install_by_date(tool):
     words = "--with", "lib", "--good-date", "2020-01-03", "--bad-date", "2020-03-01"

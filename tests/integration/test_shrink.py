@@ -49,7 +49,7 @@ def test_a_buried_crash_shrinks_runs_with_uv_and_is_exported(tool, index):
     assert "never overwritten" in tool.error("shrink", "--output", "small.py")
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_hang_has_the_full_limit_once(tool, index):
     run = bisected(tool, index, training_script("lib.work()"), "--timeout", "5s", bad=HANG)["run"]
     assert shrink(tool)["code"] == SMALL
@@ -68,7 +68,7 @@ def test_of_two_bugs_the_bisected_one_is_kept(tool, index):
     assert "lib.work(" in code and "lib.load" not in code
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_failure_raised_in_the_script_stays_that_statement(tool, index):
     script = "import lib\ndef check():\n    print(1)\n    assert lib.size == 1\n"
     script += "    assert lib.rank == 1\ncheck()\n"
@@ -76,7 +76,7 @@ def test_a_failure_raised_in_the_script_stays_that_statement(tool, index):
     assert shrink(tool)["code"] == "import lib\nassert lib.size == 1\n"
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_files_variables_and_requirements_go_unless_they_are_needed(tool, index):
     index.series([FINE], "spare"), index.series([FINE], "below")
     bad = "import below, os\ndef work():\n    assert os.getenv('MODE') != 'fast'\n"
@@ -117,7 +117,7 @@ def test_edited_code_cannot_delete_the_users_files(tool, index, tmp_path):
     assert not precious.exists()
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_failed_cell_shrinks_by_its_signature_alone(tool, index):
     index.series([CRASH])
     scripts = {"one": f"print(1)\n{CASE}", "two": "1 / 0"}
@@ -186,7 +186,7 @@ def test_a_project_and_its_failing_test_are_exported(tool, index):
     assert "KeyError" in by_hand(tool, "sh", "out/run.sh").stdout
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_ctrl_c_and_the_budget_leave_the_best_so_far(tool, index):
     bisected(tool, index, training_script("lib.work()", setup="time.sleep(0.2)"))
     with tool.start("shrink", "--output", "small.py") as process:

@@ -16,7 +16,7 @@ SPINS = """
 """
 
 
-@pytest.mark.heavy
+@pytest.mark.slow
 def test_a_hang_that_spins_through_many_functions_has_one_signature(tool, index):
     index.add("lib", "1.0", SPINS)
     matrix = tool.matrix({"case": CASE}, {"timeout": "0.5s"}, packages={"lib": "1.0"})

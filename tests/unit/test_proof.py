@@ -201,10 +201,10 @@ def drawn_history(draw, folder):
 
 
 @pytest.mark.parametrize(
-    "part", [0, *(pytest.param(n, marks=pytest.mark.heavy) for n in range(1, 8))]
+    "part", [pytest.param(n, marks=pytest.mark.slow if n else pytest.mark.heavy) for n in range(8)]
 )
 def test_no_found_is_wrong_and_most_that_can_be_decided_are(tmp_path, part):
-    """250 histories a part. The quick tier has the first."""
+    """250 histories a part. CI has the first."""
     tally = Counter()
     for seed in range(250 * part, 250 * (part + 1)):
         world, truth, decidable = drawn_history(random.Random(seed), tmp_path / str(seed))
