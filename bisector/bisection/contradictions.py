@@ -5,7 +5,8 @@ which they are not.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -134,7 +135,7 @@ def _outage(events: Sequence[Event]) -> Contradiction | None:
         return None
     why = (
         f"{count(len(stretch), 'trial')} in a row failed, in environments that passed before and "
-        "after too. Something outside the case was down for a while, and they were dropped."
+        "after too. Something outside the case may have been down, so they were dropped."
     )
     return Contradiction([seen for seen, _, _ in stretch], why)
 
@@ -159,10 +160,13 @@ def _vanished(events: Sequence[Event]) -> Contradiction | None:
     return Contradiction([seen for seen, verdict, _ in events if verdict is not Verdict.GOOD], why)
 
 
-def check_machine(readings: Sequence[Reading], insist: bool) -> tuple[Record, bool] | None:
+def check_machine(
+    readings: Sequence[Reading], path: Iterable[Reading], insist: bool
+) -> tuple[Record, bool] | None:
     """An environment that passed and may no longer, and whether that is now beyond doubt.
 
-    `insist` is for a search that has seen nothing but failures for reasons of its own.
+    `path` starts at the good end. `insist` is for a search that has seen nothing but failures for
+    reasons of its own.
     """
     events = [e for e in _events(readings) if Doubt.EARLIER_RUN not in e[0].doubts]
     last = max((at for at, event in enumerate(events) if event[1] is Verdict.GOOD), default=-1)
@@ -180,5 +184,9 @@ def check_machine(readings: Sequence[Reading], insist: bool) -> tuple[Record, bo
     suspicious = insist or spreading or (times > 1 and chance < 5 * _SUSPICIOUS)
     if not stretch or witness.obstacle or not suspicious:
         return None
-    final = sum(r.record is witness and v is not Verdict.LIKELY_BAD for _, v, r in stretch)
-    return witness, final >= 2 and chance < _BEYOND_CHANCE
+    final = Counter(r.record for _, verdict, r in stretch if verdict is not Verdict.LIKELY_BAD)
+    if final[witness] < 2 or chance >= _BEYOND_CHANCE:
+        return witness, False
+    # The witness may have a flaky bug, and have passed by luck. The good end is the last to.
+    best = next((r.record for r in path if r.passes and not r.record.obstacle), witness)
+    return best, final[best] > 0

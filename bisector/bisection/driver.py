@@ -146,7 +146,7 @@ class Driver:
                 )
                 due = turn or Due(sampler.record(path[probe]))
             alike = not due and estimate.status is Status.ALWAYS_BAD
-            if witness := check_machine(every, insist=alike):
+            if witness := check_machine(every, readings.values(), insist=alike):
                 due, probe = Due(witness[0], full=True), None
                 trouble = _MACHINE_CHANGED.format(witness[0].label[:40]) if witness[1] else None
             elif due and due.proves and is_spent(self.oracle.read(due.record)):

@@ -3,6 +3,7 @@
 import random
 from collections import Counter
 from dataclasses import replace
+from itertools import chain, cycle
 
 import pytest
 
@@ -64,6 +65,16 @@ def test_a_machine_that_goes_bad_blames_no_release(tmp_path, moment, end):
     found = world.bisect()
     assert found.status == "inconclusive" and "machine changed" in " ".join(found.notes)
     assert found.trials < 30
+
+
+@pytest.mark.parametrize(
+    ("first", "luck"), [(5, "xx o x o xxxxxx"), (3, "oo x ooo xxxxxx"), (6, "x oooooo xxxx")]
+)
+def test_a_flaky_bugs_run_of_failures_is_no_changed_machine(tmp_path, first, luck):
+    ends = chain(luck.replace(" ", ""), cycle("oxxo"))
+    world = World(tmp_path, lambda v: BUG if v["lib"] >= first and next(ends) == "x" else PASS)
+    found = world.bisect()
+    assert (found.status, found.first_bad) == ("found", f"1.{first}"), found.notes
 
 
 def test_what_passed_in_an_earlier_run_and_always_fails_now_is_no_old_bug(tmp_path):
