@@ -27,7 +27,7 @@ def _shrink(place, bad, seed=0, armed=False):
         tool = Tool(place, index=index)
         tool.bisect(script, *ENDS)
         done = tool.json("shrink", "--output", "small.py")
-        again = tool.json("bisect", "--case", "small.py", *ENDS, "--timeout", "5s")
+        again = tool.json("bisect", "--case", "small.py", *ENDS, "--timeout", "5s", code=None)
     return done, done["lines"] <= 4 and again["first_bad"] == "1.5"
 
 

@@ -86,6 +86,17 @@ def lock_file(name, **options):
     return read((LOCKS / name).read_text(), beside=beside, **options)
 
 
+@pytest.mark.parametrize("name", ["uv.lock", "pylock.toml", "poetry.lock", "Pipfile.lock"])
+def test_a_lock_pasted_into_a_report(name):
+    text = (LOCKS / name).read_text()
+    assert versions(read(f"My lock:\n```toml\n{text}\n```\nThanks")) == versions(read(text))
+
+
+def test_a_pipfile_lock_in_any_order():
+    backwards = dict(reversed(json.loads((LOCKS / "Pipfile.lock").read_text()).items()))
+    assert versions(read(json.dumps(backwards))) == versions(lock_file("Pipfile.lock"))
+
+
 @pytest.mark.parametrize(("shape", "text"), SAMPLES)
 def test_each_listing(shape, text):
     lock = read(text)

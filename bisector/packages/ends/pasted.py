@@ -23,6 +23,10 @@ _PYTHON = re.compile(
 )
 
 
+def is_fenced(text: str) -> bool:
+    return any(map(_FENCE.match, text.splitlines()))
+
+
 def blocks(text: str) -> list[str]:
     """Each fenced block, or else the whole. Blank lines keep the others at their numbers."""
     found: list[list[str]] = []

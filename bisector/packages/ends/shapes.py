@@ -10,7 +10,7 @@ from bisector.packages.ends import conda, lockfiles, logs, reports, tables
 from bisector.packages.ends.entries import Given
 from bisector.packages.ends.folders import read_folder
 from bisector.packages.ends.freeze import read_freeze
-from bisector.packages.ends.pasted import blocks, python_in
+from bisector.packages.ends.pasted import blocks, is_fenced, python_in
 from bisector.packages.lock import Lock
 from bisector.text import note_credentials, one_line
 
@@ -55,7 +55,7 @@ def read_end(given: Given) -> Lock:
 def _file(given: Given) -> Lock:
     if not given.text.strip():
         return Lock()
-    if lock := _structured(given):
+    if not is_fenced(given.text) and (lock := _structured(given)):
         return lock
     parts = blocks(given.text)
     found = [
@@ -91,7 +91,7 @@ def _structured(given: Given) -> Lock | None:
         if "lock_version" in data["metadata"]:
             return lockfiles.read_pdm(given, data)
         return lockfiles.read_poetry(given, data)
-    if re.match(r'\s*\{\s*"_meta"', given.text):
+    if re.match(r'\s*\{\s*"', given.text) and '"_meta"' in given.text:
         return lockfiles.read_pipfile(given, json.loads(given.text))
     if start := re.match(r'\s*(?=\[\s*\{\s*")', given.text):
         rows = json.JSONDecoder().raw_decode(given.text, start.end())[0]  # pip's notices may follow
