@@ -25,7 +25,8 @@ def _shrink(place, bad, seed=0, armed=False):
     with closing(Index(place / "index")) as index:
         index.series([ARMED + FINE] * 5 + [bad] * 3)
         tool = Tool(place, index=index)
-        tool.bisect(script, *ENDS)
+        if tool.bisect(script, *ENDS, code=None)["first_bad"] != "1.5":
+            return None, False  # as one flaky search in a hundred may
         done = tool.json("shrink", "--output", "small.py")
         again = tool.json("bisect", "--case", "small.py", *ENDS, "--timeout", "5s", code=None)
     return done, done["lines"] <= 4 and again["first_bad"] == "1.5"
@@ -50,5 +51,6 @@ def flaky(folder):
     """A failure in half of the trials, ten times. Every other one needs an earlier call."""
     runs = [_shrink(Path(folder, str(seed)), HALF, seed, seed % 2) for seed in range(10)]
     show("short, and the same release", sum(right for _, right in runs), "of 10", at_least=9)
-    show("median time", median(done["seconds"] for done, _ in runs), "s")
-    show("longest time", max(done["seconds"] for done, _ in runs), "s")
+    times = [done["seconds"] for done, _ in runs if done]
+    show("median time", median(times), "s")
+    show("longest time", max(times), "s")
