@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from statistics import median
+from statistics import fmean, median
 
 from bisector.bisection.evidence import Observation
 from bisector.bisection.oracles.measures import Measure, Metric
@@ -14,8 +14,9 @@ from bisector.shrinking.sides import BAD, GOOD, Sides
 from bisector.text import one_line
 from bisector.trials.executor import STDERR_MARK, Limits
 
-# How often a flaky failure may go unseen: in an edit, which is then only not made, and at the ends.
+# How often a flaky failure may go unseen: in an edit that gets a second look, and for good.
 _EDIT_LUCK, _FINAL_LUCK = 0.15, 0.005
+_UNCHECKED_RATE = 0.7  # the most that is believed: a short search can take luck for a steady bug
 _STEADY_CONFIRMATIONS = 3
 _KEPT_GAP, _FINAL_GAP = 0.75, 0.6
 _MOST_PAIRS = 15
@@ -42,6 +43,10 @@ class Judge(ABC):
     def confirm(self, repro: Repro) -> bool:
         """The same, with more care."""
 
+    def look_closer(self) -> bool:
+        """From now on, refuse fewer edits by bad luck. Says if there was any room for that."""
+        return False
+
     def _timeout(self) -> float:
         """An edit may well make a loop endless, and a smaller script should be no slower."""
         limit = self.case.timeout
@@ -65,7 +70,7 @@ class FailureJudge(Judge):
     def __init__(self, sides: Sides, bug: SameBug, rate: float, healthy: float | None) -> None:
         """`healthy` is how long a pass took, if one was seen."""
         super().__init__(sides)
-        self._bug, self._rate = bug, rate
+        self._bug, self._rate, self._luck = bug, rate, _EDIT_LUCK
         self._hangs = bug.target.kind == "hang"
         self._seconds = healthy if self._hangs else None
         self._latest: Signature | None = None
@@ -112,6 +117,7 @@ class FailureJudge(Judge):
             self._seconds = max(
                 [r.trial.seconds for _, r in self.sides.taken] or [self._seconds or 0]
             )
+        believed, self._rate = self._rate, min(self._rate, _UNCHECKED_RATE)
         # With no pass to go by, the hang's place shows how long it takes to get there.
         while not self._fails(repro, 1, _FINAL_LUCK, Limits(self._timeout())):
             trial = self.sides.taken[-1][1].trial
@@ -119,13 +125,19 @@ class FailureJudge(Judge):
                 return _instead(BAD, trial)
             self._seconds = trial.seconds
         self._accept()
+        self._fails(repro, _STEADY_CONFIRMATIONS - 1, _FINAL_LUCK, Limits(self._timeout()))
+        self._rate = min(believed, fmean(r.trial.failed for s, r in self.sides.taken if s == BAD))
         return None
+
+    def look_closer(self) -> bool:
+        self._luck = _FINAL_LUCK
+        return self._rate < 1
 
     def holds(self, repro: Repro) -> bool:
         # One failure could be the luck of an edit that made it much rarer.
         limits, times = Limits(self._timeout()), 1 if self._rate >= 1 else 2
         return (
-            self._fails(repro, times, _EDIT_LUCK, limits)
+            self._fails(repro, times, self._luck, limits)
             and self._passes(repro, self._tries(_EDIT_LUCK), limits)
             and self._accept()
         )

@@ -50,7 +50,11 @@ class Shrinker:
     def shrink(self) -> None:
         """Raises `OutOfTime`."""
         self._slice()
-        self._until_settled(self._drop_unused, self._drop_statements, self._slice, self._inline)
+        whole = self._drop_unused, self._drop_statements, self._slice, self._inline
+        self._until_settled(*whole)
+        if self._judge.look_closer():  # now that few edits are left to try
+            self._refused.clear()
+            self._until_settled(*whole)
         self._drop_parts()
         if not self._judge.only_whole_statements:
             self._until_settled(self._simplify, self._drop_unused, self._inline)

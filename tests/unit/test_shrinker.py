@@ -1,0 +1,49 @@
+"""Shrinking a flaky failure, with seeded luck in place of processes."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from bisector.model import Case, CaseFile, Cell, Outcome, Platform, Recipe, Result, Trial
+from bisector.progress import Listener
+from bisector.results.store import now
+from bisector.shrinking.identity import SameBug
+from bisector.shrinking.judges import FailureJudge
+from bisector.shrinking.repro import Repro
+from bisector.shrinking.shrinker import Kept, Shrinker
+from bisector.shrinking.sides import BAD, GOOD, Sides
+from tests.support.world import BUG
+
+NEEDED = ["import lib", "lib.prepare()", "lib.work()"]
+SOURCE = "\n".join(f"{line}\nprint({n})\nlib.log({n})" for n, line in enumerate(NEEDED))
+
+
+class Coin:
+    """An executor. The bad side fails half of the time, if the script has the lines needed."""
+
+    def __init__(self, seed):
+        self.draw = random.Random(seed)
+
+    def run(self, cell, limits):
+        lines = cell.case.script.content.decode().splitlines()
+        fails = cell.packages == {"lib": BAD} and {*NEEDED} <= {*lines} and self.draw.random() < 0.5
+        end = (Outcome.CRASH, now(), 0.1, BUG.signature) if fails else (Outcome.PASS, now(), 0.1)
+        return Result(Trial("id", *end), "")
+
+
+def shrunk(seed, believed_rate):
+    case = Case("case", ("python", "case.py"), (CaseFile("case.py", SOURCE.encode()),))
+    cell = Cell(case, Platform(), Recipe(("3.11",)))
+    sides = Sides(Coin(seed), {side: replace(cell, packages={"lib": side}) for side in (GOOD, BAD)})
+    judge = FailureJudge(sides, SameBug("case.py", SOURCE, [BUG.signature]), believed_rate, 0.1)
+    if judge.learn(Repro(SOURCE)):
+        return None
+    shrinker = Shrinker(judge, Kept(Repro(SOURCE), sides.taken), (), Listener())
+    shrinker.shrink()
+    return shrinker.confirm(lambda kept: kept.repro) and shrinker.best.source.splitlines()
+
+
+@pytest.mark.parametrize(("believed_rate", "least"), [(0.4, 19), (0.6, 18), (1, 12)])
+def test_bad_luck_seldom_leaves_a_needless_line(believed_rate, least):
+    assert sum(shrunk(seed, believed_rate) == NEEDED for seed in range(20)) >= least
