@@ -1,3 +1,4 @@
+import signal
 import subprocess
 
 import pytest
@@ -10,6 +11,11 @@ from tests.support.tool import BARE_IMAGE, Tool
 def pytest_addoption(parser):
     choices = "quick", "heavy", "slow", "all"
     parser.addoption("--tier", choices=choices, default="quick", help="which tests to run")
+
+
+def pytest_configure():
+    # A shell starts a background job with Ctrl-C ignored, and several tests press it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def tier(item):

@@ -112,6 +112,7 @@ def test_files_and_repositories_travel_and_a_gpu_cell_is_skipped(tool, index, cl
     assert found["commit"] == culprit
 
 
+@pytest.mark.slow
 def test_an_interrupt_stops_the_workers_trial(tool, cluster):
     cluster.worker()
     matrix = tool.matrix({"remote_sleeper": "import time\ntime.sleep(600)"})

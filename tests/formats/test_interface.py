@@ -7,6 +7,8 @@ import json
 import re
 from pathlib import Path
 
+import pytest
+
 from tests.support.index import CASE, CRASH, FINE
 from tests.support.repos import Repo
 from tests.support.tool import ROOT
@@ -52,6 +54,7 @@ def offered(tool, index, folder):
     return {name: sorted(set(listed)) for name, listed in found.items()}
 
 
+@pytest.mark.heavy
 def test_nothing_that_was_released_is_gone(tool, index, tmp_path):
     now = offered(tool, index, tmp_path)
     for file in Path(__file__).with_name("interface").glob("*.json"):

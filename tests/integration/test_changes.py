@@ -47,6 +47,7 @@ def test_every_step_of_a_metric_is_reported_and_drawn(tool, index):
         pytest.param((1, 1, 1 + 2**-50), 1 + 2**-50, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_any_number_is_a_value(tool, index, values, after):
     found = search(tool, index, losses(*values), *LOSS)
     assert (found["first_bad"], steps(found)) == ("1.2", [("1.2", values[0], after)])
@@ -133,6 +134,7 @@ def test_output_is_standard_output_less_what_varies(tool, index):
         ("print('at', time.time())", ("--symptom", "output"), "every line"),
     ],
 )
+@pytest.mark.slow
 def test_what_cannot_be_compared_is_refused(tool, index, line, words, said):
     index.series(doing(line, line))
     tool.write("case.py", CASE)

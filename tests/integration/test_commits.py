@@ -42,6 +42,7 @@ def test_200_commits_of_one_version_with_20_that_do_not_build(tool, repo):
     assert all(part in summary for part in ("Change 132", "Generated", "lib.py", link))
 
 
+@pytest.mark.slow
 def test_a_culprit_inside_a_merged_branch(tool, repo):
     first = repo.commit()
     repo.git("switch", "--quiet", "--create", "side")
@@ -54,6 +55,7 @@ def test_a_culprit_inside_a_merged_branch(tool, repo):
     assert found["commit"] == culprit and merge[:12] in " ".join(found["notes"])
 
 
+@pytest.mark.slow
 def test_two_sides_that_fail_only_together_blame_the_merge(tool, repo):
     first = repo.commit(files={"a": "", "b": ""})
     repo.git("switch", "--quiet", "--create", "side")
@@ -67,6 +69,7 @@ def test_two_sides_that_fail_only_together_blame_the_merge(tool, repo):
     assert found["commit"] == merge and "only the two together" in " ".join(found["notes"])
 
 
+@pytest.mark.slow
 def test_unbuildable_commits_at_the_boundary_give_a_range(tool, repo):
     first, _ = repo.commit(), repo.commit()
     suspects = [repo.commit(files=UNBUILDABLE), repo.commit(CRASH, UNBUILDABLE), repo.commit()]
@@ -147,6 +150,7 @@ def test_a_good_tag_on_a_release_branch(tool, repo, index):
     assert to_commit(tool)["commit"] == culprit
 
 
+@pytest.mark.slow
 def test_when_only_the_wheel_is_bad_the_search_stops_at_the_release(tool, repo, index):
     for version, code in (("1.0", FINE), ("1.1", CRASH)):
         repo.commit()
@@ -166,6 +170,7 @@ def test_a_nightly_without_a_tag_names_its_commit(tool, repo, index):
     assert tool.json("bisect", "--matrix", matrix, "--commits")["commit"] == commits[2]
 
 
+@pytest.mark.slow
 def test_bad_refs_and_repositories(tool, repo, tmp_path):
     first, _, _ = repo.commit(), repo.commit(), repo.commit()
     repo.git("tag", "v1.0", first)

@@ -77,6 +77,7 @@ def test_an_environment_against_a_pasted_conda_list(tool):
         "[pip3] dep==1.3",
     ],
 )
+@pytest.mark.slow
 def test_what_an_end_does_not_pin_is_resolved_and_never_removed(tool, bad):
     found = between(tool, "lib==1.0\ndep==1.2\nnoise==1.0", bad)
     assert found["culprits"] == [DEP] and "is a guess" in said(found)
@@ -121,6 +122,7 @@ def test_two_pythons_are_one_more_suspect(tool, index):
 
 @pytest.mark.usefixtures("stack")
 @pytest.mark.parametrize("bad", ["2020-01-31", "2020-02-01"])
+@pytest.mark.slow
 def test_the_good_day_may_be_that_of_the_release(tool, bad):
     found = tool.bisect(CASE, "--with", "lib", "--good-date", "2020-01-31", "--bad-date", bad)
     assert found["culprits"] == [DEP]

@@ -34,6 +34,7 @@ def test_the_proof_is_in_the_json_and_in_every_report(tool, index):
         assert "alternating trials" in tool("report", "--format", name).stdout
 
 
+@pytest.mark.slow
 def test_an_edited_helper_outside_the_case_is_noticed(tool, index):
     index.series(NUMBERED)
     script = tool.write("away/repro.py", "import lib, helper\nassert lib.N < helper.LIMIT")
@@ -59,6 +60,7 @@ def test_a_kept_tree_is_built_again_for_the_proof(tool, index, tmp_path, stale):
     assert found["rebuilds"] == (1 if stale else 2)
 
 
+@pytest.mark.slow
 def test_trials_that_share_a_file_fail_no_release(tool, index, tmp_path):
     index.series([FINE] * 4)
     script = f"""
@@ -221,6 +223,7 @@ def test_a_culprit_in_a_merged_history_that_shares_no_commit(tool, tmp_path):
     assert tool.bisect(script, "--repo", repo, "--good", first)["commit"] == culprit
 
 
+@pytest.mark.slow
 def test_build_variables_are_part_of_an_environment(tool, index):
     record = "import os\nopen('lib.py', 'w').write(f'FLAGS = {os.environ.get(\"CFLAGS\")!r}')"
     index.add_sdist("lib", "1.0", {"before.py": record})

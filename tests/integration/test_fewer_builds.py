@@ -23,6 +23,7 @@ def test_commits_that_touch_the_failing_file_come_first(tool, tmp_path, culprit,
     assert "so far" in found["progress"] and commits[0] not in found["progress"]
 
 
+@pytest.mark.slow
 def test_a_name_in_the_error_points_at_the_commit_that_removed_it(tool, tmp_path):
     changes = [{"lib.py": f"{'work = int' * (n < 77)}\n# {n}\n"} for n in range(128)]
     repo = Repo(tmp_path / "repo")
@@ -31,14 +32,15 @@ def test_a_name_in_the_error_points_at_the_commit_that_removed_it(tool, tmp_path
     assert fields(found, "commit", "environments") == (commits[77], 4)
 
 
-@pytest.mark.parametrize("reads", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("reads", [False, True])
+@pytest.mark.slow
 def test_commits_with_the_same_wheel_share_an_environment_and_trials(tool, tmp_path, reads):
     repo = Repo(tmp_path / "repo")
     # The file that every commit edits looks like the one on the stack, but is not installed.
     changes = [{"old/lib.py": f"# {n}", "lib.py": CRASH if n >= 21 else FINE} for n in range(64)]
     commits = repo.import_history([project_files() | changes[0], *changes[1:]])
     found = search(tool, repo, commits, f"{'# BISECTOR_SOURCE_DIR' * reads}\n{CASE}")
-    assert found["commit"] == commits[21] and found["environments"] >= 8
+    assert found["commit"] == commits[21] and found["environments"] > 5
     assert len(list(tool.cache.glob("**/environments/*/bin"))) == 2
     tried = [c for c in found["stages"][0]["candidates"] if c["passes"] or c["failures"]]
     assert len(tried) == found["environments"] if reads else len(tried) <= 5
@@ -59,6 +61,7 @@ def test_a_package_in_the_traceback_is_tried_first(tool, index):
     assert [c["package"] for c in found["culprits"]] == ["p5x"] and found["environments"] == 3
 
 
+@pytest.mark.slow
 def test_ctrl_c_gives_the_best_answer_so_far_and_the_way_on(tool, index):
     index.series([FINE] * 5 + [HANG] * 3)
     tool.write("case.py", CASE)

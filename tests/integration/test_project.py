@@ -162,6 +162,7 @@ FILLS = """
 """
 
 
+@pytest.mark.slow
 def test_downloads_last_for_the_case_and_kernels_for_the_environment(either, index):
     index.add("lib", "1.0", f"# {os.urandom(4).hex()}"), index.add("lib", "1.1")
 
@@ -183,6 +184,7 @@ def test_caches_count_toward_the_disk_budget(tool):
     assert tool.json("cache")["stores"][0]["bytes"] < 2**23
 
 
+@pytest.mark.slow
 def test_a_cache_that_a_bad_release_spoiled_is_not_the_machine(tool, index):
     index.series([f"N = {number}" for number in range(8)])
     script = """

@@ -34,6 +34,7 @@ def test_a_skipped_test_is_no_pass_even_beside_one_that_passes(tool):
     ("words", "said"),
     [(["-k", "absent"], "finds no test"), (["--absent"], "unrecognized arguments: --absent")],
 )
+@pytest.mark.slow
 def test_a_command_that_pytest_refuses_is_a_usage_error(tool, words, said):
     tool.write("test_it.py", "def test_a(): pass")
     assert said in tool.error("bisect", *ENDS, "--", "pytest", "test_it.py", *words)

@@ -80,6 +80,7 @@ def test_other_failures_and_unbuildable_releases_are_no_evidence(tool, index):
     assert fields(tool.bisect(CASE, *ends("1.0", "1.8")), *BOUNDARY) == ("found", "1.5", "1.6")
 
 
+@pytest.mark.slow
 def test_untestable_releases_at_the_boundary_give_every_suspect(tool, index):
     index.series([FINE, FINE, None, OTHER, CRASH, CRASH])
     found = tool.bisect(CASE, *ends("1.0", "1.5"))

@@ -80,6 +80,7 @@ def test_a_parent_project_and_uv_variables_change_nothing(tool, index):
     assert outcomes(tool.cells(matrix, env={"UV_OVERRIDE": str(override)})) == ["crash"]
 
 
+@pytest.mark.slow
 def test_a_warm_run_with_exact_pins_needs_no_network(tool, index):
     index.add("dep", "1.0")
     index.series([FINE, FINE], requires=["dep"])

@@ -199,6 +199,7 @@ def test_ctrl_c_and_the_budget_leave_the_best_so_far(tool, index):
     assert not done["complete"] and done["lines"] == done["lines_before"]
 
 
+@pytest.mark.slow
 def test_what_cannot_be_shrunk_gets_its_cause(tool, index):
     def refusal(code=2):
         return tool.error("shrink", "--output", "small.py", code=code)
