@@ -198,6 +198,7 @@ class Relay:
             each.close()
 
 
+@pytest.mark.slow
 def test_an_engine_that_dies_is_no_crash_and_loses_no_trial(contained, tmp_path_factory):
     path = tmp_path_factory.mktemp("relay") / "s"
     relay = Relay(path)

@@ -31,7 +31,8 @@ def snapshot(folder):
     return {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
 
 
-@pytest.mark.parametrize("kind", ["blob:none", pytest.param("tree:0", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["blob:none", "tree:0"])
 def test_a_partial_clone_is_searched_and_left_as_it_is(either, repo, tmp_path, kind):
     commits = [repo.commit(code) for code in (FINE, CRASH, CRASH + "#")]
     repo.git("config", "uploadpack.allowFilter", "true")
