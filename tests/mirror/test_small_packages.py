@@ -84,7 +84,8 @@ def test_init_and_run_work_outside_the_checkout(tool, tmp_path, form):
 def test_a_tokenizer_is_downloaded_once_for_a_whole_search(tool):
     script = """
         import pathlib, tokenizers
-        print("had it:", any(pathlib.Path.home().glob(".cache/**/tokenizer.json")))
+        hub = pathlib.Path.home() / ".cache/huggingface/hub"
+        print("had it:", any(hub.glob("*/snapshots/*/tokenizer.json")))
         loaded = tokenizers.Tokenizer.from_pretrained("distilbert/distilbert-base-uncased")
         loaded.encode_batch_fast(["hello"])
     """
