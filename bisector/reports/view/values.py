@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from textwrap import shorten
 
 from bisector.findings import Finding, Measured, Stage, Step
 from bisector.text import one_line
@@ -47,7 +48,7 @@ def step_facts(finding: Finding) -> Iterator[tuple[str, str]]:
                 yield from (("was", before or "(no such line)"), ("now", after or "(no such line)"))
             continue
         before, after = (value_text(v, finding.unit, digits) for v in (step.before, step.after))
-        share = "" if step.share is None else f"{min(step.share, 1):.0%} of the whole change"
+        share = "" if step.share is None else f"{step.share:.0%} of the whole change"
         sizes = ", ".join(filter(None, [change_text(step), share]))
         yield "step", f"{place}: {before} -> {after}" + f" ({sizes})" * bool(sizes)
 
@@ -113,6 +114,9 @@ def chart(finding: Finding, stage: Stage) -> Chart | None:
         return round(_BOTTOM - (_BOTTOM - _TOP) * share, 1)
 
     steps = [s for s in finding.steps if {s.last_good, s.first_bad} <= places.keys()]
+    # A later stage looks inside a step, and the step's mark would not fall where its own change is.
+    spans = {s: sorted((places[s.last_good], places[s.first_bad])) for s in steps}
+    steps = [s for s, (start, end) in spans.items() if not any(start < at < end for at in measured)]
     labelled: list[int] = []
     for at in [*(places[side] for s in steps for side in (s.first_bad, s.last_good)), *measured]:
         labelled += [at] * all(abs(x(at) - x(other)) > 18 for other in labelled)
@@ -124,8 +128,9 @@ def chart(finding: Finding, stage: Stage) -> Chart | None:
         )
         text = f"{label}: {value} ({start} to {end}, {own.trials} trials)"
         odd = own.value if isinstance(own.value, str) else ""
+        short = shorten(label, 14, placeholder=" …") if " " in label else label[:12]
         return Point(
-            x(at), y(own.value), y(own.low), y(own.high), label[:12] * (at in labelled), text, odd
+            x(at), y(own.value), y(own.low), y(own.high), short * (at in labelled), text, odd
         )
 
     heights = [low + (high - low) * n / 4 for n in range(5)]
