@@ -187,6 +187,6 @@ def check_machine(
     final = Counter(r.record for _, verdict, r in stretch if verdict is not Verdict.LIKELY_BAD)
     if final[witness] < 2 or chance >= _BEYOND_CHANCE:
         return witness, False
-    # The witness may have a flaky bug, and have passed by luck. The good end is the last to.
+    # The witness may have a flaky bug and have passed by luck, so the good end must fail too.
     best = next((r.record for r in path if r.passes and not r.record.obstacle), witness)
     return best, final[best] > 0

@@ -16,7 +16,7 @@ from bisector.trials.executor import STDERR_MARK, Limits
 
 # How often a flaky failure may go unseen: in an edit that gets a second look, and for good.
 _EDIT_LUCK, _FINAL_LUCK = 0.15, 0.005
-_UNCHECKED_RATE = 0.7  # the most that is believed: a short search can take luck for a steady bug
+_UNCHECKED_RATE = 0.7  # the most believed until it is checked: a short search can be lucky
 _STEADY_CONFIRMATIONS = 3
 _KEPT_GAP, _FINAL_GAP = 0.75, 0.6
 _MOST_PAIRS = 15
