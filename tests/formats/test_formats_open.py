@@ -1,4 +1,4 @@
-"""A stored run of each results format. These folders are never edited, only added to."""
+"""Stored runs of each results format. These folders are never edited, only added to."""
 
 import json
 from pathlib import Path
@@ -10,9 +10,8 @@ from bisector.results.store import FORMAT, to_plain
 from tests.support.tool import fields, grid
 
 HERE = Path(__file__).parent
-pytestmark = pytest.mark.parametrize(
-    "run", [HERE / str(n) for n in range(1, FORMAT + 1)], ids=lambda p: p.name
-)
+MATRICES = [HERE / str(number) for number in range(1, FORMAT + 1)]
+EVERY_RUN = sorted(file.parent for file in HERE.glob("**/run.json"))
 
 
 def holds(now, stored):
@@ -24,7 +23,8 @@ def holds(now, stored):
     return now == stored
 
 
-def test_it_reports_in_every_format(tool, run):
+@pytest.mark.parametrize("run", MATRICES, ids=lambda path: path.name)
+def test_a_matrix_reports_in_every_format(tool, run):
     report = json.loads(tool("report", run, "--format", "json").stdout)
     assert list(grid(report["cells"]).values()) == ["pass", "broken", "crash"]
     assert fields(report["findings"][0], "status", "suspects") == ("range", ["1.1", "1.2"])
@@ -32,12 +32,31 @@ def test_it_reports_in_every_format(tool, run):
         assert "KeyError in work" in tool("report", run, "--format", name).stdout
 
 
+@pytest.mark.parametrize(
+    ("name", "first_bad", "said"),
+    [("1-proof", "1.2", "alternating trials"), ("1-steps", "1.1", "alternating pairs")],
+)
+def test_a_bisection_reports_its_proof(tool, name, first_bad, said):
+    report = json.loads(tool("report", HERE / name, "--format", "json").stdout)
+    assert fields(report, "status", "first_bad") == ("found", first_bad)
+    for kind in ("text", "html", "markdown", "junit"):
+        assert said in " ".join(tool("report", HERE / name, "--format", kind).stdout.split())
+
+
+def test_a_shrunk_script_is_exported(tool):
+    tool("export", "--run", HERE / "1-shrink", "--output", "out")
+    issue = (tool.folder / "out" / "ISSUE.md").read_text()
+    assert "import lib\nlib.work()" in issue and "print('start')" not in issue
+
+
+@pytest.mark.parametrize("run", EVERY_RUN, ids=lambda path: path.name)
 def test_nothing_is_lost_in_reading(run):
     opened = read_run(run)
     for line in map(json.loads, (run / "trials.jsonl").read_text().splitlines()):
         trials = opened.cells[line.pop("cell")].trials
         assert any(holds(to_plain(trial), line) for trial in trials)
-    assert holds(to_plain(opened.findings), json.loads((run / "findings.json").read_text()))
+    for file in run.glob("findings.json"):
+        assert holds(to_plain(opened.findings), json.loads(file.read_text()))
     for kind in ("environments", "machines"):
         for file in (run / kind).iterdir():
             assert holds(to_plain(getattr(opened, kind)[file.stem]), json.loads(file.read_text()))

@@ -1,19 +1,26 @@
-"""Every flag, matrix key and JSON field of a released commit is still there.
+"""Every flag, keyword, matrix key and JSON field of a released commit is still there.
 
 `interface/COMMIT.json` is what `offered` gave for that commit. Those files are never edited.
 """
 
+import inspect
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+import bisector
 from tests.support.index import CASE, CRASH, FINE
 from tests.support.repos import Repo
 from tests.support.tool import ROOT
 
-COMMANDS = "", "run", "bisect", "report", "show", "shell", "export", "init", "doctor", "cache"
+COMMANDS = [
+    *("", "run", "bisect", "stacks", "shrink", "report", "show", "shell", "export", "init"),
+    *("doctor", "cache", "cache list", "cache prune"),
+]
 
 
 def paths(value, prefix=""):
@@ -28,13 +35,17 @@ def paths(value, prefix=""):
 
 def offered(tool, index, folder):
     found = {}
-    for command in (*COMMANDS, "cache list", "cache prune"):
+    for command in COMMANDS:
         text = tool(*command.split(), "--help").stdout
         found[f"flags of '{command}'"] = re.findall(r"(?m)(?:^  |, )(--?[a-z][\w-]*)", text)
     schema = json.loads((ROOT / "docs" / "matrix.schema.json").read_text())
     for name, section in {"the matrix": schema, **schema["$defs"]}.items():
         found[f"keys of {name}"] = list(section["properties"])
+    found["names of the API"] = bisector.__all__
+    for function in (bisector.run, bisector.bisect, bisector.load):
+        found[f"keywords of {function.__name__}"] = inspect.signature(function).parameters
     index.series([FINE, FINE])
+    index.series([f"print('loss', {loss})" for loss in (1, 2)], "trainer")
     matrix, repo = tool.matrix({"a": CASE}, packages={"lib": "1.x"}), Repo(folder / "repo")
     first, _ = repo.commit(), repo.commit(CRASH)
     tool("run", matrix)
@@ -47,10 +58,19 @@ def offered(tool, index, folder):
         "windows": ("bisect", "--matrix", matrix, "--versions=*"),
         "a commit": ("bisect", "--case=a.py", "--repo", repo, "--good", first),
         "culprits": ("bisect", "--case=a.py", "--with=lib", "--good-date=2020-01-02"),
+        "a shrunk script": ("shrink", "--output=small.py"),
+        "steps": (
+            *("bisect", "--package=trainer", "--good=1.0", "--bad=1.1", "--metric=loss (.)"),
+            *("--", "python", "-c", "import trainer"),
+        ),
         "doctor": ("doctor",),
         "cache": ("cache",),
     }.items():
-        found[f"fields of {name}"] = paths(json.loads(tool(*words, "--json", env=nowhere).stdout))
+        done = tool(words[0], "--json", *words[1:], env=nowhere)
+        found[f"fields of {name}"] = paths(json.loads(done.stdout))
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as job:
+        found["fields of stacks"] = paths(json.loads(tool("stacks", job.pid, "--json").stdout))
+        job.communicate(b"\n")
     return {name: sorted(set(listed)) for name, listed in found.items()}
 
 

@@ -11,7 +11,6 @@ from datetime import UTC, datetime, timedelta
 from packaging.version import Version
 
 from bisector.bisection.conclusion import finding
-from bisector.bisection.driver import Driver
 from bisector.bisection.oracles.failure import FailureOracle
 from bisector.bisection.question import Question, answer
 from bisector.bisection.sampler import Rules, Sampler
@@ -35,6 +34,7 @@ from bisector.progress import Listener
 from bisector.results.store import RunInfo, RunWriter, now
 from bisector.text import digest
 from bisector.trials.executor import Prepared
+from bisector.workflows.symptoms import driver_for
 
 START = datetime(2020, 1, 1, tzinfo=UTC)
 
@@ -44,6 +44,7 @@ class End:
     signature: Signature | None = None
     seconds: float = 0.1
     log: str = ""
+    memory: int = 10**7
 
 
 def crash(kind="KeyError", place="work", detail="", **more):
@@ -74,7 +75,7 @@ class World:
         question = Question(**(asked or {"good": "1.0", "bad": str(last)}))
         writer = RunWriter(RunInfo("bisect", now()), self.folder)
         oracle, rules = oracle or FailureOracle(), rules or Rules()
-        driver = Driver(Sampler(self.case, oracle, rules, self, writer, Listener()))
+        driver = driver_for(Sampler(self.case, oracle, rules, self, writer, Listener()))
         return finding(answer(question, self, driver, lambda _: None), driver)
 
     @staticmethod
@@ -147,6 +148,8 @@ class World:
             end.signature,
             cut_short=outcome is Outcome.HANG and limit < case.timeout,
             longest_silence=end.seconds,
+            cpu_seconds=end.seconds,
+            peak_memory=end.memory,
             sample=prepared.sample,
             environment=prepared.environment.key,
         )

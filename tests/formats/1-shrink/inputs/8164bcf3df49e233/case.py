@@ -1,0 +1,3 @@
+import lib
+print('start')
+lib.work()
