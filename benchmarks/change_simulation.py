@@ -6,7 +6,7 @@ import sys
 from collections import Counter
 from statistics import median
 
-from tests.support.gauge import Noise, SimulatedGauge, stepping
+from tests.support.measurements import Noise, SimulatedMeasurements, stepping
 
 MACHINES = {
     "quiet (2%)": Noise(0.02),
@@ -26,8 +26,8 @@ def one(history: str, noise: Noise, seed: int) -> tuple[str, int]:
         "flat": stepping(SIZE),
         "even drift to 2x": [math.log(2) * n / (SIZE - 1) for n in range(SIZE)],
     }[history]
-    gauge = SimulatedGauge(heights, noise, seed)
-    found = gauge.search(sign=seed % 2).between_ends()
+    measured = SimulatedMeasurements(heights, noise, seed)
+    found = measured.between_ends(sign=seed % 2)
     named = [jump.span[1] for jump in found.jumps]
     if history == "30% step":
         wrong, right = set(named) - {at} or (found.ruled_out or 1) < math.log(1.3), named
@@ -35,7 +35,7 @@ def one(history: str, noise: Noise, seed: int) -> tuple[str, int]:
         wrong, right = found.sign, found.ruled_out is not None
     else:
         wrong, right = named or (found.ruled_out or 1) < math.log(2), found.sign
-    return "wrong" if wrong else "right" if right else "undecided", gauge.trials
+    return "wrong" if wrong else "right" if right else "undecided", measured.trials
 
 
 def main(runs: int) -> None:

@@ -5,11 +5,11 @@ import json
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from bisector.commands.requests import BisectRequest, Request, RunRequest
 from bisector.errors import InfrastructureError, UsageError, require_linux
 from bisector.text import redact
-from bisector.workflows.options import BisectOptions, Options, RunOptions
 
 if TYPE_CHECKING:
     from bisector.reports.formats.plan import DryRun
@@ -24,8 +24,7 @@ __all__ = [
     "load",
     "run",
 ]
-Keywords = ParamSpec("Keywords")
-Given = TypeVar("Given", bound=Options)
+Given = TypeVar("Given", bound=Request)
 Made = TypeVar("Made", bound="_Result")
 
 
@@ -79,7 +78,7 @@ class _Result:
         return json.loads(self._json, object_hook=CellResult)
 
     def to_dict(self) -> dict[str, Any]:
-        """The document that `--json` prints."""
+        """Return the document that `--json` prints."""
         return dict(json.loads(self._json))
 
     def __getattr__(self, name: str) -> Any:
@@ -117,6 +116,9 @@ class BisectResult(_Result):
     first_fixed: str | None
     suspects: list[str]
     commit: str | None
+    causes: list[Fields]
+    pins: list[str] | None
+    other_failures: list[Fields]
     culprits: list[Fields]
     steps: list[Fields]
     proof: Fields | None
@@ -127,16 +129,24 @@ class BisectResult(_Result):
     notes: list[str]
 
 
-def _taking(
-    options: Callable[Keywords, Given],
-) -> Callable[[Callable[[Given], Made]], Callable[Keywords, Made]]:
+def _taking(kind: type[Given]) -> Callable[[Callable[[Given], Made]], Callable[..., Made]]:
     """Give a function the keywords that the command line has as flags."""
+    keyword, either = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
+    parameters = [
+        inspect.Parameter(name, either)
+        if field.is_required()
+        else inspect.Parameter(name, keyword, default=field.default)
+        for name, field in kind.model_fields.items()
+        if name != "words"
+    ]
+    signature = inspect.Signature(sorted(parameters, key=lambda parameter: parameter.kind))
 
-    def decorate(function: Callable[[Given], Made]) -> Callable[Keywords, Made]:
-        def call(*arguments: Keywords.args, **keywords: Keywords.kwargs) -> Made:
+    def decorate(function: Callable[[Given], Made]) -> Callable[..., Made]:
+        def call(*arguments: Any, **keywords: Any) -> Made:
             require_linux()
+            given = signature.bind(*arguments, **keywords).arguments
             try:
-                return function(options(*arguments, **keywords))
+                return function(kind.of(given))
             except (InfrastructureError, UsageError, KeyboardInterrupt) as error:
                 view = vars(error).pop("view", None)
                 vars(error)["result"] = view and _result(view)
@@ -144,36 +154,35 @@ def _taking(
 
         call.__name__ = call.__qualname__ = function.__name__
         call.__doc__ = function.__doc__
-        vars(call)["__signature__"] = inspect.signature(options).replace(
-            return_annotation=function.__annotations__["return"]
-        )
+        returns = function.__annotations__["return"]
+        vars(call)["__signature__"] = signature.replace(return_annotation=returns)
         return call
 
     return decorate
 
 
-@_taking(RunOptions)
-def run(options: RunOptions) -> RunResult:
+@_taking(RunRequest)
+def run(request: RunRequest) -> RunResult:
     """Run every cell of a matrix, and show the grid."""
-    from bisector.workflows.run import run_matrix
+    from bisector.commands.run import run_matrix
 
-    view, tripped = run_matrix(options)
+    view, tripped = run_matrix(request)
     result = RunResult(view)
     result.tripped = tripped
     return result
 
 
-@_taking(BisectOptions)
-def bisect(options: BisectOptions) -> BisectResult:
-    """Find the first bad release, commit, dependency, Python or image."""
-    from bisector.workflows.bisect import run_bisection
+@_taking(BisectRequest)
+def bisect(request: BisectRequest) -> BisectResult:
+    """Find the release, commit, dependency, Python, image or variable that causes a failure."""
+    from bisector.commands.bisect import run_bisection
 
-    return BisectResult(run_bisection(options))
+    return BisectResult(run_bisection(request))
 
 
 def load(run: str | Path | None = None) -> RunResult | BisectResult:
-    """A stored run, by its folder or its name. By default the latest."""
-    from bisector.workflows.baseline import stored_view
+    """Open a stored run by its folder or its name, or else the latest."""
+    from bisector.commands.baseline import stored_view
 
     return _result(stored_view([str(run or "latest")]))
 

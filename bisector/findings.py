@@ -35,6 +35,7 @@ class Evidence:
     failures: int = 0
     other: str | None = None  # another failure, or why it could not be built
     measured: Measured | None = None
+    failed_differently: bool = False  # so `other` is a failure
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,34 @@ class Culprit:
 
 
 @dataclass(frozen=True)
+class Cause:
+    """One change that the failure needs. A value is None where the thing is absent."""
+
+    kind: str  # package, commit, python, image or variable
+    name: str
+    good: str | None
+    bad: str | None
+
+
+@dataclass(frozen=True)
+class OtherFailure:
+    """What still fails at the bad end once the causes are undone."""
+
+    signature: str
+    tests: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Symptom:
+    """What counts as the failure. A search and `shrink` make the same oracle from it."""
+
+    kind: str = "failure"  # or hang, crash, broken, slower, memory, output, metric
+    pattern: str | None = None  # of --match or --metric
+    flags: int = 0  # of the pattern, as the module `re` has them
+    tolerance: float | None = None
+
+
+@dataclass(frozen=True)
 class Window:
     """Where one failure came and went."""
 
@@ -88,6 +117,7 @@ class ProofSide:
     trials: int
     failures: int
     label: str = ""
+    cell: int | None = None  # its number in the run
 
 
 @dataclass(frozen=True)
@@ -103,7 +133,7 @@ class Proof:
 class Finding:
     status: str  # found, range, not_reproduced, always_bad or inconclusive
     case: str = ""
-    kind: str = "releases"  # or commits, dates, freezes, pythons, images
+    kind: str = "releases"  # or commits, dates, freezes, pythons, images, variables
     subject: str = ""  # what the labels are of: a package, a repository, "python", "image"
     signature: str | None = None
     stack: str | None = None
@@ -135,3 +165,8 @@ class Finding:
     measure: str | None = None  # "CPU time", "wall time", "peak memory", "metric" or "output"
     unit: str | None = None  # "s" or "B"
     ruled_out_change: float | None = None  # relative, if no change was found
+    causes: tuple[Cause, ...] = ()
+    pins: tuple[str, ...] | None = None  # requirements with which the bad end passed
+    other_failures: tuple[OtherFailure, ...] = ()
+    undone: str | None = None  # the bad end with the causes undone "passes" or "fails"
+    symptom: Symptom | None = None

@@ -2,8 +2,7 @@
 
 import hashlib
 import posixpath
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -153,6 +152,7 @@ class Recipe:
     python_provider: str | None = None  # no other will do, since their builds differ
     forced: tuple[str, ...] = ()  # pins that hold, whatever other packages ask for
     building: tuple[str, ...] = ()  # limits on build tools, where the install itself is on trial
+    preferred: tuple[str, ...] = ()  # versions to keep, unless the other packages exclude them
 
 
 @dataclass(frozen=True)
@@ -254,17 +254,6 @@ class Signature:
     test: str = field(default="", compare=False)
     output: str = field(default="", compare=False)  # the last line, if only the exit code is known
 
-    def matches(self, other: "Signature") -> bool:
-        """Whether both are one bug, allowing for a release that moved it into a helper."""
-        if self.title == other.title:
-            return True
-        if (self.kind, self.detail) != (other.kind, other.detail):
-            return False
-        return any(
-            outer.place != "<module>" and outer.place in inner.path[-3:]
-            for outer, inner in ((self, other), (other, self))
-        )
-
 
 @dataclass(frozen=True)
 class Trial:
@@ -322,22 +311,6 @@ class Trial:
 
 def signature_of(failed: Trial) -> Signature:
     return failed.signature or Signature(failed.outcome.value, failed.outcome.value)
-
-
-def by_bug(
-    trials: Iterable[Trial], same: Callable[[Signature, Signature], bool] | None = None
-) -> dict[Signature, list[Trial]]:
-    """The failed trials, under the first signature of each bug, in the order that they came."""
-    groups: dict[Signature, list[Trial]] = {}
-    alike: dict[object, list[Signature]] = defaultdict(list)
-    for trial in trials:
-        if trial.failed:
-            signature = signature_of(trial)
-            near = alike[signature.kind, None if same else signature.detail]
-            known = next((k for k in near if (same or Signature.matches)(k, signature)), None)
-            near += [signature] * (not known)
-            groups.setdefault(known or signature, []).append(trial)
-    return groups
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,9 @@ from bisector.model import Cell, Outcome, Trial
 from bisector.text import duration, one_line, redact, short
 
 _STRIP_WIDTH = 48
-_MARKS = "x", "~", "o", "?", "."  # when several candidates share a column, the first of these wins
+_LONGEST_LINE = 2000
+_MARKS = "x~o!?."  # when several candidates share a column, the first of these wins
+_LEGEND = "o passes, x fails, ~ does both, ! fails differently, ? cannot be tested, . not tried"
 
 
 class Listener:
@@ -36,8 +38,8 @@ class Listener:
     def expect(self, trials: int) -> None:
         """This many more trials are planned."""
 
-    def trial(self, cell: Cell, trial: Trial) -> None:
-        """A trial has ended."""
+    def trial(self, cell: Cell, trial: Trial, label: str = "") -> None:
+        """A trial has ended. A search may have a better `label` for it than the cell's own."""
 
     def search(self, stage: Stage, guess: str) -> None:
         """What a search has seen so far, and what it makes of that."""
@@ -59,6 +61,7 @@ class Lines(Listener):
         self._strip = self._search = self._title = ""
         self._start = self._latest = time.monotonic()
         self._end: float | None = None
+        self._told_legend = False
         self._skips: set[tuple[str, str | None]] = set()
 
     def close(self) -> None:
@@ -70,7 +73,7 @@ class Lines(Listener):
         yield
 
     def note(self, text: str) -> None:
-        self._print(text, 1000)
+        self._print(text)
 
     @contextmanager
     def working(self, text: str) -> Iterator[None]:
@@ -86,13 +89,13 @@ class Lines(Listener):
             self._print(f"{text}: done in {duration(seconds)}")
 
     def step(self, text: str) -> None:
-        self._print(f"  {text}")
+        self._print(f"  {one_line(redact(text))}")
 
     def expect(self, trials: int) -> None:
         with self._lock:
             self._expected += trials
 
-    def trial(self, cell: Cell, trial: Trial) -> None:
+    def trial(self, cell: Cell, trial: Trial, label: str = "") -> None:
         with self._lock:
             self._done, self._latest = self._done + 1, time.monotonic()
             place = f"{self._done}/{self._expected}" if self._done <= self._expected else self._done
@@ -105,17 +108,19 @@ class Lines(Listener):
         seconds = f" {trial.seconds:.1f} s" if trial.outcome.ran else ""
         case = "" if self._title else f"{cell.case.name}: "
         cause = trial.signature.title if trial.signature else trial.reason
-        told = f"{case}{cell.label}{seconds}{f': {cause}' if cause else ''}"
-        self._print(told, 150, f"[{place}] {outcome:<8}")
+        because = f": {one_line(redact(cause), 120)}" if cause else ""
+        self._print(f"{case}{label or cell.label}{seconds}{because}", f"[{place}] {outcome:<8}")
 
     def search(self, stage: Stage, guess: str) -> None:
         if stage.title != self._title:
             self._title, ends = stage.title, (stage.candidates[0], stage.candidates[-1])
             self._print(
                 f"Searching {stage.title}: {len(stage.candidates):,} candidates, "
-                f"{short(ends[0].label)[:24]} to {short(ends[1].label)[:24]}\n"
+                f"{short(ends[0].label)} to {short(ends[1].label)}\n"
             )
-            self._print("  (o passes, x fails, ~ does both, ? says nothing, . not tried)")
+            if not self._told_legend:
+                self._told_legend = True
+                self._print(f"  ({_LEGEND})")
         strip, line = _strip(stage.candidates), guess
         if (strip, line) != (self._strip, self._search) and not self.is_live:
             self._print(f"  {strip}  {line}; {self._clock()}")
@@ -132,23 +137,31 @@ class Lines(Listener):
         return f"{duration(now - self._start)} so far{left}"
 
     def status(self) -> list[str]:
-        """What is going on at this moment."""
+        """Return lines that say what is going on at this moment."""
         now, steps = time.monotonic(), list(self._steps.values())
         lines = [f"{one_line(redact(text))} ({duration(now - start)})" for text, start in steps]
         counted = f"{self._done:,} of {self._expected:,} trials" if self._expected else ""
         return [*lines, *filter(None, [self._strip, self._search or counted]), self._clock()]
 
-    def _print(self, text: str, width: int = 200, lead: str = "") -> None:
+    def _print(self, text: str, lead: str = "") -> None:
         indent = lead + " " * (len(text) - len(text.lstrip(" ")))
         with self._lock:
-            self._write(indent + one_line(redact(text), width))
+            self._write(indent + one_line(redact(text), _LONGEST_LINE))
+
+
+def _mark(seen: Evidence) -> str:
+    if seen.failures:
+        return "~" if seen.passes else "x"
+    if seen.passes:
+        return "o"
+    if seen.failed_differently:
+        return "!"
+    return "?" if seen.other else "."
 
 
 def _strip(candidates: tuple[Evidence, ...]) -> str:
     columns = ["."] * min(len(candidates), _STRIP_WIDTH)
     for index, seen in enumerate(candidates):
-        failing = "~" if seen.passes else "x"
-        mark = failing if seen.failures else "o" if seen.passes else "?" if seen.other else "."
         column = index * len(columns) // len(candidates)
-        columns[column] = min(columns[column], mark, key=_MARKS.index)
+        columns[column] = min(columns[column], _mark(seen), key=_MARKS.index)
     return "".join(columns)

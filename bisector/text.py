@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+import os
 import re
+from collections.abc import Sequence
 from urllib.parse import unquote
 
 HIDDEN = "***"
+MOST_NAMED = 6
 _USERINFO = re.compile(r"(?<=://)[^/\s\"'<>\\]{1,4096}@")
 _QUERY_SECRET = re.compile(
     r"([?&][\w-]{0,40}(?:token|secret|password|signature|credential|key|sig|auth)=)[^&\s\"'\\#]+",
@@ -14,6 +17,14 @@ _QUERY_SECRET = re.compile(
 _SECRET_NAME = re.compile(
     r"(?:^|_)(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|PRIVATE)_?KEY)(?:_|$)",
     re.IGNORECASE,
+)
+_PERHAPS_SECRET_NAME = re.compile(
+    r"TOKEN(?!IZ|S)|SECRET|PASS|PWD|CRED|AUTH|COOKIE|SESSION|PRIVATE|WEBHOOK|SALT|KEY(?:_|$)",
+    re.IGNORECASE,
+)
+# Such as 4096, eth0, INFO or ThreadedEnginePerDevice.
+_ORDINARY_WORD = re.compile(
+    r"\d{1,10}[a-zA-Z]{0,3}|(?:[a-z]{1,15}|[A-Z]{1,15}|[a-z]{0,10}(?:[A-Z][a-z]{2,12}){1,6})\d{0,4}"
 )
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\))")
 _CONTROL = re.compile(
@@ -31,9 +42,25 @@ def keep_secret(value: str) -> None:
         _secrets = tuple(sorted((*_secrets, value), key=len, reverse=True))
 
 
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def looks_harmless(name: str, value: str) -> bool:
+    """Say whether a value from the user's shell is plainly no credential.
+
+    No list of secret names is complete, so the value has to show that it is ordinary: it is made of
+    words and small numbers, or it is a path that exists.
+    """
+    if _PERHAPS_SECRET_NAME.search(name):
+        return False
+    words = re.findall(r"[^\W_]+", value)
+    return all(map(_ORDINARY_WORD.fullmatch, words)) or os.path.exists(value)
+
+
 def note_credentials(name: str, value: str) -> None:
     """Remember what is secret in a setting: all of it if its name says so, and URL passwords."""
-    if _SECRET_NAME.search(name):
+    if is_secret_name(name):
         keep_secret(value)
     for userinfo in _USERINFO.findall(value):
         secret = userinfo[:-1].rpartition(":")[2]
@@ -79,6 +106,12 @@ def digest(*parts: object) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def names(labels: Sequence[str], most: int = MOST_NAMED) -> str:
+    """List the first few labels, and count the rest."""
+    more = f" and {len(labels) - most} more" if len(labels) > most else ""
+    return ", ".join(labels[:most]) + more
 
 
 def size_text(size: float) -> str:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from bisector.bisection.boundary import Boundary, names
+from bisector.bisection.boundary import Boundary
 from bisector.bisection.evidence import Verdict
 from bisector.bisection.search.step import Status
-from bisector.model import Case, Outcome
+from bisector.errors import UsageError
+from bisector.model import Case, Outcome, Trial
+from bisector.text import names
 
 IF_BROKEN = "If the install is what broke, add --symptom broken."
 # In the order that they are tried on a failure's title, then on the end of its log.
@@ -37,8 +39,12 @@ _CAUSES = {
 }
 
 
+def misuse(trial: Trial) -> UsageError:
+    return UsageError(f"at both ends, {trial.misuse}. Correct the command, or the case's files.")
+
+
 def likely_cause(boundary: Boundary, case: Case) -> str | None:
-    """Of a failure at both ends, or of another that hides the one asked for."""
+    """Guess why both ends fail, or why another failure hides the one that was asked for."""
     readings = list(boundary.readings.values())
     failed = [
         seen
@@ -66,8 +72,8 @@ def ends_broken(boundary: Boundary) -> bool:
     )
 
 
-def unlike_at_home(boundary: Boundary) -> Iterator[str]:
-    """How the trials differed from a run by hand, in ways that could hide or cause a failure."""
+def differences_from_a_run_by_hand(boundary: Boundary) -> Iterator[str]:
+    """Say how the trials differed from a run by hand, where that could hide or cause a failure."""
     trials = [trial for reading in boundary.readings.values() for trial in reading.record.trials]
     if withheld := list(dict.fromkeys(name for trial in trials for name in trial.withheld)):
         yield (

@@ -1,4 +1,4 @@
-"""What one search ends with, and the next stage starts from."""
+"""What one search is asked, and what it ends with."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -7,11 +7,9 @@ from enum import Enum
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.evidence import Reading
 from bisector.bisection.search.step import Estimate, Status
-from bisector.findings import Commit, Culprit, Line, Step
+from bisector.findings import Commit, Evidence, Line, Stage, Step
 from bisector.model import Trial
-from bisector.text import short
-
-MOST_NAMED = 6
+from bisector.text import MOST_NAMED, names, short
 
 
 class Topic(Enum):
@@ -27,6 +25,24 @@ class Caveat:
 
 
 @dataclass(frozen=True)
+class Query:
+    """Asks where, among ordered candidates, the symptom begins."""
+
+    title: str
+    candidates: Sequence[Candidate]  # oldest first
+    error_rate: float  # how often the answer may be wrong
+    fix: bool = False  # the newest is the good end
+    # Without a proof, the answer only chooses the next search, and takes fewer trials.
+    needs_proof: bool = True
+    are_versions: bool = True  # of one thing, and not mixtures of several changes
+
+    @property
+    def path(self) -> Sequence[Candidate]:
+        """The candidates from the good end to the bad one."""
+        return self.candidates[::-1] if self.fix else self.candidates
+
+
+@dataclass(frozen=True)
 class Boundary:
     """Two neighbouring candidates, the suspects between them, and the evidence."""
 
@@ -39,12 +55,13 @@ class Boundary:
     suspects: tuple[str, ...] = ()  # oldest first; one, if it is found
     confidence: float | None = None
     caveats: tuple[Caveat, ...] = ()
+    stage: Stage | None = None
+    path: Sequence[Candidate] = ()  # all that were searched, from the good end to the bad
     commit: Commit | None = None
-    culprits: tuple[Culprit, ...] = ()
     lines: tuple[Line, ...] = ()  # if several release lines each have a boundary
-    proof: "Boundary | None" = None  # a narrower one, whose two sides prove this
     steps: tuple[Step, ...] = ()  # of a value or an output; one of them is this boundary
     ruled_out_change: float | None = None
+    is_drift: bool = False  # a value changes a little at each of the suspects
 
     @property
     def located(self) -> bool:
@@ -67,73 +84,119 @@ class Boundary:
     def noting(self, *texts: str) -> "Boundary":
         return replace(self, caveats=(*self.caveats, *map(Caveat, texts)))
 
-    def after(self, *earlier: "Boundary") -> "Boundary":
-        """An answer that rests on several searches is right only if they all are."""
-        doubts = [1 - each.confidence for each in (self, *earlier) if each.confidence is not None]
-        return replace(self, confidence=max(0.0, 1 - sum(doubts)) if doubts else None)
-
     def among(self, suspects: Sequence[str]) -> "Boundary":
+        """Return the same boundary as a range of these suspects."""
         return replace(self, status=Status.RANGE, suspects=tuple(suspects), commit=None)
 
     def withdrawn(self, *reasons: str) -> "Boundary":
-        return Boundary(Status.INCONCLUSIVE, self.estimate, self.readings).noting(*reasons)
+        """Return the same evidence with no answer."""
+        kept = Boundary(Status.INCONCLUSIVE, self.estimate, self.readings, stage=self.stage)
+        return kept.noting(*reasons)
+
+    def undecided(self) -> "Boundary":
+        """Return the same evidence, suspects and caveats with no answer."""
+        return replace(self.withdrawn(), suspects=self.suspects, caveats=self.caveats)
 
 
-def names(labels: Sequence[str], most: int = MOST_NAMED) -> str:
-    more = f" and {len(labels) - most} more" if labels[most:] else ""
-    return ", ".join(labels[:most]) + more
+NO_ANSWER = Boundary(Status.INCONCLUSIVE, Estimate(Status.INCONCLUSIVE), {})
+
+
+@dataclass(frozen=True)
+class Episode:
+    """A stretch of candidates that shows one symptom: where it came, and where it went."""
+
+    came: Boundary
+    went: Boundary | None = None
+    title: str = ""  # of the failure, if several kinds were looked for
+    is_chief: bool = True  # of several, the answer describes this one
+
+
+def stage_of(
+    title: str,
+    candidates: Sequence[Candidate],
+    readings: Mapping[Candidate, Reading],
+    confidence: float | None = None,
+) -> Stage:
+    """Summarise what was seen at each candidate, for progress and reports."""
+
+    def evidence(candidate: Candidate) -> Evidence:
+        untried = Evidence(candidate.label, candidate.date, candidate.yanked)
+        if not (reading := readings.get(candidate)):
+            return untried
+        return replace(
+            untried,
+            passes=reading.passes,
+            failures=len(reading.failures),
+            other=reading.other or reading.record.obstacle,
+            failed_differently=reading.failed_differently,
+        )
+
+    return Stage(title, tuple(map(evidence, candidates)), confidence)
 
 
 def interpret(
-    candidates: Sequence[Candidate], readings: Mapping[int, Reading], estimate: Estimate, fix: bool
+    path: Sequence[Candidate], readings: Mapping[int, Reading], estimate: Estimate, fix: bool
 ) -> Boundary:
-    """Candidates run from the good end to the bad one."""
-    tried = {candidates[index]: readings[index] for index in sorted(readings)}
-    untested = {c: why for c, reading in tried.items() if (why := reading.untested)}
-    suspects = [candidates[index] for index in estimate.every_suspect]
-    labels = tuple(candidate.label for candidate in suspects)[:: -1 if fix else 1]
+    """Turn a search's estimate, which has only indexes, into a boundary with its caveats."""
+    tried = {path[index]: readings[index] for index in sorted(readings)}
+    no_evidence = {c: why for c, reading in tried.items() if (why := reading.why_no_evidence)}
+    suspects = [path[index] for index in estimate.every_suspect]
+    labels = tuple(candidate.label for candidate in (reversed(suspects) if fix else suspects))
     boundary = Boundary(
-        estimate.status, estimate, tried, fix, confidence=estimate.confidence or None
+        estimate.status,
+        estimate,
+        tried,
+        fix,
+        suspects=labels,
+        confidence=estimate.confidence or None,
+        path=path,
     )
-    if boundary.located:
-        good = None if estimate.last_good is None else candidates[estimate.last_good]
-        boundary = replace(boundary, good=good, bad=suspects[-1], suspects=labels)
-        boundary = _with_fix(boundary, suspects) if fix else boundary
-        gaps = {c: untested[c] for c in suspects if c in untested}
-        return boundary.noting(*_doubts(boundary, gaps))
+    if not boundary.located:
+        return _without_answer(boundary, no_evidence)
+    good = None if estimate.last_good is None else path[estimate.last_good]
+    boundary = replace(boundary, good=good, bad=suspects[-1])
+    if fix:
+        boundary = _with_fix(boundary, suspects)
+    gaps = {candidate: no_evidence[candidate] for candidate in suspects if candidate in no_evidence}
+    return boundary.noting(*_limits(boundary, gaps))
+
+
+def _without_answer(boundary: Boundary, no_evidence: Mapping[Candidate, str]) -> Boundary:
+    """Say what the ends did, and claim nothing of an end that gave no evidence."""
+    estimate, good, bad = boundary.estimate, boundary.path[0], boundary.path[-1]
     notes = [
-        f"The {end} end, {short(candidate.label)}, {untested[candidate]}."
-        for end, candidate in (("good", candidates[0]), ("bad", candidates[-1]))
-        if candidate in untested
+        f"The {end} end, {short(candidate.label)}, {no_evidence[candidate]}."
+        for end, candidate in (("good", good), ("bad", bad))
+        if candidate in no_evidence
     ]
-    if notes[1:] and untested[candidates[0]] == untested[candidates[-1]]:
-        notes = [f"Each end {untested[candidates[0]]}."]
-    if estimate.status is Status.ALWAYS_BAD and candidates[0] in untested:
-        first = next(short(c.label) for c, reading in tried.items() if reading.failures)
-        notes += [
+    if len(notes) == 2 and no_evidence[good] == no_evidence[bad]:
+        notes = [f"Each end {no_evidence[good]}."]
+    at_good_end = boundary.readings.get(good)
+    if estimate.status is Status.ALWAYS_BAD and good in no_evidence:
+        first = next(short(c.label) for c, reading in boundary.readings.items() if reading.failures)
+        notes.append(
             f"Nothing passed: the failure shows in {first} already. Give a good end that runs."
-        ]
+        )
         boundary = boundary.withdrawn()
-    elif estimate.status is Status.NOT_REPRODUCED and candidates[-1] in untested:
-        notes += ["What could be tested passes, but the failure may be in what could not."]
+    elif estimate.status is Status.NOT_REPRODUCED and bad in no_evidence:
+        notes.append("What could be tested passes, but the failure may be in what could not.")
         boundary = boundary.withdrawn()
-    else:
-        boundary = replace(boundary, suspects=labels)
     swapped = (estimate.background_rate or 0) > (estimate.failure_rate or 0)
-    failing = (
-        [t for t in readings[0].others if t.failed and not t.untested] if 0 in readings else []
-    )
-    if swapped or (estimate.status is Status.NOT_REPRODUCED and failing):
-        notes += ["The good end fails and the bad end does not. Swap them to search the other way."]
+    good_end_fails = at_good_end and any(t.failed and not t.untested for t in at_good_end.others)
+    if swapped or (estimate.status is Status.NOT_REPRODUCED and good_end_fails):
+        notes.append(
+            "The good end fails and the bad end does not. Swap them to search the other way."
+        )
     return boundary.noting(*notes)
 
 
 def _with_fix(boundary: Boundary, suspects: Sequence[Candidate]) -> Boundary:
-    """The fix is the first candidate that passes. A changed symptom on the way is no fix."""
+    """Name the first candidate that passes as the fix. A changed symptom on the way is no fix."""
     assert boundary.good
-    tried = {c: r for c in suspects[:-1] if (r := boundary.readings.get(c)) and r.others}
     others = {
-        c: r.other for c, r in tried.items() if r.others[0].failed and not r.others[0].untested
+        candidate: reading.other
+        for candidate in suspects[:-1]
+        if (reading := boundary.readings.get(candidate)) and reading.failed_differently
     }
     changes = {title: candidate.label for candidate, title in others.items()}
     caveats = tuple(
@@ -141,15 +204,15 @@ def _with_fix(boundary: Boundary, suspects: Sequence[Candidate]) -> Boundary:
         for title, label in reversed(changes.items())
     )
     unknown = [boundary.good, *suspects[: suspects.index(next(iter(others), suspects[-1]))]]
-    status = Status.RANGE if unknown[1:] else Status.FOUND
+    status = Status.RANGE if len(unknown) > 1 else Status.FOUND
     labels = tuple(candidate.label for candidate in reversed(unknown))
     return replace(boundary, status=status, suspects=labels, caveats=caveats)
 
 
-def _doubts(boundary: Boundary, gaps: Mapping[Candidate, str]) -> Iterator[str]:
+def _limits(boundary: Boundary, gaps: Mapping[Candidate, str]) -> Iterator[str]:
     if boundary.status is Status.RANGE:
         for why in list(dict.fromkeys(gaps.values()))[:MOST_NAMED]:
-            yield f"{names([short(c.label)[:40] for c in gaps if gaps[c] == why])}: {why}."
+            yield f"{names([short(c.label) for c in gaps if gaps[c] == why])}: {why}."
     if rate := boundary.estimate.background_rate:
         side = "after the fix" if boundary.fix else "before the boundary"
         yield f"The failure also shows {side}, in {rate:.0%} of trials."

@@ -20,7 +20,7 @@ _NOT_CODE = re.compile(
 
 
 class _Files:
-    """Paths as an environment has them, which end as those of the repository do."""
+    """Matches a repository's files with the paths that an environment has them under."""
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._by_name: dict[str, set[str]] = defaultdict(set)
@@ -60,7 +60,7 @@ class Clues:
         return Nearness.UNRELATED if _NOT_CODE.search(file) else Nearness.CODE
 
     def of_packages(self, names: Collection[str]) -> dict[str, Nearness]:
-        """The likeliest first."""
+        """Rate how near each package is to the failure, and put the likeliest first."""
         stacked = [name for name in self._implicated if name in names]
         levels = (
             (Nearness.AT_FAILURE, stacked[:1]),

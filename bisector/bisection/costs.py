@@ -23,19 +23,19 @@ class Costs:
     def built(self, seconds: float) -> None:
         self._builds.append(seconds)
 
-    def ran(self, trials: Sequence[Trial], seconds: float, full: bool) -> None:
-        """These were started together, and took so long."""
-        if not trials or full:
+    def ran(self, trials: Sequence[Trial], seconds: float) -> None:
+        """Note that these trials were started together, and took so long."""
+        if not trials:
             return
         self._trials.append(seconds)
         self._busy += [(t.cpu_seconds or 0) / max(t.seconds, 0.01) for t in trials if not t.failed]
-        # As when they wait for one card.
+        # They may have run one after another, as when they wait for one GPU.
         own = [trial.seconds for trial in trials]
         self._queued |= min(own) > _LONG_TRIAL and seconds > max(own) + 0.8 * min(own) + 1
 
     @property
     def build(self) -> float:
-        """The first also fills the caches, so it counts only until there is another."""
+        """The seconds that a build takes. The first fills the caches, so later ones replace it."""
         return median((self._builds[1:] or self._builds or [0])[-_RECENT:])
 
     @property
@@ -44,7 +44,7 @@ class Costs:
 
     @property
     def ratio(self) -> float:
-        """A build, in trials."""
+        """How many trials take as long as one build."""
         return self.build / self.trial if self.trial and self._builds else 0.25
 
     def at_once(self, cores: int) -> int:

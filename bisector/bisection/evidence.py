@@ -6,6 +6,10 @@ from enum import Enum
 
 from bisector.model import Cell, Environment, Trial
 
+# Each trial that gave evidence earns a candidate this many more that give none.
+_TRIES_PER_RESULT = 4
+_UNDECIDED_PER_RESULT = 10
+
 
 class Verdict(Enum):
     GOOD = "good"
@@ -19,8 +23,8 @@ class Verdict(Enum):
         return self in (Verdict.BAD, Verdict.LIKELY_BAD)
 
 
-class Doubt(Enum):
-    """Why a trial may steer a search, but prove nothing."""
+class Taint(Enum):
+    """A reason why a trial may guide a search, but cannot be part of a proof."""
 
     EARLIER_RUN = "an earlier run took it"
     KEPT_TREE = "its commit was built in a tree that other commits had used"
@@ -32,7 +36,7 @@ class Observation:
     trial: Trial
     read_log: Callable[[], str]
     order: int = 0  # among the bisection's trials
-    doubts: set[Doubt] = field(default_factory=set)
+    taints: set[Taint] = field(default_factory=set)
 
 
 @dataclass(eq=False)
@@ -41,11 +45,11 @@ class Record:
 
     cell: Cell | None
     label: str = ""
-    number: int | None = None  # in the run
+    number: int | None = None  # of its cell in the run
     environment: Environment | None = None
     seen: list[Observation] = field(default_factory=list)
     obstacle: str | None = None  # why it cannot run
-    content: str | None = None  # equal for commits whose trials are samples of the same thing
+    content: str | None = None  # equal for commits that build the same files
     passed_earlier: bool = False  # in every trial of earlier runs, even if those were dropped
 
     @property
@@ -59,7 +63,7 @@ class Reading:
 
     record: Record
     judged: list[tuple[Observation, Verdict]]
-    other: str | None = None  # what the first skipped trial did
+    other: str | None = None  # what the first trial without evidence did
 
     def __post_init__(self) -> None:
         self.passed = [seen.trial for seen, verdict in self.judged if verdict is Verdict.GOOD]
@@ -72,14 +76,32 @@ class Reading:
     @property
     def trusted(self) -> "Reading":
         """Only the trials that a proof may use."""
-        return Reading(self.record, [pair for pair in self.judged if not pair[0].doubts])
+        return Reading(self.record, [pair for pair in self.judged if not pair[0].taints])
 
     @property
-    def untested(self) -> str | None:
-        """Why it gave no evidence, if it was tried."""
-        if self.runs or not self.other:
-            obstacle = not self.runs and self.record.obstacle
-            return f"cannot run ({obstacle})" if obstacle else None
+    def failed_differently(self) -> bool:
+        """Whether it gave no evidence because it failed, but not in the way that is hunted."""
+        first = self.others[0] if self.others and not self.runs else None
+        return bool(first and first.failed and not first.untested)
+
+    @property
+    def why_no_evidence(self) -> str | None:
+        """Why it gave no evidence, if it was tried and gave none."""
+        if self.runs:
+            return None
+        if self.other:
+            did = "failed differently" if self.failed_differently else "tested nothing"
+            return f"{did} ({self.other})"
+        return f"cannot run ({self.record.obstacle})" if self.record.obstacle else None
+
+    def is_exhausted(self, patience: int) -> bool:
+        """Say whether to give up on the candidate. Every search uses this rule.
+
+        `patience` is how many trials without evidence a candidate gets before it has given any.
+        """
+        undecided = len(self.judged) - self.runs - len(self.others)
         return (
-            f"{'tests nothing' if self.others[0].untested else 'fails another way'} ({self.other})"
+            bool(self.record.obstacle)
+            or len(self.others) >= patience + _TRIES_PER_RESULT * self.runs
+            or undecided >= _UNDECIDED_PER_RESULT * (1 + self.runs)
         )

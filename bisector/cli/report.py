@@ -55,9 +55,9 @@ def report(
     """Report on stored runs as text, HTML, Markdown, JUnit or JSON."""
     from rich.console import Console
 
+    from bisector.commands.baseline import stored_view
     from bisector.reports.formats.console import print_report
     from bisector.reports.inert import inert
-    from bisector.workflows.baseline import stored_view
 
     # Nearly every record lives until the end, so frequent collections only cost time.
     gc.set_threshold(200_000)

@@ -65,7 +65,7 @@ def shell(
     """Open a shell in one cell's environment, beside the case's files."""
     require_linux()
     from bisector.cli.display import display
-    from bisector.workflows.shell import open_shell
+    from bisector.commands.shell import open_shell
 
     raise typer.Exit(open_shell(*_pick(run, cell, case, settings, platform), pull, display()))
 

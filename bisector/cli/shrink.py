@@ -37,10 +37,10 @@ def shrink(
 ) -> None:
     """Find the smallest script that still fails on the bad side and passes on the good."""
     require_linux()
+    from bisector.commands import shrink as command
+    from bisector.commands.values import parsed
     from bisector.matrix.file.schema import parse_duration
     from bisector.reports.formats.json_report import SCHEMA, dumps
-    from bisector.workflows import shrink as workflow
-    from bisector.workflows.options import parsed
 
     seconds = parsed("--budget", parse_duration, budget) or 0.0
     with closing(display()) as listener:
@@ -51,8 +51,8 @@ def shrink(
             with listener.paused():
                 return typer.confirm(f"{danger} Run it anyway?", err=True)
 
-        done = workflow.shrink(
-            workflow.Request(run, cell, output, seconds, pull, consent), listener
+        done = command.shrink(
+            command.ShrinkRequest(run, cell, output, seconds, pull, consent), listener
         )
     if as_json:
         typer.echo(dumps({"schema": SCHEMA, **done}), nl=False)

@@ -19,8 +19,8 @@ def stacks(
 ) -> None:
     """Show where a running job is stuck, and leave it running."""
     require_linux()
+    from bisector.commands.stacks import look_at
     from bisector.reports.stacks import brief_stack
-    from bisector.workflows.stacks import look_at
 
     found = look_at(pid, full)
     if as_json:

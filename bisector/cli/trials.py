@@ -4,17 +4,17 @@ import inspect
 import re
 from collections.abc import Callable
 from contextlib import closing
-from dataclasses import MISSING
 from typing import Annotated, Any
 
 import typer
+from pydantic.fields import FieldInfo
 from typer.core import TyperCommand
 
 from bisector import api
 from bisector.cli.display import display
+from bisector.commands.requests import BisectRequest, Request, RunRequest
 from bisector.errors import BisectorError
 from bisector.flags import Flag
-from bisector.workflows.options import BisectOptions, Options, RunOptions
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
@@ -32,20 +32,24 @@ class Grouped(TyperCommand):
                 formatter.write_dl([(re.sub(r" <.*>$", "", name), help) for name, help in rows])
 
 
-def _parameter(name: str, flag: Flag, default: object) -> inspect.Parameter:
+def _parameter(name: str, flag: Flag, field: FieldInfo) -> inspect.Parameter:
+    """Every flag is taken as text. The request then gives it its type."""
     kind = list[str] if flag.many else str if flag.metavar else bool
-    help, names = flag.help + " Repeatable." * flag.many, flag.names(name)
+    help, names = flag.help, flag.names(name)
     if names[0].startswith("-"):
-        help += f" [{flag.variable}]" if flag.variable else f" [default: {default}]" * bool(default)
+        if flag.many:
+            help += " Repeatable."
+        if flag.variable:
+            help += f" [{flag.variable}]"
+        elif field.default:
+            help += f" [default: {field.default}]"
         declared = typer.Option(
             None, *names, metavar=flag.metavar or None, help=help, rich_help_panel=flag.group
         )
     else:
+        default = ... if field.is_required() else None
         declared = typer.Argument(
-            ... if default is MISSING else None,
-            metavar=flag.metavar,
-            help=flag.help,
-            rich_help_panel=flag.group,
+            default, metavar=flag.metavar, help=help, rich_help_panel=flag.group
         )
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=declared, annotation=kind
@@ -53,7 +57,7 @@ def _parameter(name: str, flag: Flag, default: object) -> inspect.Parameter:
 
 
 def _command(
-    call: Callable[..., Any], options: type[Options], fails: Callable[[Any], bool]
+    call: Callable[..., Any], request: type[Request], fails: Callable[[Any], bool]
 ) -> Callable[..., None]:
     def command(as_json: Json = False, **keywords: object) -> None:
         try:
@@ -71,7 +75,7 @@ def _command(
         .parameters["as_json"]
         .replace(kind=inspect.Parameter.KEYWORD_ONLY)
     )
-    flags = [_parameter(*described) for described in options.flags()]
+    flags = [_parameter(name, flag, request.model_fields[name]) for name, flag in request.flags()]
     vars(command)["__signature__"] = inspect.Signature([*flags, own])
     command.__name__, command.__doc__ = call.__name__, call.__doc__
     return command
@@ -92,5 +96,5 @@ def _show(result: api.RunResult | api.BisectResult, as_json: bool, error: str = 
         print_report(result._view, Console(), error)
 
 
-run = _command(api.run, RunOptions, lambda result: result.tripped)
-bisect = _command(api.bisect, BisectOptions, lambda result: result.status not in ("found", "range"))
+run = _command(api.run, RunRequest, lambda result: result.tripped)
+bisect = _command(api.bisect, BisectRequest, lambda result: result.status not in ("found", "range"))

@@ -10,7 +10,6 @@ from bisector.cli.trials import Json
 from bisector.errors import require_linux
 from bisector.reports.inert import inert
 from bisector.text import one_line, redact, size_text
-from bisector.workflows.options import parsed
 
 cache = typer.Typer(
     help="List or prune environments, images and the Docker volume.", rich_markup_mode=None
@@ -23,7 +22,7 @@ def init(
     ] = False,
 ) -> None:
     """Write a matrix and a case to start from."""
-    from bisector.workflows.init import write_examples
+    from bisector.commands.init import write_examples
 
     typer.echo("\n".join(write_examples(workflow)))
 
@@ -31,7 +30,7 @@ def init(
 def doctor(as_json: Json = False) -> None:
     """Check uv, the index, the disk, Docker and the GPUs."""
     require_linux()
-    from bisector.workflows.doctor import run_checks
+    from bisector.commands.doctor import run_checks
 
     checks = run_checks()
     lines = [
@@ -52,7 +51,7 @@ def _default(context: typer.Context, as_json: Json = False) -> None:
 @cache.command("list")
 def list_cache(as_json: Json = False) -> None:
     """Show what is kept, least recently used first."""
-    from bisector.workflows.cache import contents
+    from bisector.commands.cache import contents
 
     kept, lines = contents(), []
     for store in kept["stores"]:
@@ -76,8 +75,9 @@ def prune(
     ] = None,
 ) -> None:
     """Remove what is not in use. Results are never touched."""
+    from bisector.commands.cache import prune
+    from bisector.commands.values import parsed
     from bisector.matrix.file.schema import parse_duration, parse_size
-    from bisector.workflows.cache import prune
 
     age, size = parsed("--older-than", parse_duration, older_than), parsed("--to", parse_size, to)
     for line in prune(age, size):

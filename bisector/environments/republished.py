@@ -35,11 +35,7 @@ class Republished:
     def stamps(self, recipe: Recipe, lines: Iterable[str]) -> dict[str, str]:
         """For each package whose version does not say which file it is, what does."""
         used = user_settings().apply(recipe.indexes)
-        pins = [
-            p
-            for p in Lock.parse("\n".join(lines)).pins.values()
-            if p.version and p.origin is Origin.INDEX
-        ]
+        pins = [p for p in Lock.of(lines).pins.values() if p.version and p.origin is Origin.INDEX]
         asked = set(map(name_of, (*recipe.pins, *recipe.requirements)))
         # The public index never replaces a file. To ask another after every package would slow
         # each run, so a dated dependency is left alone unless it is a pre-release or a build.
@@ -63,7 +59,7 @@ class Republished:
     def replaced(self, recipe: Recipe, lines: Iterable[str]) -> list[str]:
         """The lines whose earlier file uv may hold: it never asks again for an immutable one."""
         used, stamps = user_settings().apply(recipe.indexes), self.stamps(recipe, lines)
-        pins = Lock.parse("\n".join(lines)).pins
+        pins = Lock.of(lines).pins
         return [pins[name].line for name in stamps if _changed(pins[name], used, {})]
 
     def _is_linked(self, pin: Pin, used: Indexes) -> bool:

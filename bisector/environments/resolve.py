@@ -18,10 +18,12 @@ from bisector.packages.lock import Lock, Pin
 from bisector.packages.pages import File
 from bisector.packages.requirement import exact_version, name_of, satisfied
 from bisector.packages.settings import user_settings
+from bisector.packages.versions import as_version
 from bisector.text import one_line, redact
 
 # How far a release's date may give way, when nothing that old can be installed with it.
 _WIDENINGS = (timedelta(days=31), timedelta(days=366))
+_YANKED = re.compile(r"([\w.-]+)(?:\[[^]]*\]|\{[^}]*\})?==(\S+)\s+was\s+yanked")
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ class Resolver:
         self._exempt = set(self._exact)
         self._untimed: set[str] = set()  # uv sees no upload time for these, so we apply the date
         self._offered: dict[str, list[File]] = {}
+        self._yanked: dict[str, Version] = {}  # releases that nothing resolves without
         self._afresh = False
         self._used = used = user_settings().apply(recipe.indexes)
         # uv has one strategy for all indexes, and here only some are to be merged.
@@ -96,10 +99,11 @@ class Resolver:
             self._offer(name for name, version in self._exact.items() if version.local)
         pages = list(map(_no_page, self._listings.missing(self._used)))
         try:
+            self._pin_preferred(cutoff)
             found = self._with_tools(main := self._dated(self._wanted, cutoff), cutoff)
         except Broken as error:
             raise Broken("; ".join([*pages, error.reason]), error.log) from error
-        pins = Lock.parse("\n".join(found.lines)).pins
+        pins = Lock.of(found.lines).pins
         dated = pins if self._recipe.deps == "date" else set(map(name_of, main.lines))
         free = [p for p in pins.values() if p.version and p.name not in self._exact]
         undated, notes = self._undated([p for p in free if p.name in dated], found.cutoff)
@@ -114,6 +118,25 @@ class Resolver:
             python=self._python.version,
             settled=not pages and (not moving or (fixed and not undated)),
         )
+
+    def _pin_preferred(self, cutoff: str | None) -> None:
+        """Pin each preferred version that the other packages allow. The date chooses the rest."""
+        wanted = set(map(name_of, self._wanted)) - self._exact.keys()
+        preferred = [line for line in self._recipe.preferred if name_of(line) in wanted]
+        if not preferred:
+            return
+        self._exempt |= set(map(name_of, preferred))
+        done = self._compile(self._wanted, cutoff, preferred=preferred)
+        if not done.ok and cutoff:
+            done = self._compile(self._wanted, None, preferred=preferred)
+        if not done.ok:
+            raise broken("resolving", done)
+        resolved = Lock.of(_lines(done)).pins
+        for pin in Lock.of(preferred).pins.values():
+            if pin.version and pin.same(resolved.get(pin.name)):
+                self._wanted.append(pin.line)
+                self._exact[pin.name] = pin.version
+        self._exempt, self._yanked = set(self._exact), {}
 
     def _undated(
         self, free: Sequence[Pin], cutoff: str | None
@@ -187,20 +210,30 @@ class Resolver:
         cutoff: str | None,
         limits: Sequence[str] = (),
         deps: bool = False,
+        preferred: Sequence[str] = (),
     ) -> Completed:
-        """Again, for as long as a try shows that uv lacks a date or a file that we know of."""
+        """Run uv's resolver, and again while it lacks a date, a file or a yanked release."""
         folder = self._uv.cache.scratch(self._leases)
         command = ["pip", "compile", f"{folder}/in.txt", "--python", self._python.path]
         command += ["--no-header", "--no-annotate"]
         command += ["--no-deps"] if self._recipe.deps == "frozen" and not deps else []
-        command += ["--constraints", f"{folder}/limits.txt"]
+        command += [
+            "--constraints",
+            f"{folder}/limits.txt",
+            "--constraints",
+            f"{folder}/yanked.txt",
+        ]
         command += ["--excludes", f"{folder}/provided.txt"] if self._provided else []
         command += ["--overrides", f"{folder}/forced.txt"] if self._recipe.forced else []
-        command += ["--no-cache"] * self._afresh
+        command += ["--no-cache"] if self._afresh else []
+        # uv keeps the versions that it finds in its output file, where it can.
+        command += ["--output-file", f"{folder}/preferred.txt"] if preferred else []
         while True:
             files = {
                 "in": wanted,
+                "yanked": ("#", *(f"{name}=={version}" for name, version in self._yanked.items())),
                 "limits": ("#", *self._recipe.constraints, *limits, *self._too_new(cutoff)),
+                "preferred": preferred,
                 "provided": self._provided,
                 "forced": self._recipe.forced,
             }
@@ -221,9 +254,20 @@ class Resolver:
                 if cutoff
                 else set()
             )
-            if not untimed and not offered:
+            if not untimed and not offered and not self._admit_yanked(done):
                 return done
             self._untimed |= untimed
+
+    def _admit_yanked(self, done: Completed) -> bool:
+        """Pin the yanked releases that a resolution failed for, since uv takes them no other way.
+
+        A release and its compiled companion are often yanked together. Return True if any is new.
+        """
+        named = [] if done.ok else _YANKED.findall(done.stderr)
+        versions = ((name_of(name), as_version(text)) for name, text in named)
+        new = dict(sorted((n, v) for n, v in versions if v and n not in self._yanked))
+        self._yanked |= new
+        return bool(new)
 
     def _too_new(self, cutoff: str | None) -> Iterator[str]:
         for name in sorted(self._untimed - self._exempt) if cutoff else ():

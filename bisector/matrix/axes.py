@@ -22,7 +22,7 @@ _FALLBACK_PYTHONS = 3
 
 
 @dataclass(frozen=True)
-class Value:
+class AxisValue:
     """One value of a package axis."""
 
     text: str
@@ -30,19 +30,16 @@ class Value:
 
 
 def apply_settings(
-    matrix: Matrix, settings: Sequence[str]
+    matrix: Matrix, settings: Sequence[tuple[str, str]]
 ) -> tuple[Matrix, dict[str, list[str | None]]]:
     """The matrix with `--set` packages and Pythons, and the values set for its variables."""
     spec = matrix.spec
     variables = {name for _, layer in layers(spec) for name in layer.env}
     chosen: dict[str, list[str]] = {}
-    for setting in settings:
-        axis, equals, value = setting.partition("=")
-        if not equals:
-            raise UsageError(f"--set {setting}: write it as AXIS=VALUE.")
+    for axis, value in settings:
         if axis not in (*variables, "python", "platform") and not package_axis(spec, axis):
             known = [*map(bare_name, spec.packages), "python", "platform", *sorted(variables)]
-            raise UsageError(f"--set {setting}: no axis '{axis}'. {did_you_mean(axis, known)}")
+            raise UsageError(f"--set {axis}={value}: no axis '{axis}'. {did_you_mean(axis, known)}")
         chosen.setdefault(package_axis(spec, axis) or axis, []).append(value)
     try:
         packages = {
@@ -69,11 +66,11 @@ class Axes:
         matrix: Matrix,
         cases: Sequence[str],
         platforms: Sequence[str],
-        settings: Sequence[str],
+        settings: Sequence[tuple[str, str]],
         listings: Listings,
         executor: Executor,
     ) -> None:
-        named = [text.partition("=")[2] for text in settings if text.startswith("platform=")]
+        named = [value for axis, value in settings if axis == "platform"]
         self.matrix, variables = apply_settings(matrix, settings)
         self.maker = CellMaker(self.matrix, variables)
         self.listings = listings
@@ -151,22 +148,22 @@ class Axes:
                 later.append(own)
         return list(dict.fromkeys([*first, self.maker.indexes([matrix.spec, matrix.last]), *later]))
 
-    def values(self, key: str) -> list[Value]:
+    def values(self, key: str) -> list[AxisValue]:
         """In the order written, and each range oldest first."""
         selectors = [Selector.parse(text) for text in self.matrix.spec.packages[key]]
         exact = [selector.exact for selector in selectors if selector.exact]
         only_exact = len(exact) == len(selectors)
         if only_exact and all(self.pythons(*pair) == ["system"] for pair in self.pairs):
-            return [Value(str(version)) for version in exact]  # the image may have them already
+            return [AxisValue(str(version)) for version in exact]  # the image may have them already
         releases, indexes = self.releases(bare_name(key), exact if only_exact else ())
-        values: dict[object, Value] = {}
+        values: dict[object, AxisValue] = {}
         for selector in selectors:
             found = _select(selector, releases)
             if not found and not self._may_be_elsewhere(key, selector, bool(releases)):
                 raise self.matrix.document.error(
                     ("packages", key), no_release(bare_name(key), selector, releases, indexes)
                 )
-            for value in found or [Value(str(selector.exact or selector.text))]:
+            for value in found or [AxisValue(str(selector.exact or selector.text))]:
                 values.setdefault(as_version(value.text) or value.text, value)
         return list(values.values())
 
@@ -186,13 +183,17 @@ def distinct(releases: Sequence[Release]) -> list[Release]:
     return [r for r in usable if not r.version.local or Version(r.version.public) not in plain]
 
 
-def _select(selector: Selector, releases: Sequence[Release]) -> list[Value]:
+def _select(selector: Selector, releases: Sequence[Release]) -> list[AxisValue]:
     if selector.exact:
         release = find_release(releases, selector.exact)
         same = release and release.version == selector.exact
-        return [Value(str(release.version if same else selector.exact), release)] if release else []
+        return (
+            [AxisValue(str(release.version if same else selector.exact), release)]
+            if release
+            else []
+        )
     offered = {r.version: r for r in distinct(releases) if not (selector.latest and r.yanked)}
-    return [Value(str(version), offered[version]) for version in selector.select(offered)]
+    return [AxisValue(str(version), offered[version]) for version in selector.select(offered)]
 
 
 def no_release(

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from itertools import product
 
 from bisector.errors import InfrastructureError, Skipped, UsageError
-from bisector.matrix.axes import Axes, Value, distinct
+from bisector.matrix.axes import Axes, AxisValue, distinct
 from bisector.matrix.cells import Point
 from bisector.matrix.file.validate import bare_name, package_axis
 from bisector.model import Cell, Source
@@ -20,7 +20,7 @@ class MatrixSubject:
         self._axes = axes
         self.listings = axes.listings
         self.case = axes.matrix.cases[axes.pairs[0][0]].case
-        self._values: dict[str, list[Value]] = {}
+        self._values: dict[str, list[AxisValue]] = {}
         self._ranks: dict[object, list[int]] = {}
         obstacles = {platform: axes.obstacle(case, platform) for case, platform in axes.pairs}
         sections = axes.matrix.sections
@@ -85,7 +85,7 @@ class MatrixSubject:
         for platform, chosen in product(self._platforms, product(*others.values())):
             values = dict(zip(others, chosen, strict=True))
             if moving and release:
-                values = {moving: Value(str(release.version), release), **values}
+                values = {moving: AxisValue(str(release.version), release), **values}
             packages = {name: value.text for name, value in values.items()}
             yanked = tuple(name for name, v in values.items() if v.release and v.release.yanked)
             for python in axes.pythons(case, platform):
@@ -98,7 +98,7 @@ class MatrixSubject:
                     Point(case, platform, packages, python, interpreters, yanked)
                 )
 
-    def _axis(self, key: str) -> list[Value]:
+    def _axis(self, key: str) -> list[AxisValue]:
         if key not in self._values:
             self._values[key] = self._axes.values(key)
         return self._values[key]

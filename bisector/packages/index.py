@@ -230,6 +230,17 @@ def find_release(releases: Sequence[Release], version: Version) -> Release | Non
     return same[0] if same else next(builds, None)
 
 
+def nearest_unyanked(releases: Sequence[Release], start: Release, away_from: Release) -> Release:
+    """Return `start`, or if it is yanked, the next beyond it that an installer would take."""
+    if not start.yanked:
+        return start
+    if start.version < away_from.version:
+        beyond = [release for release in reversed(releases) if release.version < start.version]
+    else:
+        beyond = [release for release in releases if release.version > start.version]
+    return next((r for r in beyond if not r.yanked and not r.version.is_prerelease), start)
+
+
 def _remembered(name: str, path: Path, exact: Sequence[Version]) -> list[Release] | None:
     with suppress(OSError, ValueError, TypeError):
         releases = _group(name, [File(*row) for row in json.loads(path.read_bytes())])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from bisector.model import Indexes
+from bisector.model import Environment, Indexes
 from bisector.packages.requirement import exact_version, name_of, parse
 from bisector.text import redact
 
@@ -40,6 +40,7 @@ class Pin:
     origin: Origin = Origin.INDEX
 
     @staticmethod
+    @lru_cache(maxsize=2**14)
     def parse(line: str) -> "Pin":
         requirement, _, remark = line.partition("  # ")
         name, origin = name_of(line), _REMARKS.get(remark, Origin.BUILT)
@@ -95,10 +96,9 @@ class Lock:
     folders: tuple[Path, ...] = ()  # other projects that are installed from a folder
 
     @staticmethod
-    @lru_cache(maxsize=256)
-    def parse(text: str) -> "Lock":
-        """From the text that uv resolves to, and that results store."""
-        return Lock({pin.name: pin for pin in map(Pin.parse, filter(None, text.splitlines()))})
+    def of(lines: Iterable[str]) -> "Lock":
+        """Make a lock from requirements, such as those that uv resolves to."""
+        return Lock({pin.name: pin for pin in map(Pin.parse, filter(None, lines))})
 
     @property
     def requirements(self) -> tuple[str, ...]:
@@ -134,3 +134,8 @@ class Lock:
         taken = set(names)
         pins = {name: pin for name, pin in self.pins.items() if name not in taken}
         return replace(self, pins=pins | {n: pin for n, pin in other.pins.items() if n in taken})
+
+
+def lock_of(environment: Environment) -> Lock:
+    """Return the packages that an environment holds. Nothing else reads its stored lock."""
+    return replace(Lock.of(environment.lock.splitlines()), python=environment.python)

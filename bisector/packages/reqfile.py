@@ -20,7 +20,7 @@ Read = Callable[[Path], str]
 
 
 @dataclass(frozen=True)
-class Line:
+class RequirementLine:
     text: str  # a requirement, a path, or either after "-e "
     place: str
     folder: Path
@@ -29,7 +29,7 @@ class Line:
 
 @dataclass
 class RequirementsFile:
-    lines: list[Line] = field(default_factory=list)
+    lines: list[RequirementLine] = field(default_factory=list)
     indexes: Indexes = Indexes()
 
 
@@ -78,7 +78,7 @@ def _read(
         else:
             place = f"{path}:{start}"
             text = f"-e {option[2]}" if option else _requirement(text, place)
-            found.lines.append(Line(text, place, path.parent.absolute(), constraint))
+            found.lines.append(RequirementLine(text, place, path.parent.absolute(), constraint))
 
 
 def _requirement(text: str, place: str) -> str:

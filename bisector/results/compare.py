@@ -8,6 +8,7 @@ from enum import StrEnum
 
 from packaging.version import Version
 
+from bisector.identity import same_title
 from bisector.model import Cell, Outcome, Trial, signature_of
 from bisector.packages.versions import as_version
 from bisector.results.runs import StoredCell
@@ -16,7 +17,7 @@ from bisector.results.summary import Summary, summarize
 SIGNIFICANCE = 0.05
 
 
-class Kind(StrEnum):
+class CellChangeKind(StrEnum):
     NEW_FAILURE = "new failure"
     CHANGED_SIGNATURE = "changed signature"
     NEWLY_FLAKY = "newly flaky"
@@ -26,15 +27,15 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Change:
-    kind: Kind
+class CellChange:
+    kind: CellChangeKind
     cell: int  # an index into the cells that were compared
     baseline: StoredCell | None  # the same cell, or its nearest older release
     is_news: bool = False
     trial: Trial | None = None  # one that shows the change
 
 
-def compare(cells: Sequence[StoredCell], baseline_cells: Sequence[StoredCell]) -> list[Change]:
+def compare(cells: Sequence[StoredCell], baseline_cells: Sequence[StoredCell]) -> list[CellChange]:
     """The changes, in the order of `cells`. A bisection's candidates are left out."""
     earlier = [stored for stored in baseline_cells if not stored.searched]
     if not earlier:
@@ -48,34 +49,38 @@ def compare(cells: Sequence[StoredCell], baseline_cells: Sequence[StoredCell]) -
         match = baseline.match(stored.cell, now)
         if verdict := _judge(now, summarize(match.trials if match else ())):
             kind, is_news, trial = verdict
-            changes.append(Change(kind, index, match, is_news, trial))
+            changes.append(CellChange(kind, index, match, is_news, trial))
     return changes
 
 
-def _judge(now: Summary, before: Summary) -> tuple[Kind, bool, Trial | None] | None:
+def _judge(now: Summary, before: Summary) -> tuple[CellChangeKind, bool, Trial | None] | None:
     if not now.ran:
-        return (Kind.LOST_COVERAGE, False, now.trial) if before.ran else None
+        return (CellChangeKind.LOST_COVERAGE, False, now.trial) if before.ran else None
     if not before.ran:
-        return Kind.ADDED_COVERAGE, False, now.trial
+        return CellChangeKind.ADDED_COVERAGE, False, now.trial
     known = [signature_of(trial) for same in before.failures for trial in same]
     unknown = [
         same
         for same in now.failures
-        if not any(signature_of(same[0]).matches(signature) for signature in known)
+        if not any(same_title(signature_of(same[0]), signature) for signature in known)
     ]
     if unknown:
         failed = sum(map(len, unknown))
         is_news = failed == now.ran or fisher(failed, now.ran, 0, before.ran) < SIGNIFICANCE
         if before.failures:
-            return Kind.CHANGED_SIGNATURE, is_news, unknown[0][0]
-        return Kind.NEWLY_FLAKY if now.passed else Kind.NEW_FAILURE, is_news, unknown[0][0]
+            return CellChangeKind.CHANGED_SIGNATURE, is_news, unknown[0][0]
+        return (
+            CellChangeKind.NEWLY_FLAKY if now.passed else CellChangeKind.NEW_FAILURE,
+            is_news,
+            unknown[0][0],
+        )
     if now.flaky and not before.passed:
-        return Kind.NEWLY_FLAKY, False, now.trial
+        return CellChangeKind.NEWLY_FLAKY, False, now.trial
     # A flaky cell passes by luck, so its fix takes evidence.
     if not now.failures and before.failures:
         luck = fisher(before.failed, before.ran, 0, now.ran)
         if not before.flaky or luck < SIGNIFICANCE:
-            return Kind.FIX, False, now.trial
+            return CellChangeKind.FIX, False, now.trial
     return None
 
 

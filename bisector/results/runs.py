@@ -11,6 +11,7 @@ from bisector.errors import UsageError, did_you_mean
 from bisector.findings import Finding
 from bisector.model import Case, CaseFile, Cell, Environment, Machine, Platform, Trial
 from bisector.paths import results_dir
+from bisector.results.migrations import with_symptom
 from bisector.results.store import FORMAT, Run, RunInfo, StoredCell
 
 __all__ = ["Run", "StoredCell", "find_run", "list_runs", "read_info", "read_run"]
@@ -62,6 +63,7 @@ def read_run(path: Path) -> Run:
     machines = {f.stem: _load(Machine, f) for f in path.glob("machines/[!.]*.json")}
     file = path / "findings.json"
     findings = _load(list[Finding], file) if file.exists() else []
+    findings = [with_symptom(finding, info.command) for finding in findings]
     return Run(path, info, cells, environments, machines, findings)
 
 

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bisector.model import Outcome, Trial, by_bug
+from bisector.identity import by_bug
+from bisector.model import Outcome, Trial
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Collection, Iterator
 
 from bisector.model import Cell, Environment
-from bisector.packages.lock import Lock, Origin
+from bisector.packages.lock import Origin, lock_of
 from bisector.packages.requirement import name_of, parse
 from bisector.shrinking.repro import asked_for, plain_command
 from bisector.text import HIDDEN, one_line, redact, without_login
@@ -16,7 +16,7 @@ _WIDTH = 90
 
 def header(cell: Cell, environment: Environment, named: Collection[str], title: str) -> str:
     """Only what is asked for, or `named`, is a dependency. The rest of the lock constrains."""
-    pins, recipe = Lock.parse(environment.lock).pins, cell.recipe
+    pins, recipe = lock_of(environment).pins, cell.recipe
     extras = {name_of(line): p.extras for line in asked_for(cell) if (p := parse(line))}
     wanted, limits = [], []
     for name, pin in pins.items():

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from bisector.bisection.oracles.identity import Identity
+from bisector.identity import Identity
 from bisector.model import Signature
 from bisector.trials.diagnosis.signatures import MODULE, scrub
 

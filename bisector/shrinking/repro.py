@@ -10,7 +10,7 @@ from bisector.model import CaseFile, Cell
 from bisector.packages.requirement import name_of
 
 
-class Kind(StrEnum):
+class PartKind(StrEnum):
     COMMAND = "the command's other words"
     PROJECT = "the project"
     FILE = "file"
@@ -22,7 +22,7 @@ class Kind(StrEnum):
 
 
 class Part(NamedTuple):
-    kind: Kind
+    kind: PartKind
     name: str = ""
 
     def __str__(self) -> str:
@@ -46,19 +46,19 @@ class Repro:
         case, recipe, script = whole.case, whole.recipe, whole.case.script
         assert script
 
-        def kept(kind: Kind, name: str = "") -> bool:
+        def kept(kind: PartKind, name: str = "") -> bool:
             return Part(kind, name) not in self.dropped
 
         def wanted(lines: tuple[str, ...]) -> tuple[str, ...]:
-            return tuple(line for line in lines if kept(Kind.PACKAGE, name_of(line)))
+            return tuple(line for line in lines if kept(PartKind.PACKAGE, name_of(line)))
 
-        others = (f for f in case.files if f is not script and kept(Kind.FILE, f.path))
+        others = (f for f in case.files if f is not script and kept(PartKind.FILE, f.path))
         case = replace(
             case,
-            command=case.command if kept(Kind.COMMAND) else plain_command(whole),
+            command=case.command if kept(PartKind.COMMAND) else plain_command(whole),
             files=(CaseFile(script.path, self.source.encode(), script.executable), *others),
-            data={name: path for name, path in case.data.items() if kept(Kind.DATA, name)},
-            pass_env=tuple(name for name in case.pass_env if kept(Kind.PASSED, name)),
+            data={name: path for name, path in case.data.items() if kept(PartKind.DATA, name)},
+            pass_env=tuple(name for name in case.pass_env if kept(PartKind.PASSED, name)),
             artifacts=(),
         )
         recipe = replace(
@@ -66,13 +66,15 @@ class Repro:
             pins=wanted(recipe.pins),
             requirements=wanted(recipe.requirements),
             tools=wanted(recipe.tools),
-            projects=tuple(path for path in recipe.projects if kept(Kind.FOLDER, path)),
-            sources=tuple(s for s in recipe.sources if s.commit or kept(Kind.PACKAGE, s.package)),
+            projects=tuple(path for path in recipe.projects if kept(PartKind.FOLDER, path)),
+            sources=tuple(
+                s for s in recipe.sources if s.commit or kept(PartKind.PACKAGE, s.package)
+            ),
         )
-        if not kept(Kind.PROJECT):
+        if not kept(PartKind.PROJECT):
             case = replace(case, project=None, project_stamp=None)
             recipe = replace(recipe, worktree=None, worktree_stamp=None)
-        env = {name: text for name, text in whole.env.items() if kept(Kind.VARIABLE, name)}
+        env = {name: text for name, text in whole.env.items() if kept(PartKind.VARIABLE, name)}
         axes = tuple(name for name in whole.env_axes if name in env)
         return replace(whole, case=case, recipe=recipe, env=env, env_axes=axes)
 
@@ -92,13 +94,13 @@ def parts_of(cell: Cell) -> list[Part]:
     """All that might be dropped."""
     case = cell.case
     names = {
-        Kind.COMMAND: [""] * (case.command != plain_command(cell)),
-        Kind.PROJECT: [""] * bool(case.project),
-        Kind.FILE: [file.path for file in case.files if file is not case.script],
-        Kind.DATA: list(case.data),
-        Kind.VARIABLE: list(cell.env),
-        Kind.PASSED: list(case.pass_env),
-        Kind.FOLDER: list(cell.recipe.projects),
-        Kind.PACKAGE: list(dict.fromkeys(map(name_of, asked_for(cell)))),
+        PartKind.COMMAND: [""] * (case.command != plain_command(cell)),
+        PartKind.PROJECT: [""] * bool(case.project),
+        PartKind.FILE: [file.path for file in case.files if file is not case.script],
+        PartKind.DATA: list(case.data),
+        PartKind.VARIABLE: list(cell.env),
+        PartKind.PASSED: list(case.pass_env),
+        PartKind.FOLDER: list(cell.recipe.projects),
+        PartKind.PACKAGE: list(dict.fromkeys(map(name_of, asked_for(cell)))),
     }
     return [Part(kind, name) for kind, own in names.items() for name in own]

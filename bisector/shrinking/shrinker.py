@@ -11,10 +11,10 @@ from pysource_minimize import CouldNotMinimize, minimize
 from bisector.model import Result
 from bisector.progress import Listener
 from bisector.shrinking import edits
-from bisector.shrinking.judges import Judge
-from bisector.shrinking.repro import Kind, Part, Repro, parts_of
+from bisector.shrinking.checks import EditCheck
+from bisector.shrinking.repro import Part, PartKind, Repro, parts_of
 from bisector.shrinking.sides import BAD
-from bisector.text import HIDDEN, count, redact
+from bisector.text import HIDDEN, count, names, redact
 from bisector.trials.diagnosis.frames import frames_in
 
 # What pysource-minimize renames things to. That makes a script no easier to read.
@@ -33,12 +33,12 @@ class Kept:
 
 class Shrinker:
     def __init__(
-        self, judge: Judge, first: Kept, held: Collection[str], listener: Listener
+        self, check: EditCheck, first: Kept, held: Collection[str], listener: Listener
     ) -> None:
         """`held` names the packages in which the two sides differ."""
         self.history = [first]
-        self._judge, self._sides, self._listener = judge, judge.sides, listener
-        self._held = {Part(Kind.PACKAGE, name) for name in held}
+        self._check, self._sides, self._listener = check, check.sides, listener
+        self._held = {Part(PartKind.PACKAGE, name) for name in held}
         self._told = first.repro.lines
         self._refused: set[Repro] = set()
         self._undefined = edits.undefined(first.repro.source)
@@ -48,26 +48,26 @@ class Shrinker:
         return self.history[-1].repro
 
     def shrink(self) -> None:
-        """Raises `OutOfTime`."""
+        """Make every edit that keeps the failure. May raise `OutOfTrials`."""
         self._slice()
         whole = self._drop_unused, self._drop_statements, self._slice, self._inline
         self._until_settled(*whole)
-        if self._judge.look_closer():  # now that few edits are left to try
+        if self._check.look_closer():  # now that few edits are left to try
             self._refused.clear()
             self._until_settled(*whole)
         self._drop_parts()
-        if not self._judge.only_whole_statements:
+        if not self._check.only_whole_statements:
             self._until_settled(self._simplify, self._drop_unused, self._inline)
             self._drop_parts()
         self._set_variables()
 
     def confirm(self, finish: Callable[[Kept], Repro]) -> bool:
-        """The smallest that stands up to more trials. Edits after it were kept by luck."""
+        """Keep the smallest script that stands up to more trials. Later edits were kept by luck."""
         back = 1
         while True:
             repro = finish(self.history[-1])
             self._sides.taken = []
-            if self._judge.confirm(repro):
+            if self._sides.loop.run(self._check.confirm(repro)):
                 self.history[-1] = Kept(self.best, self._sides.taken)
                 return True
             if len(self.history) == 1:
@@ -88,14 +88,13 @@ class Shrinker:
         if repro in self._refused or not self._is_sound(repro.source):
             return False
         self._sides.taken = []
-        if not self._judge.holds(repro):
+        if not self._sides.loop.run(self._check.holds(repro)):
             self._refused.add(repro)
             return False
         gone = sorted(map(str, repro.dropped - self.best.dropped))
         if gone or repro.lines <= 0.85 * self._told:
             self._told = repro.lines
-            more = f" and {len(gone) - 3} more" * (len(gone) > 3)
-            without = f", without {', '.join(gone[:3])}{more}" * bool(gone)
+            without = f", without {names(gone, 3)}" if gone else ""
             trials = count(self._sides.trials, "trial")
             self._listener.note(f"{count(repro.lines, 'line')}{without} ({trials})")
         self.history.append(Kept(repro, self._sides.taken))
@@ -112,7 +111,7 @@ class Shrinker:
         return False
 
     def _slice(self) -> None:
-        """Around each of the script's lines on the stack, innermost first."""
+        """Keep only what one of the script's lines on the stack needs, the innermost first."""
         shown, script = self.history[-1].last(BAD), self._sides.cells[BAD].case.script
         assert shown and script
         frames = frames_in(shown.trial.stack or "")
@@ -128,11 +127,11 @@ class Shrinker:
             self._drop_unused()
 
     def _minimize(self, worth: Callable[[Repro], bool]) -> None:
-        def check(source: str) -> bool:
+        def is_kept(source: str) -> bool:
             return source == self.best.source or (worth(Repro(source)) and self._edit(source))
 
         with suppress(CouldNotMinimize), warnings.catch_warnings(action="ignore"):
-            minimize(self.best.source, check, retries=0)
+            minimize(self.best.source, is_kept, retries=0)
 
     def _drop_statements(self) -> None:
         """Time is not spent on the inside of a statement that may yet go."""
@@ -145,8 +144,10 @@ class Shrinker:
     def _drop_parts(self) -> None:
         parts = parts_of(self.best.cell(self._sides.cells[BAD]))
         used = {name for _, result in self.history[-1].results for name in result.trial.imported}
-        packages = [part for part in parts if part.kind is Kind.PACKAGE and part not in self._held]
-        others = [part for part in parts if part.kind is not Kind.PACKAGE]
+        packages = [
+            part for part in parts if part.kind is PartKind.PACKAGE and part not in self._held
+        ]
+        others = [part for part in parts if part.kind is not PartKind.PACKAGE]
         self._drop(others)
         self._drop([part for part in packages if part.name not in used])
         self._drop([part for part in packages if part.name in used])
@@ -162,7 +163,9 @@ class Shrinker:
             if text is not None and HIDDEN not in redact(text) and "$" not in text:
                 rest = self.best.source.removeprefix("import os\n")
                 source = f"import os\nos.environ[{name!r}] = {text!r}\n{rest}"
-                self._try(replace(self.best, source=source).without([Part(Kind.VARIABLE, name)]))
+                self._try(
+                    replace(self.best, source=source).without([Part(PartKind.VARIABLE, name)])
+                )
 
 
 def _is_subset(smaller: Repro, larger: Repro) -> bool:

@@ -1,44 +1,67 @@
-"""Running a shrinking case on its good and its bad side."""
+"""Running a shrinking case on its good and its bad side, through the loop that searches use."""
 
 import math
 import time
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
-from bisector.model import Cell, Result
+from bisector.bisection.evidence import Observation, Record
+from bisector.bisection.log import TrialLog
+from bisector.bisection.loop import Search, TrialLoop, TrialRequest
+from bisector.model import Cell, Result, Trial
+from bisector.progress import Listener
 from bisector.shrinking.repro import Repro
 from bisector.trials.executor import UNCONFINED, Executor, Limits
 
 GOOD, BAD = "good", "bad"
 
 
-class OutOfTime(Exception):
-    pass
-
-
 class Unconfined(Exception):
     """Edited code would run with nothing to keep its writes in."""
 
 
-@dataclass
+class _LatestResult:
+    """Stores no trial. Only those of the script that is kept are written, at the end."""
+
+    result: Result
+
+    def keep(self, record: Record, result: Result) -> Observation:
+        self.result = result
+        return Observation(result.trial, lambda: "")
+
+    def drop(self, trials: Sequence[Trial]) -> None:
+        pass
+
+    def log_path(self, trial: Trial) -> str:
+        return "not kept"
+
+
 class Sides:
-    executor: Executor
-    cells: dict[str, Cell]  # with no good one, the signature alone decides
-    confined: bool = True
-    deadline: float = math.inf  # on the monotonic clock
-    trials: int = 0
-    taken: list[tuple[str, Result]] = field(default_factory=list)  # since it was last emptied
+    def __init__(self, executor: Executor, cells: dict[str, Cell]) -> None:
+        """With no good cell, the signature alone decides."""
+        self.cells = cells
+        self.confined = True
+        self.taken: list[tuple[str, Result]] = []  # since it was last emptied
+        self._latest = _LatestResult()
+        log = TrialLog(
+            executor, self._latest, Listener(), overlaps=False, pools_identical_builds=False
+        )
+        self.loop = TrialLoop(log)
+
+    @property
+    def trials(self) -> int:
+        return self.loop.log.fresh_trials
 
     @property
     def seconds_left(self) -> float:
-        return self.deadline - time.monotonic()
+        return math.inf if self.loop.deadline is None else self.loop.deadline - time.monotonic()
 
-    def run(self, repro: Repro, side: str, limits: Limits) -> Result:
-        if self.seconds_left <= 0:
-            raise OutOfTime
-        cell = repro.cell(self.cells[side])
-        result = self.executor.run(cell, replace(limits, confined=self.confined))
+    def trial(self, repro: Repro, side: str, limits: Limits) -> Search[Result]:
+        """Ask for one trial. If the edited case cannot even be built, that is its result."""
+        limits = replace(limits, confined=self.confined)
+        yield TrialRequest([Record(repro.cell(self.cells[side]), side)], lambda _: limits)
+        result = self._latest.result
         if result.trial.reason == UNCONFINED:
             raise Unconfined
-        self.trials += result.trial.ran
         self.taken.append((side, result))
         return result

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from bisector.environments.attempt import Attempt
 from bisector.model import Cell, Outcome, Result, Signature, Trial
-from bisector.packages.lock import Lock
+from bisector.packages.lock import Lock, lock_of
 from bisector.packages.requirement import name_of
 from bisector.text import digest
 from bisector.trials.diagnosis.signatures import scrub
@@ -48,8 +48,7 @@ class Installs:
         return False
 
     def resolve(self, cell: Cell) -> Lock:
-        environment = self.prepare(cell).environment
-        return replace(Lock.parse(environment.lock), python=environment.python)
+        return lock_of(self.prepare(cell).environment)
 
     def prepare(self, cell: Cell) -> Prepared:
         """Only an install shows the build tools. It then serves as the first trial."""

@@ -119,7 +119,7 @@ class Runner:
 
     def resolve(self, cell: Cell) -> Lock:
         resolution = self.builder(cell).resolve(self._recipe(cell))
-        lock = Lock.parse("\n".join(resolution.lines))
+        lock = Lock.of(resolution.lines)
         return replace(lock, undated=resolution.undated, python=resolution.python)
 
     def install(self, cell: Cell) -> Result:

@@ -13,9 +13,9 @@ import pytest
 
 import bisector
 from bisector.bisection.evidence import Verdict
-from bisector.bisection.oracles.base import Oracle
-from bisector.workflows.bisect import run_bisection
-from bisector.workflows.options import BisectOptions
+from bisector.bisection.symptoms.base import Oracle
+from bisector.commands.bisect import run_bisection
+from bisector.commands.requests import BisectRequest
 from tests.support.index import CASE, CRASH, FINE
 from tests.support.repos import Repo
 from tests.support.tool import wait_for
@@ -128,7 +128,7 @@ def test_a_new_oracle_bisects_releases_and_commits(index, tmp_path):
         middles.append([repo.commit(), repo.commit(code), repo.commit()][1])
         repo.git("tag", f"v1.{minor}")
         index.add("lib", f"1.{minor}", code)
-    run_bisection(BisectOptions(**ENDS, commits=True, repo=repo.folder), Chatty(most=2))
+    run_bisection(BisectRequest.of({**ENDS, "commits": True, "repo": repo.folder}), Chatty(most=2))
     answer = bisector.load()
     assert (answer.first_bad, answer.commit, answer.signature) == (
         "1.2",

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from bisector.commands.baseline import find_baseline
 from bisector.reports.view.history import earlier_runs
 from bisector.reports.view.view import build_view
-from bisector.workflows.baseline import find_baseline
 from tests.reports.stored import CUDA, MACHINE, cell, trial, trials, write_run
 
 

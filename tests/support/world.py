@@ -1,7 +1,7 @@
-"""Histories in memory, so that the real driver and oracles can be tested with no process.
+"""Histories in memory, so that the real searches and oracles can be tested with no process.
 
 `lib` needs every other package. A world's `behave` is given the installed minor versions, as in
-`{"lib": 3, "dep": 0}`, and says how a trial ends.
+`{"lib": 3, "dep": 0}`, with the case's variables, and says how a trial ends.
 """
 
 import os
@@ -10,10 +10,11 @@ from datetime import UTC, datetime, timedelta
 
 from packaging.version import Version
 
-from bisector.bisection.conclusion import finding
-from bisector.bisection.oracles.failure import FailureOracle
-from bisector.bisection.question import Question, answer
-from bisector.bisection.sampler import Rules, Sampler
+from bisector.bisection.answer import answer
+from bisector.bisection.bisector import Bisector, Effort
+from bisector.bisection.finding import finding
+from bisector.bisection.question import Question
+from bisector.bisection.symptoms.failure import FailureOracle
 from bisector.errors import Broken
 from bisector.model import (
     Case,
@@ -34,7 +35,6 @@ from bisector.progress import Listener
 from bisector.results.store import RunInfo, RunWriter, now
 from bisector.text import digest
 from bisector.trials.executor import Prepared
-from bisector.workflows.symptoms import driver_for
 
 START = datetime(2020, 1, 1, tzinfo=UTC)
 
@@ -54,6 +54,10 @@ def crash(kind="KeyError", place="work", detail="", **more):
 PASS, BUG, OTHER, HANG = End(), crash(), crash("OSError"), End(seconds=1e9)
 
 
+def minors(lines):
+    return {name: pin.version.minor for name, pin in Lock.of(lines).pins.items() if pin.version}
+
+
 class World:
     """It is the subject, the index and the executor."""
 
@@ -64,19 +68,20 @@ class World:
         self.folder, self.behave, self.broken = folder, behave, broken
         self.case, self.listings, self.deps = Case("case", ("python",)), self, None
         self.taken = []
+        self.in_step = {}  # a package, and the one that it needs at its own version
         self._built = set()
         self._releases = {
             name: [self._release(name, minor, day) for minor, day in enumerate(own)]
             for name, own in {"lib": range(0, 10 * size, 10), **days}.items()
         }
 
-    def bisect(self, oracle=None, rules=None, **asked):
+    def bisect(self, oracle=None, effort=None, **asked):
         last = self._releases["lib"][-1].version
         question = Question(**(asked or {"good": "1.0", "bad": str(last)}))
         writer = RunWriter(RunInfo("bisect", now()), self.folder)
-        oracle, rules = oracle or FailureOracle(), rules or Rules()
-        driver = driver_for(Sampler(self.case, oracle, rules, self, writer, Listener()))
-        return finding(answer(question, self, driver, lambda _: None), driver)
+        oracle, effort = oracle or FailureOracle(), effort or Effort()
+        bisector = Bisector(self, oracle, effort, self, writer, Listener())
+        return finding(answer(question, bisector, lambda _: None), bisector)
 
     @staticmethod
     def _release(name, minor, day):
@@ -113,30 +118,41 @@ class World:
 
     def resolve(self, cell):
         recipe = cell.recipe
-        asked = Lock.parse("\n".join([*recipe.constraints, *recipe.requirements, *recipe.pins]))
-        chosen = {name: pin.version.minor for name, pin in asked.pins.items() if pin.version}
+        chosen = minors([*recipe.constraints, *recipe.requirements, *recipe.pins])
         cutoff = recipe.cutoff and datetime.fromisoformat(recipe.cutoff)
         if recipe.deps == "release-date":
-            cutoff = self._releases["lib"][chosen["lib"]].cutoff
+            cutoff = max(
+                self._releases[n][minor].cutoff for n, minor in minors(recipe.pins).items()
+            )
+        for leader, follower in self.in_step.items():
+            if leader in chosen and chosen.setdefault(follower, chosen[leader]) != chosen[leader]:
+                if follower not in minors(recipe.forced):
+                    raise Broken(f"{leader} needs another {follower}")
+            elif follower in chosen and follower not in minors(recipe.forced):
+                chosen.setdefault(leader, chosen[follower])
+        if recipe.preferred and not self.broken(minors(recipe.preferred) | chosen):
+            chosen = minors(recipe.preferred) | chosen
         for name, releases in self._releases.items():
             dated = [r for r in releases if not cutoff or r.uploads[0] < cutoff] or releases[:1]
             chosen.setdefault(name, dated[-1].version.minor)
         if self.broken(chosen):
             raise Broken("it does not resolve")
-        return Lock.parse("".join(f"{name}==1.{minor}\n" for name, minor in sorted(chosen.items())))
+        return Lock.of(f"{name}==1.{minor}" for name, minor in sorted(chosen.items()))
 
     def prepare(self, cell):
         lock = self.resolve(cell)
         self._built.add(digest(cell.recipe))
         text, packages = "\n".join(lock.requirements), {n: lock.label(n) for n in lock.pins}
-        return Prepared(
-            Environment(digest(text), "3.11.0", "installed", packages, text), digest(text)
+        requires = {one: [f"{other}=={packages[one]}"] for one, other in self.in_step.items()}
+        environment = Environment(
+            digest(text), "3.11.0", "installed", packages, text, requires=requires
         )
+        return Prepared(environment, digest(text, cell.env))
 
     def run(self, cell, cut=None):
         prepared, case = self.prepare(cell), cell.case
         installed = {name: int(text[2:]) for name, text in prepared.environment.packages.items()}
-        end, limit = self.behave(installed), cut.timeout if cut else case.timeout
+        end, limit = self.behave(installed | cell.env), cut.timeout if cut else case.timeout
         outcome = Outcome.CRASH if end.signature else Outcome.PASS
         if end.seconds > limit:
             outcome, end = Outcome.HANG, End(Signature("hang in work", "hang", "work"), limit)

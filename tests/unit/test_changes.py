@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from bisector.bisection.oracles.texts import Output, Reference
 from bisector.bisection.search.paired import evidence, upper_bound
-from tests.support.gauge import Noise, SimulatedGauge, stepping
+from bisector.bisection.symptoms.texts import PrintedOutput, Reference
+from tests.support.measurements import Noise, SimulatedMeasurements, stepping
 
 QUIET, ROUGH = Noise(0.02), Noise(0.06, heavy=True, wander=0.05, trend=0.01)
 
@@ -19,14 +19,12 @@ def spans(found):
 @pytest.mark.parametrize("at", [1, 11, 31])
 @pytest.mark.parametrize("noise", [Noise(), QUIET, ROUGH])
 def test_a_step_is_found_wherever_it_is(at, noise):
-    found = SimulatedGauge(stepping(32, **{f"at{at}": 1.3}), noise, at).search().between_ends()
+    found = SimulatedMeasurements(stepping(32, **{f"at{at}": 1.3}), noise, at).between_ends()
     assert spans(found) == [(at - 1, at)]
 
 
 def test_each_step_is_found_whichever_way_it_goes():
-    found = (
-        SimulatedGauge(stepping(32, at5=1.3, at20=3, at27=0.7), QUIET, 0).search().between_ends()
-    )
+    found = SimulatedMeasurements(stepping(32, at5=1.3, at20=3, at27=0.7), QUIET, 0).between_ends()
     assert spans(found) == [(4, 5), (19, 20), (26, 27)]
     assert [math.exp(jump.size) for jump in found.jumps] == pytest.approx([1.3, 3, 0.7], rel=0.05)
 
@@ -35,12 +33,12 @@ def test_each_step_is_found_whichever_way_it_goes():
 @pytest.mark.parametrize("noise", [Noise(), QUIET])
 def test_an_even_drift_has_no_step(size, noise):
     heights = [math.log(1 + n / (size - 1)) for n in range(size)]
-    found = SimulatedGauge(heights, noise, 0).search().between_ends()
+    found = SimulatedMeasurements(heights, noise, 0).between_ends()
     assert (found.sign, found.jumps) == (1, ())
 
 
 def test_a_flat_history_on_a_rough_machine_blames_nothing():
-    found = [SimulatedGauge(stepping(16), ROUGH, n).search(0).between_ends() for n in range(20)]
+    found = [SimulatedMeasurements(stepping(16), ROUGH, n).between_ends(0) for n in range(20)]
     assert not any(each.sign for each in found)
     assert all(0 < each.ruled_out < 0.3 for each in found if each.ruled_out)
 
@@ -48,14 +46,14 @@ def test_a_flat_history_on_a_rough_machine_blames_nothing():
 def test_candidates_with_no_value_widen_the_step():
     heights = stepping(12, at6=2)
     heights[0] = heights[5] = heights[6] = None
-    found = SimulatedGauge(heights, QUIET, 0).search().between_ends()
+    found = SimulatedMeasurements(heights, QUIET, 0).between_ends()
     assert (found.span, spans(found)) == ((1, 11), [(4, 7)])
 
 
 def test_a_spike_is_seen_only_by_looking_everywhere():
     heights = stepping(10, at4=2, at5=0.5)
-    assert SimulatedGauge(heights, QUIET, 0).search().between_ends().ruled_out
-    found = SimulatedGauge(heights, QUIET, 0).search().everywhere(list(range(10)))
+    assert SimulatedMeasurements(heights, QUIET, 0).between_ends().ruled_out
+    found = SimulatedMeasurements(heights, QUIET, 0).everywhere()
     assert spans(found) == [(3, 4), (4, 5)]
 
 
@@ -69,8 +67,8 @@ def test_stopping_at_the_best_moment_gains_nothing():
 
 
 def differences(good, other, tolerance=0):
-    runs = [Output(text, {"lib": "1.0"}) for text in good]
-    return Reference(runs, tolerance).differences(Output(other, {"lib": "1.4"}))
+    runs = [PrintedOutput(text, {"lib": "1.0"}) for text in good]
+    return Reference(runs, tolerance).differences(PrintedOutput(other, {"lib": "1.4"}))
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,9 @@ import json
 
 import pytest
 
+from bisector.identity import by_bug
 from bisector.matrix.file.schema import parse_size
-from bisector.model import Case, CaseFile, Outcome, Signature, Trial, by_bug
+from bisector.model import Case, CaseFile, Outcome, Signature, Trial
 from bisector.trials.diagnosis.classify import classify
 from bisector.trials.diagnosis.signatures import scrub
 from tests.support import facts

@@ -1,8 +1,8 @@
 import pytest
 
 from bisector.backends.docker.dockerfile import base_images, buildkit_feature
+from bisector.commands.doctor import engine_limits
 from bisector.model import Image
-from bisector.workflows.doctor import engine_limits
 
 
 @pytest.mark.parametrize(

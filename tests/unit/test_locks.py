@@ -1,8 +1,8 @@
 from bisector.packages.lock import Lock, Origin
 
-GOOD = Lock.parse("Alpha==1.0\nbeta==2.0\ngone==1\nsame==3.0.0\n")
-BAD = Lock.parse(
-    "alpha==1.1\nbeta @ git+https://me:hunter22@example.invalid/b@v2\nnew==1\nsame==3\n"
+GOOD = Lock.of("Alpha==1.0\nbeta==2.0\ngone==1\nsame==3.0.0\n".splitlines())
+BAD = Lock.of(
+    "alpha==1.1\nbeta @ git+https://me:hunter22@example.invalid/b@v2\nnew==1\nsame==3\n".splitlines()
 )
 
 
@@ -22,6 +22,8 @@ def test_labels_hide_credentials():
 
 
 def test_each_pin_knows_its_origin():
-    lock = Lock.parse("a==1\nb @ file:///b\nc==1  # built from its sdist\nd==1  # the system's\n")
+    lock = Lock.of(
+        "a==1\nb @ file:///b\nc==1  # built from its sdist\nd==1  # the system's\n".splitlines()
+    )
     assert [pin.origin for pin in lock.pins.values()] == list(Origin)[:4]
     assert list(lock.released().pins) == ["a", "c"]

@@ -11,7 +11,7 @@ from jsonschema import Draft202012Validator
 from bisector.matrix.file.json_schema import json_schema
 from bisector.matrix.file.load import load_matrix
 from bisector.matrix.file.schema import CaseSection, Layer, parse_duration, parse_size
-from bisector.matrix.file.settings import by_key
+from bisector.matrix.file.settings import CASE_FLAGS
 from tests.support.tool import ROOT
 
 SCHEMA = json_schema()
@@ -39,7 +39,7 @@ def test_an_editor_takes_underscores_and_anchors_but_no_typo():
 def test_every_setting_of_a_case_is_a_flag():
     elsewhere = {"script", "command", "description", "link", "platforms", "only", "accelerator"}
     settings = CaseSection.model_fields.keys() - Layer.model_fields.keys() - elsewhere
-    assert settings | {"env", "pass_env"} == by_key().keys()
+    assert settings | {"env", "pass_env"} == CASE_FLAGS.keys()
 
 
 def test_the_reference_has_every_key():

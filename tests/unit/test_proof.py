@@ -1,4 +1,4 @@
-"""Evidence that looks sound and is not, through the real driver."""
+"""Evidence that looks sound and is not, through the real searches."""
 
 import random
 from collections import Counter
@@ -7,7 +7,7 @@ from itertools import chain, cycle
 
 import pytest
 
-from bisector.bisection.sampler import Rules
+from bisector.bisection.bisector import Effort
 from bisector.findings import Culprit
 from tests.support.world import BUG, HANG, OTHER, PASS, End, World, crash
 from tests.unit.test_search import search, step_up
@@ -41,7 +41,7 @@ def test_the_proof_adds_at_most_two_trials_and_no_full_timeout(tmp_path, size, e
     for first in range(1, size, 1 + size // 10):
         world = World(tmp_path, breaking_at(first, end), size)
         unproven = search(step_up(size, first)).trials + (end is HANG)
-        assert world.bisect(rules=Rules(reuse=False)).trials <= unproven + 2
+        assert world.bisect(effort=Effort(reuse=False)).trials <= unproven + 2
         assert sum(trial.seconds >= 60 for _, trial in world.taken) == (end is HANG)
 
 
@@ -109,7 +109,7 @@ def test_a_package_that_flips_the_result_alone_is_proven(tmp_path, broken):
     world = World(tmp_path, breaking_at(4, HANG), broken=broken, dep=[0, 35])
     found = world.bisect()
     assert (found.first_bad, found.culprits, found.proof.differs) == ("1.4", (), ("lib",))
-    assert found.differences == ("dep 1.0 -> 1.1",) and not found.notes
+    assert found.differences == ("dep 1.0 -> 1.1",) and found.pins == ("lib<1.4",)
 
 
 def test_a_dependency_that_cannot_be_held_back_is_named(tmp_path):
@@ -118,7 +118,8 @@ def test_a_dependency_that_cannot_be_held_back_is_named(tmp_path):
     )
     found = world.bisect()
     assert found.first_bad == "1.4" and found.proof.differs == ("dep", "lib")
-    assert "dep changed at this boundary too" in found.notes[0]
+    assert [(cause.name, cause.bad) for cause in found.causes] == [("dep", "1.1"), ("lib", "1.4")]
+    assert "could not be tested apart: dep, lib" in found.notes[0]
 
 
 def test_todays_dependencies_are_tried_unless_the_user_chose(tmp_path):

@@ -5,14 +5,25 @@ from dataclasses import replace
 
 import pytest
 
-from bisector.model import Case, CaseFile, Cell, Outcome, Platform, Recipe, Result, Trial
+from bisector.model import (
+    Case,
+    CaseFile,
+    Cell,
+    Environment,
+    Outcome,
+    Platform,
+    Recipe,
+    Result,
+    Trial,
+)
 from bisector.progress import Listener
 from bisector.results.store import now
+from bisector.shrinking.checks import FailureCheck
 from bisector.shrinking.identity import SameBug
-from bisector.shrinking.judges import FailureJudge
 from bisector.shrinking.repro import Repro
 from bisector.shrinking.shrinker import Kept, Shrinker
 from bisector.shrinking.sides import BAD, GOOD, Sides
+from bisector.trials.executor import Prepared
 from tests.support.world import BUG
 
 NEEDED = ["import lib", "lib.prepare()", "lib.work()"]
@@ -25,6 +36,12 @@ class Coin:
     def __init__(self, seed):
         self.draw = random.Random(seed)
 
+    def is_built(self, cell):
+        return True
+
+    def prepare(self, cell):
+        return Prepared(Environment("key", "3.11.0", "installed", {}, ""), "sample")
+
     def run(self, cell, limits):
         lines = cell.case.script.content.decode().splitlines()
         fails = cell.packages == {"lib": BAD} and {*NEEDED} <= {*lines} and self.draw.random() < 0.5
@@ -36,10 +53,10 @@ def shrunk(seed, believed_rate):
     case = Case("case", ("python", "case.py"), (CaseFile("case.py", SOURCE.encode()),))
     cell = Cell(case, Platform(), Recipe(("3.11",)))
     sides = Sides(Coin(seed), {side: replace(cell, packages={"lib": side}) for side in (GOOD, BAD)})
-    judge = FailureJudge(sides, SameBug("case.py", SOURCE, [BUG.signature]), believed_rate, 0.1)
-    if judge.learn(Repro(SOURCE)):
+    check = FailureCheck(sides, SameBug("case.py", SOURCE, [BUG.signature]), believed_rate, 0.1)
+    if sides.loop.run(check.learn(Repro(SOURCE))):
         return None
-    shrinker = Shrinker(judge, Kept(Repro(SOURCE), sides.taken), (), Listener())
+    shrinker = Shrinker(check, Kept(Repro(SOURCE), sides.taken), (), Listener())
     shrinker.shrink()
     return shrinker.confirm(lambda kept: kept.repro) and shrinker.best.source.splitlines()
 

@@ -6,10 +6,10 @@ from datetime import timedelta
 
 import pytest
 
-from bisector.bisection.kinds.dates import Day
-from bisector.bisection.oracles.failure import FailureOracle
-from bisector.bisection.oracles.measures import Memory, Metric, Time
-from bisector.bisection.oracles.output import OutputOracle
+from bisector.bisection.question import Day
+from bisector.bisection.symptoms.failure import FailureOracle
+from bisector.bisection.symptoms.measures import Memory, Metric, Time
+from bisector.bisection.symptoms.output import OutputOracle
 from bisector.findings import Culprit
 from tests.support.world import BUG, HANG, PASS, START, End, World
 

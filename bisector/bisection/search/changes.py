@@ -1,20 +1,28 @@
 """Where a measured value steps, among ordered candidates.
 
-Rough estimates steer the search down the half that holds more of the change. A step is claimed
-only after new pairs of its two sides pass a sequential test.
+Rough estimates lead the search down the half that holds more of the change. A step is claimed only
+after new pairs of its two sides pass a sequential test. The search takes no trial itself: it passes
+on what its `Measurements` yield.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Protocol
+from typing import Any, Protocol, TypeVar
 
-from bisector.bisection.search.paired import Pairs, center, evidence, noise, upper_bound
+from bisector.bisection.search.paired import Pairs, center, evidence, upper_bound
 
+T = TypeVar("T")
 Span = tuple[int, int]
+Measuring = Generator[Any, None, T]
+
 # The evidence that makes a change worth looking into. A claim needs far more.
-_WORTH_A_LOOK = 30
+_WORTH_A_LOOK = 20
+# So is a change that two pairs show at this many times the noise.
+_PLAIN_TO_SEE = 8
+# The first claim is usually the only one, so it gets most of the error rate.
+_FIRST_CLAIM_SHARE = 0.8
 # Giving up on a change: the size to rule out, after this many pairs.
 _SETTLED = ((0.1, 0), (0.25, 40))
 _MOST_PAIRS, _MOST_TO_STEER = 100, 12
@@ -22,19 +30,29 @@ _MOST_STEPS = 6
 _PAIRS_TO_LOCATE = 120
 
 
-class Gauge(Protocol):
+class Measurements(Protocol):
     @property
     def pairs(self) -> Mapping[Span, Pairs]:
         """The relative changes from the first of two candidates to the second, so far."""
 
-    def usable(self, index: int) -> bool:
-        """Whether the candidate gives a value. This may build and run it."""
+    @property
+    def noise(self) -> float:
+        """The spread of one such change."""
 
-    def take(self, span: Span) -> None:
-        """Run one more pair. It raises if the search must stop or start again."""
+    def exact_change(self, span: Span) -> float | None:
+        """Return the change without a pair, if every repeat has given the same value."""
+
+    def usable(self, index: int) -> Measuring[bool]:
+        """Say whether the candidate gives a value. This may build and run it."""
+
+    def take(self, span: Span) -> Measuring[None]:
+        """Run one more pair. It raises if the search must start again."""
+
+    def proof_start(self, span: Span) -> int:
+        """Return the number of pairs that the span had when a proof of it was first asked for."""
 
     def is_costly(self, span: Span) -> bool:
-        """Whether its pairs have taken as long as ruling out a change is worth."""
+        """Say whether its pairs have taken as long as ruling out a change is worth."""
 
 
 @dataclass(frozen=True)
@@ -54,202 +72,252 @@ class Changes:
 
 class ChangeSearch:
     def __init__(
-        self, gauge: Gauge, size: int, doubt: float, floor: Callable[[], float], sign: int
+        self,
+        measurements: Measurements,
+        size: int,
+        error_rate: float,
+        floor: Callable[[], float],
+        sign: int,
+        needs_proof: bool = True,
     ) -> None:
-        """Changes up to `floor` do not count. `sign` is that of a bad one, or 0 for either."""
-        self._gauge = gauge
+        """Changes up to `floor` do not count. `sign` is that of a bad one, or 0 for either.
+
+        Without `needs_proof`, the search ends at the first step that is worth a look.
+        """
+        self.proven: dict[Span, Jump] = {}
+        self.likeliest: Span | None = None  # the narrowest that is seen to hold the change
+        self._measured = measurements
         self._size = size
-        self._doubt = doubt
-        self._get_floor = floor
+        self._error_rate = error_rate
+        self._floor = floor
         self._sign = sign
+        self._needs_proof = needs_proof
         self._claims = 0
-        self._spread = 0, 0.0  # after so many pairs
-        self._proven: dict[Span, Jump] = {}
 
-    @property
-    def _floor(self) -> float:
-        return self._get_floor()
-
-    def between_ends(self) -> Changes:
-        low = next(filter(self._gauge.usable, range(self._size)), self._size)
-        high = next(filter(self._gauge.usable, range(self._size - 1, low, -1)), None)
+    def between_ends(self) -> Measuring[Changes]:
+        """Compare the outermost candidates that give a value, then find the steps between them."""
+        low = yield from self._first_usable(range(self._size))
+        if low is None:
+            return Changes(None)
+        high = yield from self._first_usable(range(self._size - 1, low, -1))
         if high is None:
             return Changes(None)
         span = low, high
-        if not (sign := self._differs(span, _WORTH_A_LOOK)):
+        if not (sign := (yield from self._differs(span, None))):
             return self._unchanged(span)
-        if jumps := self._jumps(span, sign, thorough=False):
+        if jumps := (yield from self._jumps(span, sign, thorough=False)):
             return Changes(span, sign, jumps)
-        if self._differs(span, (2 - abs(self._sign)) / self._next_doubt()) != sign:
+        directions = 1 if self._sign else 2
+        if (yield from self._differs(span, directions / self._next_error_rate())) != sign:
             return self._unchanged(span)
-        noisy = self._noise() > abs(self._size_of(span)) / 3
-        return Changes(span, sign, self._jumps(span, sign, thorough=True) if noisy else ())
+        if self._measured.noise > abs(self.size_of(span)) / 3:
+            jumps = yield from self._jumps(span, sign, thorough=True)
+        return Changes(span, sign, jumps)
 
-    def everywhere(self, grid: list[int]) -> Changes:
-        """Each candidate of the grid beside the next, since a change may come and go again."""
-        spans = list(pairwise(filter(self._gauge.usable, grid)))
+    def everywhere(self, grid: list[int]) -> Measuring[Changes]:
+        """Compare each candidate of the grid with the next, since a change may come and go."""
+        usable = []
+        for index in grid:
+            if (yield from self._measured.usable(index)):
+                usable.append(index)
+        spans = list(pairwise(usable))
+        for span in spans[:1]:  # repeats of one pair show whether the value is exact
+            yield from self._fill(span, 2)
         for pairs in (1, 2, 3):
             for span in spans:
-                self._fill(span, pairs)
+                yield from self._fill(span, pairs)
         jumps: list[Jump] = []
-        for span in sorted(spans, key=lambda span: -abs(self._size_of(span))):
-            least = max([2 * self._floor, *(abs(jump.size) / 10 for jump in jumps)])
-            stands_out = abs(self._size_of(span)) > max(least, 1.3 * self._error(span))
-            if stands_out and len(jumps) < _MOST_STEPS and (sign := self._moved(span, least, 6)):
-                jumps += filter(None, [self._locate(span, sign, thorough=False)])
+        for span in sorted(spans, key=lambda span: -abs(self.size_of(span))):
+            least = max([2 * self._floor(), *(abs(jump.size) / 10 for jump in jumps)])
+            stands_out = abs(self.size_of(span)) > max(least, 1.3 * self._error(span))
+            if not stands_out or len(jumps) >= _MOST_STEPS:
+                continue
+            sign = yield from self._moved(span, least, 6)
+            if sign and (jump := (yield from self._locate(span, sign, thorough=False))):
+                jumps.append(jump)
         jumps.sort(key=lambda jump: jump.span)
-        sign = self._sign or (_sign_of(jumps[0].size) if jumps else 0)
-        if any(_sign_of(jump.size) == sign for jump in jumps) or (jumps and self._sign):
-            return Changes((spans[0][0], spans[-1][1]), sign, tuple(jumps))
-        found = self.between_ends()
+        if jumps:
+            sign = self._sign or _sign_of(jumps[0].size)
+            return Changes((usable[0], usable[-1]), sign, tuple(jumps))
+        found = yield from self.between_ends()
         if found.ruled_out is None:
             return found
-        hidden = max(abs(self._size_of(span)) + 2.5 * self._error(span) for span in spans)
+        hidden = max(abs(self.size_of(span)) + 2.5 * self._error(span) for span in spans)
         return Changes(found.span, ruled_out=max(found.ruled_out, hidden))
 
+    def size_of(self, span: Span) -> float:
+        exact = self._measured.exact_change(span)
+        return center(self._pairs(span)) if exact is None else exact
+
     def _pairs(self, span: Span) -> Pairs:
-        return self._gauge.pairs.get(span, ())
+        return self._measured.pairs.get(span, ())
 
-    def _fill(self, span: Span, pairs: int) -> None:
-        while len(self._pairs(span)) < pairs:
-            self._gauge.take(span)
+    def _is_exact(self, span: Span) -> bool:
+        return self._measured.exact_change(span) is not None
 
-    def _more(self, span: Span) -> None:
-        self._fill(span, len(self._pairs(span)) + 1)
-
-    def _size_of(self, span: Span) -> float:
-        return center(self._pairs(span))
+    def _fill(self, span: Span, pairs: int) -> Measuring[None]:
+        """Take pairs until there are this many, unless the change is known exactly."""
+        while len(self._pairs(span)) < pairs and not self._is_exact(span):
+            yield from self._measured.take(span)
 
     def _error(self, span: Span) -> float:
-        return self._noise() / math.sqrt(len(self._pairs(span)) or 1)
+        return self._measured.noise / math.sqrt(len(self._pairs(span)) or 1)
 
     def _taken(self) -> int:
-        return sum(map(len, self._gauge.pairs.values()))
+        return sum(map(len, self._measured.pairs.values()))
 
-    def _noise(self) -> float:
-        if self._spread[0] != (taken := self._taken()):
-            self._spread = taken, noise(self._gauge.pairs.values())
-        return self._spread[1]
+    def _first_usable(self, indexes: Iterable[int]) -> Measuring[int | None]:
+        for index in indexes:
+            if (yield from self._measured.usable(index)):
+                return index
+        return None
 
-    def _next_doubt(self) -> float:
-        """However many claims are tried, their doubts add up to the one allowed."""
+    def _next_error_rate(self) -> float:
+        """However many claims are tried, their error rates add up to the one allowed."""
         self._claims += 1
-        return self._doubt / (self._claims * (self._claims + 1))
+        if self._claims == 1:
+            return self._error_rate * _FIRST_CLAIM_SHARE
+        return self._error_rate * (1 - _FIRST_CLAIM_SHARE) / (self._claims * (self._claims - 1))
 
     def _bound(self, span: Span) -> float:
         signs = [self._sign] if self._sign else [1, -1]
         signed = ([sign * value for value in self._pairs(span)] for sign in signs)
-        return max(upper_bound(each, self._doubt / len(signs)) for each in signed)
+        return max(upper_bound(each, self._error_rate / len(signs)) for each in signed)
 
-    def _differs(self, span: Span, needed: float) -> int:
-        """The sign of the change between the ends, or 0 once looking further is futile."""
-        self._fill(span, 2)
+    def _is_worth_a_look(self, span: Span, sign: int, least: float) -> bool:
+        """Say whether the change seems to exceed `least`. This proves nothing."""
+        if self._is_exact(span):
+            return sign * self.size_of(span) > least
+        pairs = [sign * value for value in self._pairs(span)]
+        margin = max(_PLAIN_TO_SEE * self._measured.noise, self._floor())
+        plain = len(pairs) >= 2 and min(pairs) > least + margin
+        return plain or evidence(pairs, least) >= _WORTH_A_LOOK
+
+    def _differs(self, span: Span, needed: float | None) -> Measuring[int]:
+        """Return the sign of the change between the ends, or 0 once looking further is futile.
+
+        `needed` is the evidence for a claim. With None, a change that is worth a look will do.
+        """
+        yield from self._fill(span, 2)
         while True:
-            pairs, size = self._pairs(span), self._size_of(span)
+            pairs, size, floor = self._pairs(span), self.size_of(span), self._floor()
             sign = self._sign or _sign_of(size)
-            if evidence([sign * value for value in pairs], self._floor) >= needed:
+            if needed is None and self._is_worth_a_look(span, sign, floor):
                 return sign
-            bound, doubtful = self._bound(span), sign * size > self._floor + self._error(span)
-            settled = any(bound <= self._floor + most and len(pairs) >= n for most, n in _SETTLED)
-            costly = self._gauge.is_costly(span) and bound < math.inf
-            if len(pairs) >= _MOST_PAIRS or ((settled or costly) and not doubtful):
+            if needed and evidence([sign * value for value in pairs], floor) >= needed:
+                return sign
+            bound, possible = self._bound(span), sign * size > floor + self._error(span)
+            settled = any(bound <= floor + most and len(pairs) >= n for most, n in _SETTLED)
+            costly = self._measured.is_costly(span) and bound < math.inf
+            if len(pairs) >= _MOST_PAIRS or ((settled or costly) and not possible):
                 return 0
-            self._more(span)
+            yield from self._measured.take(span)
 
     def _unchanged(self, span: Span) -> Changes:
-        sign = self._sign or _sign_of(self._size_of(span))
-        hinted = evidence([sign * value for value in self._pairs(span)], self._floor) > 5
-        bound = max(self._bound(span), self._floor)
+        sign = self._sign or _sign_of(self.size_of(span))
+        hinted = evidence([sign * value for value in self._pairs(span)], self._floor()) > 5
+        bound = max(self._bound(span), self._floor())
         return Changes(span, ruled_out=None if hinted or bound == math.inf else bound)
 
-    def _jumps(self, whole: Span, sign: int, thorough: bool) -> tuple[Jump, ...]:
-        """One step, and then those of what is left on each side of it."""
-        if not (first := self._locate(whole, sign, thorough)):
+    def _jumps(self, whole: Span, sign: int, thorough: bool) -> Measuring[tuple[Jump, ...]]:
+        """Find one step, and then those of what is left on each side of it."""
+        if not (first := (yield from self._locate(whole, sign, thorough))):
             return ()
-        jumps, total = [first], abs(self._size_of(whole))
-        rests = list(_around(first.span, whole))
+        jumps, total = [first], abs(self.size_of(whole))
+        least = max(2 * self._floor(), total / 12)
+        rests = list(_around(first.span, whole)) if self._needs_proof else []
         for rest in rests:
+            if len(jumps) >= _MOST_STEPS or self._is_accounted_for(rest, first.span, whole, least):
+                continue
             # Until most of the change is explained, a larger step may be in hiding.
             patience = 6 if sign * sum(jump.size for jump in jumps) > 0.7 * total else 20
-            own = len(jumps) < _MOST_STEPS and self._moved(
-                rest, max(2 * self._floor, total / 12), patience
-            )
-            if own and (jump := self._locate(rest, own, thorough)):
+            own = yield from self._moved(rest, least, patience)
+            if own and (jump := (yield from self._locate(rest, own, thorough))):
                 jumps.append(jump)
                 rests += _around(jump.span, rest)
         return tuple(sorted(jumps, key=lambda jump: jump.span))
 
-    def _moved(self, span: Span, least: float, patience: int) -> int:
-        """The sign of a change that looks larger than `least`, or 0."""
-        self._fill(span, 2)
+    def _is_accounted_for(self, rest: Span, step: Span, whole: Span, least: float) -> bool:
+        """Say whether the other parts of the whole leave no room for a change in this one."""
+        sides = list(_around(step, whole))
+        others = [step, *(side for side in sides if side != rest)]
+        if rest not in sides or not all(map(self._pairs, others)):
+            return False
+        left = self.size_of(whole) - sum(map(self.size_of, others))
+        return abs(left) + math.hypot(*map(self._error, [whole, *others])) <= least
+
+    def _moved(self, span: Span, least: float, patience: int) -> Measuring[int]:
+        """Return the sign of a change that looks larger than `least`, or 0."""
+        yield from self._fill(span, 1)
         while True:
-            pairs, size, error = self._pairs(span), self._size_of(span), self._error(span)
+            pairs, size, error = self._pairs(span), self.size_of(span), self._error(span)
             sign = _sign_of(size)
-            if (
-                abs(size) > least
-                and evidence([sign * v for v in pairs], least / 2) >= _WORTH_A_LOOK
-            ):
+            if abs(size) > least and self._is_worth_a_look(span, sign, least / 2):
                 return sign
             faint = len(pairs) >= patience and abs(size) < max(least, 2 * error)
             if faint or abs(size) + 2 * error <= least or len(pairs) >= 30:
                 return 0
-            self._more(span)
+            yield from self._measured.take(span)
 
-    def _locate(self, whole: Span, sign: int, thorough: bool) -> Jump | None:
-        total = sign * self._size_of(whole)
+    def _locate(self, whole: Span, sign: int, thorough: bool) -> Measuring[Jump | None]:
+        """Halve the span that seems to hold the most change, until a step is proven."""
+        total = sign * self.size_of(whole)
         # An even drift gives each gap one part in so many. A step stands well above that.
-        least = max(self._floor, total * min(0.4, max(0.15, 2.5 / (whole[1] - whole[0]))))
+        least = max(self._floor(), total * min(0.4, max(0.15, 2.5 / (whole[1] - whole[0]))))
+        effort = 2 if thorough else 1
         parents: dict[Span, Span] = {}
-        spans, limit = [whole], self._taken() + _PAIRS_TO_LOCATE * (1 + thorough)
+        spans, limit = [whole], self._taken() + _PAIRS_TO_LOCATE * effort
 
-        def promise(span: Span) -> float:
-            if self._pairs(span):
-                return sign * self._size_of(span) + self._error(span)
+        def expected(span: Span) -> float:
+            if self._pairs(span) or self._is_exact(span):
+                return sign * self.size_of(span) + self._error(span)
             parent = parents[span]
-            return sign * (self._size_of(parent) - sum(map(self._size_of, _around(span, parent))))
+            return sign * (self.size_of(parent) - sum(map(self.size_of, _around(span, parent))))
 
         while spans and self._taken() < limit:
-            span = max(spans, key=promise)
-            pairs, size, error = (
-                len(self._pairs(span)),
-                sign * self._size_of(span),
-                self._error(span),
-            )
-            spent = pairs >= _MOST_TO_STEER * (1 + thorough)
+            span = max(spans, key=expected)
+            pairs = _MOST_PAIRS if self._is_exact(span) else len(self._pairs(span))
+            size, error = sign * self.size_of(span), self._error(span)
+            spent = pairs >= _MOST_TO_STEER * effort
             clear = size - 1.65 * error > min(least, total / 4) or (spent and size > 2 * error)
             if span == whole or (pairs and size >= least and clear):
                 spans.remove(span)
-                if (middle := self._middle(span)) is not None:
-                    spans += (halves := [(span[0], middle), (middle, span[1])])
+                if not self.proven:
+                    self.likeliest = span
+                inside = sorted(range(span[0] + 1, span[1]), key=lambda at: abs(2 * at - sum(span)))
+                if (middle := (yield from self._first_usable(inside))) is not None:
+                    halves = [(span[0], middle), (middle, span[1])]
+                    spans += halves
                     parents |= dict.fromkeys(halves, span)
-                elif jump := self._prove(span, sign, least, chosen=span != whole):
+                elif jump := (yield from self._prove(span, sign, least)):
                     return jump
             elif spent or (pairs >= (6 if thorough else 2) and size + 2 * error < least):
                 spans.remove(span)
             else:
-                self._more(span)
+                yield from self._measured.take(span)
         return None
 
-    def _middle(self, span: Span) -> int | None:
-        inside = sorted(range(span[0] + 1, span[1]), key=lambda at: abs(2 * at - sum(span)))
-        return next(filter(self._gauge.usable, inside), None)
-
-    def _prove(self, span: Span, sign: int, least: float, chosen: bool) -> Jump | None:
-        """The pairs that made it look `chosen` among others are no proof."""
-        if span in self._proven:
-            return self._proven[span]
-        whole = span == (0, self._size - 1)
-        start, needed = len(self._pairs(span)) * (chosen or not whole), 1 / self._next_doubt()
-        needed *= 2 if whole and not self._sign else 1
+    def _prove(self, span: Span, sign: int, least: float) -> Measuring[Jump | None]:
+        """Test a step in new pairs. Those that made it stand out among others are no proof."""
+        if span in self.proven:
+            return self.proven[span]
+        margin = max(self._floor(), least / 2)
+        start = self._measured.proof_start(span) if self._needs_proof else 0
+        # If the proof's own pairs chose the direction, the other direction had its chance too.
+        needed = (1 if start or self._sign else 2) / self._next_error_rate()
         while True:
             fresh = [sign * value for value in self._pairs(span)[start:]]
-            size, error = sign * self._size_of(span), self._error(span)
-            if evidence(fresh, max(self._floor, least / 2)) >= needed and size >= least:
-                self._proven[span] = Jump(span, self._size_of(span), len(fresh))
-                return self._proven[span]
+            size, error = sign * self.size_of(span), self._error(span)
+            if self._needs_proof:
+                enough = evidence(fresh, margin) >= needed
+            else:
+                enough = self._is_worth_a_look(span, sign, margin)
+            if enough and size >= least:
+                self.proven[span] = Jump(span, self.size_of(span), len(fresh))
+                return self.proven[span]
             if len(fresh) >= _MOST_PAIRS or (len(fresh) >= 3 and size + error < least):
                 return None
-            self._more(span)
+            yield from self._measured.take(span)
 
 
 def _sign_of(size: float) -> int:

@@ -17,13 +17,13 @@ from bisector.bisection.search.posterior import Counts, Posterior
 _DEAREST_BUILD = 2.0
 
 # A few early failures at the good end look like "always bad" even when the rate steps up later,
-# and that answer ends the hunt. So it is allowed only this share of the usual doubt.
-_ALWAYS_BAD_DOUBT = 0.1
+# and that answer ends the hunt. So it is allowed only this share of the usual error rate.
+_ALWAYS_BAD_SHARE = 0.1
 
 # New candidates are drawn from this many equal slices of the posterior.
 _SLICES = 16
 
-# A probe that tells less than this share of the doubt allowed would not settle anything in
+# A probe that tells less than this share of the error rate would not settle anything in
 # thousands of trials. That happens when the only telling candidates can no longer be tried.
 _FUTILE = 1e-4
 
@@ -72,7 +72,7 @@ class Estimate:
 
 
 @dataclass(frozen=True)
-class Step:
+class NextProbe:
     """The candidate to try next with the best guess so far, or None with the final answer."""
 
     probe: int | None
@@ -88,7 +88,7 @@ def next_step(
     built: Collection[int] = (),
     build_cost: float = 0.25,
     prior: Sequence[float] = (),
-) -> Step:
+) -> NextProbe:
     """Say what to do next among candidates 0 (supposedly good) to `size - 1` (supposedly bad).
 
     `rarest` is the failure rate to rule out before giving up on a failure that has never shown.
@@ -100,10 +100,10 @@ def next_step(
     probe = _unchecked_end(evidence)
     if probe is None and not evidence.failures:
         if answer := _not_reproduced(evidence, confidence, rarest):
-            return Step(None, answer)
+            return NextProbe(None, answer)
         probe = _reproducing_probe(evidence)
     if evidence.low >= evidence.high:
-        return Step(probe, Estimate(Status.INCONCLUSIVE))
+        return NextProbe(probe, Estimate(Status.INCONCLUSIVE))
 
     posterior = Posterior(evidence.low, evidence.high, evidence.observed)
     if probe is None and evidence.failures:
@@ -122,9 +122,11 @@ def next_step(
     suspects = posterior.credible(confidence)
     guess = _answer(Status.INCONCLUSIVE, suspects, evidence, posterior)
     if probe is None:
-        return Step(None, guess)
+        return NextProbe(None, guess)
     leader = posterior.leader()
-    return Step(probe, replace(guess, confidence=posterior.mass(leader, leader), likeliest=leader))
+    return NextProbe(
+        probe, replace(guess, confidence=posterior.mass(leader, leader), likeliest=leader)
+    )
 
 
 def spread(
@@ -226,8 +228,8 @@ def _reproducing_probe(evidence: _Evidence) -> int | None:
     return next((i for i in range(top, 0, -1) if i not in evidence.skipped), None)
 
 
-def _conclude(evidence: _Evidence, posterior: Posterior, confidence: float) -> Step | None:
-    """Answer once one explanation is likely enough, or ask for the trial that must witness it."""
+def _conclude(evidence: _Evidence, posterior: Posterior, confidence: float) -> NextProbe | None:
+    """Answer once one explanation is likely enough, or ask for the trial that must show it."""
     if posterior.swapped >= confidence:
         middle = (evidence.low + evidence.high + 1) // 2
         answer = Estimate(
@@ -236,13 +238,13 @@ def _conclude(evidence: _Evidence, posterior: Posterior, confidence: float) -> S
             failure_rate=evidence.failure_share(range(middle, evidence.size)),
             background_rate=evidence.failure_share(range(middle)),
         )
-        return Step(None, answer)
+        return NextProbe(None, answer)
     # A boundary with only failures below it, none of which can be tried again, looks like none.
     inner = range(evidence.low, evidence.high)
     first = next((i for i in inner if i not in evidence.skipped or evidence.passed(i)), inner.stop)
     unchanged = min(1.0, posterior.no_change + posterior.mass(evidence.low + 1, first))
     rising = 1 - unchanged - posterior.swapped
-    if unchanged >= confidence and rising <= _ALWAYS_BAD_DOUBT * (1 - confidence):
+    if unchanged >= confidence and rising <= _ALWAYS_BAD_SHARE * (1 - confidence):
         share = evidence.failure_share(range(evidence.size))
         answer = Estimate(Status.ALWAYS_BAD, confidence=unchanged, failure_rate=share)
         unseen = [i for i in (evidence.low, max(evidence.observed)) if not evidence.failed(i)]
@@ -256,7 +258,7 @@ def _conclude(evidence: _Evidence, posterior: Posterior, confidence: float) -> S
         unseen += [] if evidence.failed(suspects[-1]) else [suspects[-1]]
     if evidence.skipped.intersection(unseen):
         return None
-    return Step(unseen[0] if unseen else None, answer)
+    return NextProbe(unseen[0] if unseen else None, answer)
 
 
 def _leading_suspects(evidence: _Evidence, posterior: Posterior, confidence: float) -> range:

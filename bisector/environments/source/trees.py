@@ -37,7 +37,7 @@ class Tree:
 
 
 @dataclass(frozen=True)
-class Origin:
+class SourceTree:
     label: str
     identity: str  # equal for equal sources
     lineage: str  # equal for sources that can share a build tree
@@ -45,7 +45,7 @@ class Origin:
     open: Callable[[Reach], AbstractContextManager[Tree]]
 
 
-def commit_origin(repository: str, commit: str, subdirectory: str) -> Origin:
+def commit_origin(repository: str, commit: str, subdirectory: str) -> SourceTree:
     mirror = Mirror(repository)
 
     @contextmanager
@@ -58,10 +58,10 @@ def commit_origin(repository: str, commit: str, subdirectory: str) -> Origin:
     url = Path(mirror.url).as_uri() if mirror.is_local else mirror.url
     url = url if "://" in url else "ssh://" + url.replace(":", "/", 1)
     line = f" @ git+{url}@{commit}" + (f"#subdirectory={subdirectory}" if subdirectory else "")
-    return Origin(f"commit {commit[:10]}", commit, mirror.url, line, files)
+    return SourceTree(f"commit {commit[:10]}", commit, mirror.url, line, files)
 
 
-def folder_origin(folder: Path, worktree_stamp: str | None = None) -> Origin:
+def folder_origin(folder: Path, worktree_stamp: str | None = None) -> SourceTree:
     """A working tree is without its ignored files."""
 
     @contextmanager
@@ -85,10 +85,12 @@ def folder_origin(folder: Path, worktree_stamp: str | None = None) -> Origin:
             yield Tree(folder, own | history_files(mirror, head, reach))
 
     identity = worktree_stamp or content_stamp(folder)
-    return Origin(folder.name, identity, str(folder), f" @ {folder.as_uri()}", files)
+    return SourceTree(folder.name, identity, str(folder), f" @ {folder.as_uri()}", files)
 
 
-def sdist_origin(package: str, recipe: Recipe, cutoff: str | None, listings: Listings) -> Origin:
+def sdist_origin(
+    package: str, recipe: Recipe, cutoff: str | None, listings: Listings
+) -> SourceTree:
     """The newest sdist that the recipe allows. uv cannot choose: it would build to find out."""
     lines = [*recipe.pins, *recipe.requirements, *recipe.constraints]
     wanted = [parsed for line in lines if name_of(line) == package and (parsed := parse(line))]
@@ -108,7 +110,7 @@ def sdist_origin(package: str, recipe: Recipe, cutoff: str | None, listings: Lis
     release, file = dated[-1] if dated else usual[0]
     line = f"=={release.version}  # built from its sdist, against the packages here"
     identity = f"{file.name} {describe(recipe.indexes)}"
-    return Origin(str(release.version), identity, identity, line, lambda reach: _unpacked(file))
+    return SourceTree(str(release.version), identity, identity, line, lambda reach: _unpacked(file))
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from bisector.environments.cache import CacheEntry, Data
 from bisector.environments.interpreters import Interpreter
 from bisector.environments.resolve import date_flags
 from bisector.environments.source import trees
-from bisector.environments.source.trees import Origin
+from bisector.environments.source.trees import SourceTree
 from bisector.environments.source.versioning import Reach, lend_git
 from bisector.environments.uv import Uv, broken
 from bisector.errors import Broken, BrokenProject
@@ -132,7 +132,12 @@ class Wheels:
             raise BrokenProject(error.reason, error.log) from error
 
     def _wheel(
-        self, source: Source, origin: Origin, tools: Recipe, python: Interpreter, leases: ExitStack
+        self,
+        source: Source,
+        origin: SourceTree,
+        tools: Recipe,
+        python: Interpreter,
+        leases: ExitStack,
     ) -> Wheel:
         against = None
         if source.build or not source.isolated:
@@ -210,7 +215,7 @@ def _tools(recipe: Recipe, number: int, cutoff: str | None) -> Recipe:
 class _Job:
     uv: Uv
     source: Source
-    origin: Origin
+    origin: SourceTree
     tools: Recipe
     python: Interpreter
     output: str

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from bisector.matrix.file.settings import by_key
+from bisector.matrix.file.settings import CASE_FLAGS
 from bisector.packages.versions import Selector
 
 _SECONDS = {
@@ -162,10 +162,10 @@ def _key(description: str, default: Any = None) -> Any:
 
 
 def _setting(key: str, default: Any = None) -> Any:
-    return _key(by_key()[key][1].help, default)
+    return _key(CASE_FLAGS[key].help, default)
 
 
-def _check_caches(value: object) -> object:
+def check_caches(value: object) -> list[str]:
     words = [str(word) for word in (value if isinstance(value, list) else [value])]
     for word in words:
         if word.startswith("/") or ".." in word.split("/") or not word.strip("~/."):
@@ -220,7 +220,7 @@ class CaseSection(Layer):
     files: Texts = _setting("files", [])
     data: dict[Annotated[str, Field(pattern=r"^[\w][\w.-]*$")], Text] = _setting("data", {})
     artifacts: Texts = _setting("artifacts", [])
-    caches: Annotated[list[str], BeforeValidator(_check_caches), _ONE_OR_MORE] = _setting(
+    caches: Annotated[list[str], BeforeValidator(check_caches), _ONE_OR_MORE] = _setting(
         "caches", []
     )
     platforms: Texts = _key("Where the case runs. By default everywhere.", [])

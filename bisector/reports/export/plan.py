@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from bisector.model import Cell, Environment, Indexes, Source, Trial
-from bisector.packages.lock import Lock, Origin, Pin
+from bisector.packages.lock import Origin, Pin, lock_of
 from bisector.packages.requirement import name_of
 from bisector.paths import project_files, project_stamp
 from bisector.reports.view.entries import Entry
@@ -76,12 +76,15 @@ class Plan:
         return lock.replace(self.project.line, "-e ./case") if self.project else lock
 
     @cached_property
+    def _pins(self) -> dict[str, Pin]:
+        pins = lock_of(self.environment).pins
+        return {name: Pin.parse(without_login(pin.line)) for name, pin in pins.items()}
+
+    @cached_property
     def project(self) -> Pin | None:
         """The case's own, if it was installed from a tree that is still there."""
         root = self.cell.case.project
-        pins = (
-            Lock.parse(self.environment.lock).pins.values() if root and os.path.isdir(root) else ()
-        )
+        pins = self._pins.values() if root and os.path.isdir(root) else ()
         return next((pin for pin in pins if pin.line.endswith(Path(root or "").as_uri())), None)
 
     @cached_property
@@ -102,8 +105,9 @@ class Plan:
 
     @cached_property
     def builds(self) -> list[Build]:
-        pins = Lock.parse(without_login(self.environment.lock)).pins
-        return [Build(source, pins.get(source.package)) for source in self.cell.recipe.sources]
+        return [
+            Build(source, self._pins.get(source.package)) for source in self.cell.recipe.sources
+        ]
 
     def tools(self, source: Source) -> list[str]:
         """What is installed for one build alone."""
@@ -149,7 +153,7 @@ class Plan:
     def _local_things(self) -> Iterator[str]:
         cloned = {build.pin: build for build in self.builds if build.repository}
         places = {build.source.package: build.repository or "" for build in cloned.values()}
-        for pin in Lock.parse(without_login(self.environment.lock)).pins.values():
+        for pin in self._pins.values():
             if pin.origin is Origin.ADDRESS and pin not in cloned and pin != self.project:
                 places[pin.name] = pin.label
         for name, place in places.items():

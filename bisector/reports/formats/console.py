@@ -221,6 +221,9 @@ def _answer(page: Page, answer: Answer) -> None:
     page.gap()
     ends = {"log": answer.log and near(answer.log), "repeat": finding.command}
     page.facts((name, text) for name, text in ends.items() if text)
+    for sentence in answer.way_out:
+        page.gap()
+        page.say(sentence, "bold", hang=2)
 
 
 def _more(page: Page, items: Sequence[object], shown: int, noun: str) -> None:

@@ -69,7 +69,7 @@ def _answer(answer: Answer) -> Element:
     test = _test("bisection", f"{finding.case} over {finding.subject or finding.kind}", 0)
     lines = [f"{name}: {text}" for name, text in answer.facts]
     stack = excerpt(finding.stack or "", STACK_CHARACTERS)
-    body = "\n".join([answer.headline, *lines, *finding.notes, finding.command, stack])
+    body = "\n".join([answer.headline, *lines, *answer.notes, finding.command, stack])
     if finding.status in ("found", "range", "always_bad"):
         _add(test, "failure", body, message=answer.headline, type=finding.status)
     else:

@@ -61,7 +61,7 @@ def answer_markdown(answer: Answer) -> str:
     finding = answer.finding
     parts = [f"### {prose(answer.headline)}", bullets(answer.facts[:60])]
     parts += [fenced("\n".join(rows))] if (rows := values.table(finding)) else []
-    parts += [prose(note) for note in finding.notes[:10]]
+    parts += [prose(note) for note in (*finding.notes[:10], *answer.way_out)]
     if finding.stack:
         parts.append(fenced(brief_stack(finding.stack, 24)))
     if finding.command:

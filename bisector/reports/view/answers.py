@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from bisector.findings import Evidence, Finding, Proof, ProofSide, Window
+from bisector.findings import Cause, Evidence, Finding, Proof, ProofSide, Window
 from bisector.reports.view.values import step_facts
 from bisector.results.runs import Run
 from bisector.results.summary import percent
@@ -42,10 +42,10 @@ class Answer:
         if f.status == "always_bad":
             return "fails at both ends, so there is no boundary to find"
         if f.status == "range" and f.culprits:
-            names = " together with ".join(culprit.package for culprit in f.culprits)
-            return f"caused by {names}; untestable releases hide which of {len(f.suspects)}"
+            together = " together with ".join(culprit.package for culprit in f.culprits)
+            return f"caused by {together}, in one of {len(f.suspects)} releases; {self._gaps()}"
         if f.status == "range":
-            return f"narrowed to {count(len(f.suspects), 'suspect')}; untestable ones hide which"
+            return f"narrowed to {count(len(f.suspects), 'suspect')}; {self._gaps()}"
         if self._interrupted:
             return "interrupted before it had an answer"
         if f.status != "found":
@@ -54,18 +54,60 @@ class Answer:
         also = "".join(
             f" and {label}" for line in f.lines[1:] if (label := line.first_bad or line.first_fixed)
         )
-        if f.culprits:
-            changes = [f"{c.package} {c.first_bad or 'removed'}" for c in f.culprits]
-            parts.append(f"caused by {' together with '.join(changes)}")
+        indirect = f.culprits or (f.causes and not f.first_bad and not f.first_fixed)
+        if indirect:
+            parts.append(f"caused by {' together with '.join(map(_cause_title, self._causes))}")
         elif f.first_bad:
             parts.append(f"first bad is {self._named(f.first_bad)}{also}")
         if f.first_fixed:
-            parts.append(
-                f"{'gone' if f.culprits else 'fixed'} in {self._named(f.first_fixed)}{also}"
-            )
-        if f.commit and (f.kind != "commits" or f.culprits):
+            parts.append(f"{'gone' if indirect else 'fixed'} in {self._named(f.first_fixed)}{also}")
+        if f.commit and (f.kind != "commits" or indirect):
             parts.append(f"commit {f.commit.hash[:12]}")
         return ", ".join(parts) or "found"
+
+    def _gaps(self) -> str:
+        """Say why the suspects of a range could not be told apart."""
+        f = self.finding
+        labels = {label.rpartition(" ")[2] for label in f.suspects}
+        gaps = [c for s in f.stages for c in s.candidates if c.label in labels and c.other]
+        gaps = [c for c in gaps if not c.passes and not c.failures]
+        reasons = {
+            "failed differently": any(c.failed_differently for c in gaps),
+            "could not be tested": not gaps or not all(c.failed_differently for c in gaps),
+        }
+        return f"some {' or '.join(reason for reason, holds in reasons.items() if holds)}"
+
+    @property
+    def _causes(self) -> tuple[Cause, ...]:
+        f = self.finding
+        # The runs of earlier releases have only culprits.
+        old = (Cause("package", c.package, c.last_good, c.first_bad) for c in f.culprits)
+        return f.causes or tuple(old)
+
+    @property
+    def way_out(self) -> list[str]:
+        """Sentences on what happened when the bad end was tried with the causes undone."""
+        f = self.finding
+        if f.undone == "passes" and f.pins:
+            return [f"Pin {' and '.join(f.pins)}. With that, the bad end passed."]
+        if f.undone == "passes":
+            causes = [c for c in f.causes if c.kind == "package"] or f.causes
+            steps = " and ".join(map(_undoing, causes))
+            return [f"{steps[0].upper()}{steps[1:]}. With that, the bad end passed."]
+        if f.undone != "fails":
+            return []
+        failures = [
+            each.signature + (f" ({_listed(each.tests, 3)})" if each.tests else "")
+            for each in f.other_failures
+        ]
+        return [
+            "Undoing the cause is not enough. The bad end then still fails, with: "
+            f"{_listed(tuple(failures), 5, '; ')}. Search again from there for the next cause."
+        ]
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.finding.notes, *self.way_out]
 
     def _named(self, label: str) -> str:
         f = self.finding
@@ -100,9 +142,8 @@ class Answer:
             facts += [("author", f"{commit.author}, {commit.date[:10]}")]
             facts += [("files", _listed(commit.files, 8))] if commit.files else []
             facts += [("link", commit.link)] if commit.link else []
-        for c in f.culprits:
-            change = f"{c.last_good or 'not installed'} -> {c.first_bad or 'not installed'}"
-            facts.append(("culprit", f"{c.package} {change}"))
+        if f.culprits or len(f.causes) > 1 or not (f.last_good or f.last_bad):
+            facts += [("cause", _cause_change(cause)) for cause in self._causes]
         facts += step_facts(f)
         if [window.signature for window in f.windows] != [f.signature]:
             facts += [("window", _window(window)) for window in f.windows]
@@ -133,6 +174,24 @@ class Answer:
         return text
 
 
+def _cause_title(cause: Cause) -> str:
+    if cause.kind == "variable":
+        return f"{cause.name} being unset" if cause.bad is None else f"{cause.name}={cause.bad}"
+    return f"{cause.name} {short(cause.bad or 'removed')}"
+
+
+def _cause_change(cause: Cause) -> str:
+    absent = "unset" if cause.kind == "variable" else "not installed"
+    good, bad = (absent if v is None else short(v) or "empty" for v in (cause.good, cause.bad))
+    return f"{cause.name} {good} -> {bad}"
+
+
+def _undoing(cause: Cause) -> str:
+    if cause.good is None:
+        return f"{'unset' if cause.kind == 'variable' else 'uninstall'} {cause.name}"
+    return f"set {cause.name} back to {cause.good or 'nothing'}"
+
+
 def trials_text(seen: Evidence) -> str:
     ran = seen.passes + seen.failures
     parts = []
@@ -142,14 +201,16 @@ def trials_text(seen: Evidence) -> str:
         parts.append(f"failed {seen.failures} of {ran}")
     elif ran:
         parts.append(f"passed {ran} of {ran}")
-    return "; ".join([*parts, *filter(None, [seen.other])])
+    if seen.other:
+        parts.append(f"failed differently: {seen.other}" if seen.failed_differently else seen.other)
+    return "; ".join(parts)
 
 
 def _candidate(label: str, seen: Evidence | None) -> str:
     label = short(label)
     if not seen:
         return label
-    marks = ", ".join(filter(None, [seen.date and seen.date[:10], "yanked" * seen.yanked]))
+    marks = ", ".join(filter(None, [seen.date and seen.date[:10], "yanked" if seen.yanked else ""]))
     text = f"{label} ({marks})" if marks and marks != label else label
     return f"{text}: {trials_text(seen)}" if trials_text(seen) else text
 
@@ -163,7 +224,7 @@ def _proof(proof: Proof, paired: bool) -> str:
     if not good:
         return f"in fresh trials, {failed}; nothing that passes was found to compare it with"
     passed = f"{named(good)} passed {good.trials - good.failures} of {good.trials}"
-    differs = f"they differ{' only' * (len(proof.differs) == 1)} in {_listed(proof.differs, 8)}"
+    differs = f"they differ only in {_listed(proof.differs, 8)}"
     differs = differs if proof.differs else "their packages are the same"
     if paired:
         worse = f"{named(bad)} did worse than {named(good)} in {bad.failures} of {bad.trials}"
@@ -178,8 +239,9 @@ def _window(window: Window) -> str:
     return f"{window.signature} ({known})" if known else window.signature
 
 
-def _listed(items: tuple[str, ...], most: int) -> str:
-    return ", ".join(items[:most]) + (f", and {len(items) - most} more" if items[most:] else "")
+def _listed(items: tuple[str, ...], most: int, separator: str = ", ") -> str:
+    more = f"{separator}and {len(items) - most} more" if len(items) > most else ""
+    return separator.join(items[:most]) + more
 
 
 def _is_hash(label: str) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bisector.model import Trial, signature_of
 from bisector.reports.view.entries import Entry
-from bisector.results.compare import Kind, compare
+from bisector.results.compare import CellChangeKind, compare
 from bisector.results.runs import Run
 from bisector.results.summary import Summary
 from bisector.text import size_text
@@ -13,7 +13,7 @@ from bisector.text import size_text
 
 @dataclass(frozen=True)
 class Shift:
-    kind: Kind
+    kind: CellChangeKind
     is_news: bool
     entry: Entry
     trial: Trial | None  # one that shows the change
@@ -38,8 +38,10 @@ class Shift:
 
     @property
     def caveat(self) -> str | None:
-        doubtful = self.kind in (Kind.NEW_FAILURE, Kind.CHANGED_SIGNATURE) or (
-            self.kind is Kind.NEWLY_FLAKY and self.before and not self.before.summary.failures
+        doubtful = self.kind in (CellChangeKind.NEW_FAILURE, CellChangeKind.CHANGED_SIGNATURE) or (
+            self.kind is CellChangeKind.NEWLY_FLAKY
+            and self.before
+            and not self.before.summary.failures
         )
         if doubtful and not self.is_news:
             return "too few trials to tell it from a flake that the baseline missed"
@@ -76,7 +78,7 @@ def find_shifts(entries: Sequence[Entry], baseline: Run) -> list[Shift]:
         Shift(c.kind, c.is_news, entries[c.cell], c.trial, earlier.get(id(c.baseline)))
         for c in compare([entry.stored for entry in entries], baseline.cells)
     ]
-    kinds = list(Kind)
+    kinds = list(CellChangeKind)
     return sorted(shifts, key=lambda shift: (not shift.is_news, kinds.index(shift.kind)))
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from string import ascii_uppercase
 
-from bisector.model import Signature, Trial, by_bug, signature_of
+from bisector.identity import by_bug
+from bisector.model import Signature, Trial, signature_of
 from bisector.reports.view.entries import Entry
 from bisector.reports.view.explain import Explainer, Explanation, ObservedCell
 from bisector.results.summary import rate_text

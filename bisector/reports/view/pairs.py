@@ -69,7 +69,9 @@ def failing_script(case: Case, trial: Trial) -> CaseFile | None:
 
 
 def _side(run: Run, finding: Finding, side: ProofSide | None) -> Entry | None:
-    numbers = [
+    if side and side.cell is not None and 0 <= side.cell < len(run.cells):
+        return Entry(((run, side.cell),))
+    numbers = [  # runs of earlier releases name only the side's lock
         number
         for number, stored in enumerate(run.cells)
         if side

@@ -75,7 +75,7 @@ def table(finding: Finding) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Point:
+class ChartPoint:
     x: float
     y: float
     low: float
@@ -87,7 +87,7 @@ class Point:
 
 @dataclass(frozen=True)
 class Chart:
-    points: list[Point]
+    points: list[ChartPoint]
     ticks: list[tuple[float, str]]
     steps: list[tuple[float, str]]
     box = _LEFT, _TOP, _RIGHT, _BOTTOM
@@ -121,7 +121,7 @@ def chart(finding: Finding, stage: Stage) -> Chart | None:
     for at in [*(places[side] for s in steps for side in (s.first_bad, s.last_good)), *measured]:
         labelled += [at] * all(abs(x(at) - x(other)) > 18 for other in labelled)
 
-    def point(at: int, own: Measured) -> Point:
+    def point(at: int, own: Measured) -> ChartPoint:
         label = stage.candidates[at].label
         value, start, end = (
             value_text(v, finding.unit, digits) for v in (own.value, own.low, own.high)
@@ -129,7 +129,7 @@ def chart(finding: Finding, stage: Stage) -> Chart | None:
         text = f"{label}: {value} ({start} to {end}, {own.trials} trials)"
         odd = own.value if isinstance(own.value, str) else ""
         short = shorten(label, 14, placeholder=" …") if " " in label else label[:12]
-        return Point(
+        return ChartPoint(
             x(at), y(own.value), y(own.low), y(own.high), short * (at in labelled), text, odd
         )
 

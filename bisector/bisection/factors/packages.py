@@ -1,0 +1,193 @@
+"""The packages of an environment, each at its version."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+from bisector.bisection.candidates import Candidate, Change, Kind, Suspect, Value
+from bisector.bisection.factors.base import Company, Factor
+from bisector.bisection.factors.demands import Demand, conflicts, demands_of
+from bisector.bisection.factors.releases import installed_names
+from bisector.bisection.subject import Subject
+from bisector.model import Cell, Environment, Indexes, Recipe
+from bisector.packages.compatibility import installable
+from bisector.packages.index import Release, find_release, nearest_unyanked
+from bisector.packages.lock import Lock, Origin, Pin, lock_of
+from bisector.packages.requirement import exact_version, name_of
+
+
+def package_values(lock: Lock) -> dict[Suspect, Value]:
+    return {Suspect(Kind.PACKAGE, name): _value(pin) for name, pin in lock.pins.items()}
+
+
+def _value(pin: Pin) -> Value:
+    return Value(pin.label, f"{pin.name} {pin.label}", pin=pin)
+
+
+def exact_pins(lock: Lock) -> tuple[str, ...]:
+    return tuple(filter(exact_version, lock.requirements))
+
+
+def without_listed(recipe: Recipe, listed: Collection[str]) -> Recipe:
+    """Remove what the case asks for of the `listed` packages, since a lock takes its place."""
+
+    def unlisted(lines: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(line for line in lines if name_of(line) not in listed)
+
+    return replace(
+        recipe,
+        pins=unlisted(recipe.pins),
+        requirements=unlisted(recipe.requirements),
+        tools=unlisted(recipe.tools),
+    )
+
+
+class PackageFactor(Factor):
+    """It remembers what the environments that it has seen held, and what their packages require."""
+
+    kind = Kind.PACKAGE
+    cause_kind = "package"
+    can_be_undone = True
+
+    def __init__(self, subject: Subject) -> None:
+        self.demands: list[Demand] = []
+        self.ends_conflict = False  # pip leaves environments whose packages contradict each other
+        self._subject = subject
+        self._seen = Lock()
+        self._environments: set[str] = set()
+        self._indexes = Indexes()
+        self._cutoff: str | None = None  # for what no candidate names, such as a build's tools
+
+    def remember(self, lock: Lock) -> None:
+        """Note a side's packages. A mixture that lacks one and needs it gets this version."""
+        self._seen = self._seen.plus(lock.pins.values())
+
+    def observe(
+        self, candidate: Candidate, cell: Cell, environment: Environment
+    ) -> Mapping[Suspect, Value]:
+        searched = [
+            installed
+            for name, value in candidate.of_kind(Kind.RELEASE).items()
+            for installed in installed_names(name, value, cell)
+        ]
+        # An environment hides the login in an address, so those pins are kept as they were given.
+        addresses = [pin for pin in candidate.lock.pins.values() if pin.origin is Origin.ADDRESS]
+        lock = lock_of(environment).released().plus(addresses).without(searched)
+        self.remember(lock)
+        self._indexes = cell.recipe.indexes
+        if environment.cutoff and not candidate.held:
+            self._cutoff = environment.cutoff
+        if environment.key not in self._environments:
+            self._environments.add(environment.key)
+            self.demands += demands_of(environment)
+        return package_values(lock)
+
+    def apply(self, cell: Cell, candidate: Candidate) -> Cell:
+        if not candidate.complete:
+            return cell
+        lock = Lock().plus(v.pin for v in candidate.of_kind(self.kind).values() if v.pin)
+        spare = self._seen.without(lock.pins)
+        listed = {*lock.pins, *spare.pins} - candidate.of_kind(Kind.RELEASE).keys()
+        recipe = without_listed(cell.recipe, listed)
+        recipe = replace(
+            recipe,
+            deps=recipe.deps if recipe.deps == "frozen" else "date" if self._cutoff else "latest",
+            cutoff=self._cutoff,
+            building=(*lock.tools, *spare.tools),
+        )
+        whole = Lock.of(recipe.pins).plus(lock.pins.values())
+        denied = {demand.requirement.name for demand in conflicts(self.demands, whole)}
+        if candidate.held:
+            recipe = _holding(recipe, lock, candidate, whole, denied)
+        else:
+            recipe = replace(
+                recipe,
+                requirements=(*recipe.requirements, *lock.requirements),
+                constraints=(*recipe.constraints, *exact_pins(spare)),
+                forced=exact_pins(whole if self.ends_conflict else Lock().taking(whole, denied)),
+            )
+        axes = {name: text for name, text in cell.packages.items() if name_of(name) not in listed}
+        focus = [suspect.name for suspect in candidate.focus if suspect.kind is self.kind]
+        shown = {name: lock.label(name) or "removed" for name in focus}
+        return replace(cell, recipe=recipe, packages=axes | shown)
+
+    def versions_between(self, change: Change, bad: Candidate, company: Company) -> list[Candidate]:
+        """Each release comes with the versions of its companions that its own day had."""
+        if not change.pin:
+            return []
+        following = {
+            each.suspect: _value(Pin.parse(each.name))
+            for each in company.following
+            if each.bad and each.pin and each.pin.origin is Origin.INDEX
+        }
+        narrowed = {each.pin.name for each in company.narrowed if each.pin}
+        limits = [
+            demand.requirement.specifier
+            for demand in self.demands
+            if demand.asker.name in narrowed
+            and demand.requirement.name == change.name
+            and demand.applies_to(bad.lock)
+        ]
+        held = frozenset() if change.pin.origin is Origin.TOOL else frozenset([change.suspect])
+        candidates = []
+        for release in self._releases_inside(change):
+            if all(limit.contains(release.version, True) for limit in limits):
+                value = _value(change.pin.at(release.version))
+                candidate = replace(bad.having({**following, change.suspect: value}), held=held)
+                facts = {"focus": (change.suspect,), "date": release.date, "yanked": release.yanked}
+                candidates.append(candidate.labelled(value.text, value.title, **facts))
+        return candidates
+
+    def way_back(self, change: Change) -> Value | None:
+        good, bad = (self._release_of(value) for value in (change.good, change.bad))
+        if not good or not bad or not change.pin:
+            return change.good
+        release = nearest_unyanked(self._releases(change.pin), good, bad)
+        return change.good if release is good else _value(change.pin.at(release.version))
+
+    def _releases(self, pin: Pin) -> list[Release]:
+        return self._subject.listings.releases(pin.package, self._indexes)
+
+    def _release_of(self, value: Value | None) -> Release | None:
+        pin = value and value.pin
+        return find_release(self._releases(pin), pin.version) if pin and pin.version else None
+
+    def _releases_inside(self, change: Change) -> Iterator[Release]:
+        """Yield the releases from the good side to the bad, which may be a downgrade."""
+        good, bad = (value and value.pin for value in (change.good, change.bad))
+        if not good or not bad or not good.version or not bad.version:
+            return
+        low, high = sorted([good.version, bad.version])
+        releases = self._releases(bad)
+        for release in releases if good.version < bad.version else reversed(releases):
+            version = release.version
+            if (
+                low < version < high
+                and version.local == bad.version.local
+                and (low.is_prerelease or high.is_prerelease or not version.is_prerelease)
+                and installable(release)
+            ):
+                yield release
+
+
+def _holding(
+    recipe: Recipe, lock: Lock, candidate: Candidate, whole: Lock, denied: set[str]
+) -> Recipe:
+    """Pin the held packages, and keep the others only as far as the held ones allow.
+
+    What has to move is resolved as of the held release's date.
+    """
+    held = {suspect.name for suspect in candidate.held}
+    others = lock.without(held)
+    preferred = exact_pins(others)
+    unpinned = [name_of(line) if line in preferred else line for line in others.requirements]
+    # The conflicts that were there before the held version came are left as they were.
+    forced = {*held, *denied, *map(name_of, recipe.pins)} if candidate.overrides else set()
+    return replace(
+        recipe,
+        deps="frozen" if recipe.deps == "frozen" else "release-date",
+        cutoff=recipe.cutoff if recipe.sources else None,  # another date would compile them again
+        pins=(*recipe.pins, *exact_pins(Lock().taking(lock, held))),
+        requirements=(*recipe.requirements, *unpinned),
+        preferred=preferred,
+        forced=exact_pins(Lock().taking(whole, forced)),
+    )

@@ -1,1 +1,0 @@
-"""Each kind of search turns a question into candidates."""

@@ -1,0 +1,149 @@
+"""What `found` promises, checked in one place for every kind of search.
+
+The check reads the two environments of the proof as they were really built. It does not trust what
+the searches meant to build, so it also catches a difference that no factor knows of.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bisector.bisection.bisector import Bisector
+from bisector.bisection.boundary import Boundary
+from bisector.bisection.candidates import Change, Value
+from bisector.bisection.evidence import Reading, Record
+from bisector.bisection.explain import Explanation
+from bisector.bisection.factors.demands import conflicts, demands_of
+from bisector.bisection.search.step import Status
+from bisector.findings import Cause, Proof, ProofSide
+from bisector.packages.lock import lock_of
+from bisector.text import names, redact, short
+
+Difference = tuple[str | None, str | None]  # on the good side, and on the bad
+
+
+@dataclass(frozen=True)
+class Checked:
+    status: Status  # found or range
+    causes: tuple[Cause, ...]
+    suspects: tuple[str, ...]  # for a range
+    proof: Proof
+    notes: tuple[str, ...]
+
+
+def differences(good: Record, bad: Record) -> dict[str, Difference]:
+    """Return, by name, all that differs between two built records."""
+    before, after = _facts(good), _facts(bad)
+    ordered = sorted({*before, *after}, key=lambda name: (name not in ("python", "platform"), name))
+    both = {name: (before.get(name), after.get(name)) for name in ordered}
+    return {name: values for name, values in both.items() if values[0] != values[1]}
+
+
+def _facts(record: Record) -> dict[str, str | None]:
+    cell, environment = record.cell, record.environment
+    if not cell or not environment:
+        return {}
+    addresses = {
+        name: pin.label for name, pin in lock_of(environment).pins.items() if not pin.version
+    }
+    own = {"python": environment.python, "platform": cell.platform.name, "image": environment.image}
+    return {**environment.image_packages, **cell.env, **own, **environment.packages, **addresses}
+
+
+def names_of_change(bisector: Bisector, change: Change, *records: Record) -> list[str]:
+    """Return the names under which a change shows in `differences`. The first is its own."""
+    factor, built = bisector.factors.of(change), ((r.cell, r.environment) for r in records)
+    named = [name for c, e in built if c and e for name in factor.names(change, c, e)]
+    return list(dict.fromkeys(named)) or [change.name]
+
+
+def check(bisector: Bisector, explanation: Explanation) -> Checked:
+    """Make the causes account for every difference in the proof, and say if each is exact."""
+    boundary = explanation.proof
+    assert boundary.good and boundary.bad
+    good, bad = boundary.readings[boundary.good], boundary.readings[boundary.bad]
+    unexplained = differences(good.record, bad.record)
+    if bisector.oracle.installs:  # an install that failed did not come to every package
+        unexplained = {name: values for name, values in unexplained.items() if values[1]}
+    _, failing = bisector.observe_both(boundary.good, boundary.bad)
+    causes, differs, inexact = [], [], {}
+    for change, search in explanation.causes.items():
+        own = names_of_change(bisector, change, bad.record, good.record)
+        if [name for name in own if unexplained.pop(name, None)] or boundary.is_drift:
+            differs.append(own[0])
+        causes.append(_cause(bisector, change, own[0]))
+        if search and search.status is Status.RANGE:
+            inexact[own[0]] = search.suspects
+        elif failing.values.get(change.suspect) != change.bad:
+            inexact[own[0]] = (causes[-1].bad or "removed",)  # it moved again with a later cause
+    notes = list(_notes(explanation, good.record, bad.record))
+    if unexplained and not boundary.is_drift:
+        notes.append(f"{names(list(unexplained))} changed too, and could not be held back.")
+        causes += [Cause("package", name, *values) for name, values in unexplained.items()]
+    suspects = [
+        f"{name} {label}" if len(inexact) > 1 else label
+        for name, labels in inexact.items()
+        for label in labels
+    ]
+    labels = _labels(causes)
+    proof = Proof(
+        side_of(good, labels[0]), side_of(bad, labels[1]), tuple(sorted([*differs, *unexplained]))
+    )
+    status = Status.RANGE if inexact else Status.FOUND
+    ordered = tuple(sorted(causes, key=lambda cause: cause.name.lower()))
+    return Checked(status, ordered, tuple(suspects), proof, tuple(notes))
+
+
+def _cause(bisector: Bisector, change: Change, name: str) -> Cause:
+    factor = bisector.factors.of(change)
+
+    def shown(value: Value | None) -> str | None:
+        return redact(factor.shown(value)) if value else None
+
+    if change.pin and change.pin.name == name:
+        name = change.pin.package
+    return Cause(factor.cause_kind, name, shown(change.good), shown(change.bad))
+
+
+def _labels(causes: list[Cause]) -> tuple[str, str]:
+    """Name the proof's two sides: by their versions, if one package or commit is the cause."""
+    [first, *others] = causes
+    if others or first.kind == "variable" or not first.good or not first.bad:
+        return "the good side", "the bad side"
+    return first.good, first.bad
+
+
+def side_of(reading: Reading, label: str) -> ProofSide:
+    fresh, record = reading.trusted, reading.record
+    assert record.environment
+    lock = f"locks/{record.environment.key}.txt"
+    return ProofSide(lock, fresh.runs, len(fresh.failures), label, record.number)
+
+
+def _notes(explanation: Explanation, *records: Record) -> Iterator[str]:
+    environments = [record.environment for record in records if record.environment]
+    denied = [str(d) for each in environments for d in conflicts(demands_of(each), lock_of(each))]
+    if denied:
+        said = "; ".join(list(dict.fromkeys(denied))[:3])
+        yield f"The proof installed versions past what other packages allow: {said}."
+    if len(explanation.causes) > 1 and len(explanation.claims) == 1:
+        together = names([change.name for change in explanation.causes])
+        yield (
+            f"These move in step, and could not be tested apart: {together}. No mixture of their "
+            "two sides installs and runs."
+        )
+    providers = [environment.provider for environment in environments]
+    if len(set(providers)) > 1:
+        yield f"The two Pythons are different builds: {' and '.join(providers)}."
+
+
+def oddities(boundary: Boundary) -> Iterator[str]:
+    """Say what was odd about the trials that a boundary rests on."""
+    sides = [side for side in (boundary.good, boundary.bad) if side] or list(boundary.readings)[-1:]
+    for side in sides:
+        reading, label = boundary.readings[side], short(side.label)
+        environment = reading.record.environment
+        for note in environment.notes if environment else ():
+            yield f"At {label}, {note}."
+        warnings = dict.fromkeys(warning for trial in reading.passed for warning in trial.warnings)
+        for warning in list(warnings)[:3]:
+            yield f"{label} exits 0, and so passes, despite this: {warning}"

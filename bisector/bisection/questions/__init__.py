@@ -1,0 +1,1 @@
+"""Each kind of question turns what the user knows into candidates."""

@@ -1,0 +1,188 @@
+"""The oracles that read a number from each trial: its time, its memory, or one that it prints."""
+
+import math
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from statistics import median
+
+from bisector.bisection.evidence import Observation, Record, Verdict
+from bisector.bisection.search.paired import center, noise
+from bisector.bisection.symptoms.base import Oracle
+from bisector.errors import UsageError
+from bisector.model import Outcome, Trial, signature_of
+from bisector.text import one_line, printable
+from bisector.trials.executor import Limits
+
+Pair = tuple[Observation, Observation]
+# A slow trial is the very thing sought, so the limit is far beyond the slowest pass.
+_PATIENCE = 20
+
+
+class RelativeOracle(Oracle):
+    """It compares each trial with another. A trial that fails is no evidence."""
+
+    relative = True
+    bad_title = ""
+
+    def __init__(self, tolerance: float | None) -> None:
+        self.tolerance = tolerance
+        self._slowest = 0.0
+
+    def notice(self, seen: Observation) -> None:
+        if seen.trial.outcome is Outcome.PASS:
+            self._slowest = max(self._slowest, seen.trial.seconds)
+
+    def title(self, trial: Trial) -> str:
+        return self.bad_title if trial.outcome is Outcome.PASS else signature_of(trial).title
+
+    def timeout(self, record: Record) -> float:
+        assert record.cell
+        return max(record.cell.case.timeout, _PATIENCE * self._slowest)
+
+
+class Measure(RelativeOracle):
+    measures = True
+    may_be_exact = False  # every run of one environment may give the very same value
+    sign = 1  # of a change for the worse; 0 until the ends have shown it
+    floor = 0.0  # two builds of the same code differ by about this much
+
+    @abstractmethod
+    def value(self, seen: Observation) -> float | None:
+        """Return the value of a trial that passed."""
+
+    def judge(self, seen: Observation) -> Verdict:
+        passed = seen.trial.outcome is Outcome.PASS
+        return Verdict.GOOD if passed and self.value(seen) is not None else Verdict.SKIP
+
+    def contrast(self, trial: Trial) -> str:
+        return f"it gives no {self.noun}" if trial.outcome is Outcome.PASS else self.title(trial)
+
+    def limits(self, record: Record, full: bool) -> Limits:
+        return Limits(self.timeout(record), measured=True)
+
+    def learn(self, ends: Sequence[Pair]) -> None:
+        """Choose how to measure, from the pairs of the first search's ends."""
+
+    def explain(self) -> str | None:
+        """Say what the user should know of how it was measured."""
+        return None
+
+    def lacking(self, seen: Observation) -> UsageError | None:
+        """Say why a pass has no value, if the user can mend that."""
+        return None
+
+
+class Time(Measure):
+    overlaps = False
+    unit = "s"
+    floor = 0.03
+
+    def __init__(self, tolerance: float | None) -> None:
+        super().__init__(tolerance)
+        self._why_wall = ""
+
+    @property
+    def noun(self) -> str:  # type: ignore[override]
+        return "wall time" if self._why_wall else "CPU time"
+
+    @property
+    def bad_title(self) -> str:  # type: ignore[override]
+        return f"slower, in {self.noun}"
+
+    def value(self, seen: Observation) -> float | None:
+        return _wall(seen.trial) if self._why_wall else seen.trial.cpu_seconds
+
+    def learn(self, ends: Sequence[Pair]) -> None:
+        pairs = [(a.trial, b.trial) for a, b in ends]
+        trials = [trial for pair in pairs for trial in pair]
+        wall = median(map(_wall, trials))
+        # Below zero, threads or processes worked side by side.
+        waits = [(_wall(b) - _cpu(b)) - (_wall(a) - _cpu(a)) for a, b in pairs]
+        slower = center([_wall(b) - _wall(a) for a, b in pairs])
+        least = max(
+            3 * noise([waits]) / math.sqrt(len(waits)), self.floor * wall, 0.4 * abs(slower)
+        )
+        if any(trial.gpu for trial in trials):
+            self._why_wall = "the case has a GPU"
+        elif median(_cpu(trial) / _wall(trial) for trial in trials) < 0.5:
+            self._why_wall = "the case mostly waits"
+        elif len(pairs) > 2 and abs(center(waits)) > least:
+            self._why_wall = "CPU time does not explain the change"
+        else:
+            self._why_wall = ""
+
+    def explain(self) -> str:
+        if not self._why_wall:
+            return (
+                "CPU time was compared, since the ends differ in no waiting and no parallel work."
+            )
+        return f"Wall time was compared, less any spent waiting for a core, since {self._why_wall}."
+
+
+def _cpu(trial: Trial) -> float:
+    return trial.cpu_seconds or 0.0
+
+
+def _wall(trial: Trial) -> float:
+    return max(trial.seconds - trial.starved_seconds, trial.seconds / 20, 1e-6)
+
+
+class Memory(Measure):
+    overlaps = False
+    noun = "peak memory"
+    unit = "B"
+    bad_title = "more memory at the peak"
+    floor = 0.03
+
+    def value(self, seen: Observation) -> float | None:
+        return seen.trial.peak_memory
+
+
+class Metric(Measure):
+    overlaps = False  # it may well be a speed
+    noun = "metric"
+    may_be_exact = True
+    sign = 0
+
+    def __init__(self, pattern: re.Pattern[str], tolerance: float | None) -> None:
+        super().__init__(tolerance)
+        self._pattern = pattern
+        self._values: dict[Observation, float | None] = {}
+
+    @property
+    def bad_title(self) -> str:  # type: ignore[override]
+        return f"'{one_line(self._pattern.pattern, 60)}' {('changes', 'rises', 'falls')[self.sign]}"
+
+    def _captured(self, seen: Observation) -> list[str]:
+        matches = self._pattern.finditer(printable(seen.read_log()))
+        return [next(filter(None, found.groups()), "") for found in matches]
+
+    def value(self, seen: Observation) -> float | None:
+        if seen not in self._values:
+            numbers = map(_number, reversed(self._captured(seen)))
+            self._values[seen] = next((n for n in numbers if n is not None), None)
+        return self._values[seen]
+
+    def learn(self, ends: Sequence[Pair]) -> None:
+        exact = all(len({repr(self.value(pair[side])) for pair in ends}) == 1 for side in (0, 1))
+        self.floor = 0.0 if exact else 0.01
+
+    def lacking(self, seen: Observation) -> UsageError:
+        captured, last = self._captured(seen), seen.read_log().strip().rpartition("\n")[2]
+        cause = (
+            f"captures '{one_line(captured[-1], 60)}', which is no number"
+            if captured
+            else f"matches nothing in the case's output, which ends with '{one_line(last, 100)}'"
+        )
+        return UsageError(f"--metric '{self._pattern.pattern}' {cause}. Correct the expression.")
+
+
+def _number(text: str) -> float | None:
+    """Read a number. A full stop or comma may follow it, and commas may group its thousands."""
+    text = text.strip().rstrip(".,;%)]")
+    text = text.replace(",", "") if re.fullmatch(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", text) else text
+    try:
+        return float(text)
+    except ValueError:
+        return None

@@ -1,0 +1,126 @@
+"""`bisector bisect`."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bisector.bisection.advice import IF_BROKEN
+from bisector.bisection.answer import answer
+from bisector.bisection.bisector import Bisector, Effort
+from bisector.bisection.conclusion import Conclusion
+from bisector.bisection.finding import finding
+from bisector.bisection.question import Question
+from bisector.bisection.search.step import Status
+from bisector.bisection.symptoms.base import Oracle
+from bisector.bisection.symptoms.choice import oracle_for
+from bisector.commands.gpus import with_gpus
+from bisector.commands.requests import BisectRequest
+from bisector.commands.session import working
+from bisector.commands.subject import control_caveat, matrix_of
+from bisector.errors import InfrastructureError, UsageError
+from bisector.matrix.axes import Axes
+from bisector.matrix.subject import MatrixSubject
+from bisector.model import Outcome
+from bisector.paths import read_limited
+from bisector.reports.view.view import View, build_view
+from bisector.trials.installs import Installs
+
+if TYPE_CHECKING:
+    from bisector.variables import Variables
+
+
+def run_bisection(request: BisectRequest, oracle: Oracle | None = None) -> View:
+    question, symptom = _question(request), request.hunted()
+    effort = Effort(request.confidence, request.max_trials, reuse=not request.fresh)
+    if question.kind == "images":
+        if request.backend == "local":
+            raise UsageError("--images needs Docker. Leave out --backend local.")
+        request = request.model_copy(update={"backend": "docker"})
+    oracle = oracle or oracle_for(symptom)
+    with working("bisect", request) as session:
+        executor, listener = session.executor, session.listener
+        if oracle.installs:
+            executor = Installs(executor, question.package)
+        if question.good_env:
+            from bisector.commands.ends import with_projects
+
+            request = with_projects(request, question, listener)
+        matrix, name = matrix_of(request, question)
+        matrix = with_gpus(matrix, name, request, listener)
+        axes = Axes(matrix, [name], request.platform, request.set, session.listings, executor)
+        subject = MatrixSubject(axes)
+        if caveat := control_caveat(subject):
+            listener.note(caveat)
+        document = matrix.document
+        with session.recording(matrix=document.name if document.root.line else None) as writer:
+            bisector = Bisector(subject, oracle, effort, executor, writer, listener)
+            so_far: list[Conclusion] = []
+            try:
+                so_far.append(answer(question, bisector, so_far.append))
+            except KeyboardInterrupt:
+                so_far.append(_interrupted(so_far, question, bisector))
+                raise
+            finally:
+                if so_far:
+                    told = so_far[-1].noting(*filter(None, [caveat]), *session.listings.remarks[:5])
+                    command = shlex.join(["bisector", *session.words])
+                    writer.add_finding(finding(told, bisector, symptom, command))
+    view = build_view([writer.run])
+    first = next((trial for stored in writer.cells for trial in stored.trials), None)
+    if first and not bisector.log.observations:
+        advice = f"\n{IF_BROKEN}" if first.outcome is Outcome.BROKEN and not oracle.installs else ""
+        error = InfrastructureError(
+            f"no candidate could run. The first says: {first.reason}\n"
+            f"log: {bisector.log.storage.log_path(first)}{advice}"
+        )
+        vars(error)["view"] = view
+        raise error
+    return view
+
+
+def _interrupted(so_far: list[Conclusion], question: Question, bisector: Bisector) -> Conclusion:
+    """Return the last conclusion, with the search that was under way and how to go on."""
+    best = bisector.best_so_far()
+    if so_far:
+        told = so_far[-1].noting(*(caveat.text for caveat in best.caveats))
+    else:
+        best = best.undecided() if best.status is Status.NOT_REPRODUCED else best
+        told = Conclusion(question.kind, question.package or "", best)
+    reuses = bisector.effort.reuse and not bisector.oracle.relative
+    kept = "builds and trials" if reuses else "builds"
+    return told.noting(f"To go on, run the same command again. It keeps its {kept}.")
+
+
+def _question(request: BisectRequest) -> Question:
+    question = Question(
+        package=request.package,
+        good=request.good,
+        bad=request.bad,
+        versions=request.versions,
+        commits=request.commits,
+        repo=request.repo,
+        subdirectory=request.subdirectory,
+        build=request.build,
+        good_date=request.good_date,
+        bad_date=request.bad_date,
+        good_vars=_variables(request.good_vars),
+        bad_vars=_variables(request.bad_vars),
+        images=request.images,
+    )
+    if request.good_env is None and request.bad_env is None:
+        return question
+    from bisector.commands.ends import open_end
+
+    good, bad = (open_end(typed, request.project) for typed in (request.good_env, request.bad_env))
+    return replace(question, good_env=good, bad_env=bad)
+
+
+def _variables(typed: str | None) -> "Variables | None":
+    if typed is None:
+        return None
+    from bisector.packages.reqfile import decoded
+    from bisector.variables import MOST_BYTES, read_variables
+
+    content = read_limited(Path(typed).expanduser(), typed, MOST_BYTES)
+    return read_variables(decoded(content, typed), typed)

@@ -1,0 +1,62 @@
+"""`bisector run`."""
+
+from bisector.commands.baseline import baseline_for
+from bisector.commands.cells import confirm_new_failures, run_cells
+from bisector.commands.gpus import check_devices
+from bisector.commands.requests import RunRequest
+from bisector.commands.session import with_image, working
+from bisector.errors import InfrastructureError
+from bisector.matrix import expand
+from bisector.matrix.axes import Axes
+from bisector.matrix.file.load import load_matrix
+from bisector.model import Cell
+from bisector.reports.formats.plan import DryRun
+from bisector.reports.view.view import View, build_view
+from bisector.trials.executor import Executor
+
+
+def run_matrix(request: RunRequest) -> tuple[View | DryRun, bool]:
+    """Return the run, and whether a `fail_on` condition holds."""
+    matrix, part = request.matrix, request.shard
+    compares = bool(request.baseline or request.bisect_new or "new" in request.fail_on)
+    with working("run", request, request.dry_run) as session:
+        executor, listener = session.executor, session.listener
+        loaded = with_image(load_matrix(matrix), request.image, request.build_arg)
+        check_devices(loaded, request)
+        axes = Axes(loaded, request.case, request.platform, request.set, session.listings, executor)
+        cells = expand.expand(axes)
+        plan = expand.plan_of(cells) if part else None
+        cells = expand.shard(cells, *part) if part else cells
+        if request.dry_run:
+            return _dry_run(cells, executor), False
+        with session.recording(matrix=matrix, shard=part, plan=plan) as writer:
+            before = baseline_for(request.baseline, writer, listener.note) if compares else None
+            if compares and not before:
+                listener.note("There is no baseline yet, so nothing counts as new.")
+            run_cells(cells, request.repeat, executor, writer, listener)
+            changes = confirm_new_failures(before, executor, writer, listener) if before else []
+            if before and request.bisect_new:
+                from bisector.commands.new_failures import bisect_new_failures
+
+                bisect_new_failures(changes, before, axes, request.bisect_budget, session, writer)
+    view = build_view([writer.run], before)
+    trials = [trial for stored in writer.cells if not stored.searched for trial in stored.trials]
+    seen = {trial.outcome.value for trial in trials} | {"new" for c in changes if c.is_news}
+    tripped = not seen.isdisjoint(request.fail_on)
+    if cells and not tripped and not any(trial.outcome.ran for trial in trials):
+        error = InfrastructureError(f"no cell could run. The first says: {trials[0].reason}")
+        vars(error)["view"] = view
+        raise error
+    return view, tripped
+
+
+def _dry_run(cells: list[Cell], executor: Executor) -> DryRun:
+    obstacles = [executor.obstacle(cell) for cell in cells]
+    built, missing = [False] * len(cells), 0
+    for group in expand.by_environment(cells):
+        if runnable := [index for index in group if not obstacles[index]]:
+            ready = executor.is_built(cells[runnable[0]])
+            missing += not ready
+            for index in runnable:
+                built[index] = ready
+    return DryRun(list(zip(cells, built, obstacles, strict=True)), missing)

@@ -1,0 +1,50 @@
+"""`bisector shell`."""
+
+import os
+import shlex
+import signal
+from contextlib import ExitStack, closing
+
+from bisector.commands.stored import revived
+from bisector.environments.uv import public_index
+from bisector.errors import CannotRun, InfrastructureError
+from bisector.model import Trial
+from bisector.packages.index import Listings
+from bisector.progress import Listener
+from bisector.reports.view.entries import Entry
+from bisector.text import HIDDEN
+from bisector.trials.executor import Setup
+from bisector.trials.request import make_request
+from bisector.trials.runner import Runner
+
+
+def open_shell(entry: Entry, trial: Trial | None, pull: str, listener: Listener) -> int:
+    """Gives the shell's exit code."""
+    chosen, environment = revived(entry), entry.environment
+    runner = Runner(
+        Setup((trial and trial.backend) or "auto", pull), Listings(public_index), listener
+    )
+    with closing(listener), closing(runner), ExitStack() as leases:
+        try:
+            builder = runner.builder(chosen)
+            if not (ready := environment and builder.reopen(environment.key, leases)):
+                if HIDDEN in repr(entry.cell.recipe.indexes):
+                    raise CannotRun(
+                        "its index's credentials are not stored; run the cell again first"
+                    )
+                ready = leases.enter_context(builder.prepare(chosen.recipe))
+            devices = leases.enter_context(runner.gpus.take(chosen, False))
+        except CannotRun as error:
+            raise InfrastructureError(
+                f"this cell's environment cannot be opened: {error.reason}."
+            ) from error
+        request, limits = make_request(chosen, builder, ready, devices, leases)
+        request["env"]["TERM"] = os.environ.get("TERM")
+        request["shell"] = os.environ.get("SHELL") if builder.backend.shares_files else None
+        folder = builder.cache.scratch(leases)
+        builder.backend.write(folder, {"request": ascii(request).encode()})
+        command = shlex.join(request["command"])
+        listener.note(f"{chosen.case.name} ({entry.label}). Run it with: {command}")
+        listener.close()
+        signal.signal(signal.SIGINT, lambda *_: None)  # Ctrl-C is the shell's
+        return builder.backend.interact([*ready.call("shell"), f"{folder}/request"], limits)

@@ -1,0 +1,207 @@
+"""`bisector shrink`."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from bisector.bisection.loop import OutOfTrials
+from bisector.commands.shrinkable import check_for, choose_pair, script_of, title_of, whole_cell
+from bisector.environments.uv import public_index
+from bisector.errors import NotShown, UsageError, from_system
+from bisector.model import CaseFile, Cell, signature_of
+from bisector.packages.index import Listings
+from bisector.paths import write_whole
+from bisector.progress import Listener
+from bisector.reports.view.pairs import Pair
+from bisector.results.store import RunInfo, RunWriter, now
+from bisector.shrinking.checks import EditCheck, GapCheck
+from bisector.shrinking.header import MARK, command_for, header
+from bisector.shrinking.repro import PartKind, Repro, parts_of
+from bisector.shrinking.shrinker import Kept, Shrinker
+from bisector.shrinking.sides import BAD, GOOD, Sides, Unconfined
+from bisector.text import count, duration, redact
+from bisector.trials.executor import UNCONFINED, Setup
+from bisector.trials.runner import Runner
+
+_CONFIRMING_TRIALS = 12
+
+
+@dataclass(frozen=True)
+class ShrinkRequest:
+    run: str | None
+    cell: str | None
+    output: Path
+    budget: float
+    pull: str
+    consent: Callable[[str], bool]  # to run edited code with nothing to keep it in
+
+
+def shrink(request: ShrinkRequest, listener: Listener) -> dict[str, Any]:
+    """Return the JSON document. After Ctrl-C, `complete` is false and `stopped` says so."""
+    start, pair = time.monotonic(), choose_pair(request.run, request.cell)
+    assert pair.trial
+    script, source = script_of(pair)
+    _check_output(request.output, script, pair)
+    entries = {BAD: pair.bad, **({GOOD: pair.good} if pair.good else {})}
+    cells = {side: whole_cell(entry, script) for side, entry in entries.items()}
+    setup = Setup(pair.trial.backend or "auto", request.pull)
+    with closing(Runner(setup, Listings(public_index, listener.note), listener)) as runner:
+        sides, first = Sides(runner, cells), Repro(source)
+        check = check_for(pair, sides, first)
+        listener.note(f"Shrinking {script.path}, of {count(first.lines, 'line')}: {title_of(pair)}")
+        _learn(check, first, request, listener)
+        held = (
+            pair.finding.proof.differs if pair.finding and pair.finding.proof and pair.good else ()
+        )
+        shrinker = Shrinker(check, Kept(first, sides.taken), held, listener)
+
+        def finish(kept: Kept) -> Repro:
+            result = kept.last(BAD)
+            assert result and result.environment
+            borrowed = result.trial.imported if result.environment.provider == "system" else ()
+            title = title_of(pair) if not result.trial.failed else signature_of(result.trial).title
+            above = header(
+                kept.repro.cell(cells[BAD]), result.environment, [*held, *borrowed], title
+            )
+            return replace(kept.repro, source=f"{above}{kept.repro.source}\n")
+
+        try:
+            stopped = _work(shrinker, check, finish, start + request.budget, listener)
+        except KeyboardInterrupt:
+            stopped = "interrupted"
+        except BaseException:
+            _write(request.output, finish(shrinker.history[-1]))
+            raise
+    kept = shrinker.history[-1]
+    _write(request.output, final := finish(kept))
+    _store(pair, {side: final.cell(cell) for side, cell in cells.items()}, kept)
+    cell, shown = final.cell(cells[BAD]), kept.last(BAD)
+    assert shown
+    needs = [p for p in parts_of(cell) if p.kind not in (PartKind.PACKAGE, PartKind.COMMAND)]
+    return {
+        "run": str(pair.bad.run.path),
+        "complete": not stopped,
+        "stopped": stopped,
+        "output": str(request.output),
+        "command": command_for(cell, str(request.output)),
+        "signature": signature_of(shown.trial).title if shown.trial.failed else title_of(pair),
+        "good": pair.label(pair.good) if pair.good else None,
+        "bad": pair.label(pair.bad),
+        "lines_before": first.lines,
+        "lines": final.lines,
+        "dropped": sorted(map(str, final.dropped)),
+        "needs": list(map(str, needs)),
+        "trials": sides.trials,
+        "seconds": round(time.monotonic() - start, 1),
+        "notes": [*_notes(pair, check, cell, stopped, request), *check.notes],
+    }
+
+
+def _work(
+    shrinker: Shrinker,
+    check: EditCheck,
+    finish: Callable[[Kept], Repro],
+    deadline: float,
+    listener: Listener,
+) -> str | None:
+    """Shrink and confirm the script. Return why that stopped early, if it did."""
+    sides, stopped = check.sides, None
+    longest = max(result.trial.seconds for _, result in sides.taken)
+    closing_seconds = check.final_seconds + _CONFIRMING_TRIALS * (longest + 0.3)
+    sides.loop.deadline = deadline - min(closing_seconds, (deadline - time.monotonic()) / 2)
+    try:
+        shrinker.shrink()
+    except OutOfTrials:
+        stopped = "budget"
+    sides.loop.deadline = deadline
+    try:
+        with listener.working("confirming the result"):
+            return stopped if shrinker.confirm(finish) else "unconfirmed"
+    except OutOfTrials:
+        return "unconfirmed"
+
+
+def _check_output(output: Path, script: CaseFile, pair: Pair) -> None:
+    try:
+        there = output.read_bytes() if output.exists() else b""
+        output.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"cannot write {output}: {error.strerror}. Give --output a file."
+        ) from error
+    if there and (there == script.content or MARK.encode() not in there):
+        raise UsageError(f"{output} exists, and is never overwritten. Give --output a new file.")
+    if pair.trial and output.stem.lower().replace("_", "-") in pair.trial.imported:
+        raise UsageError(f"{output} would hide the package {output.stem}. Give it another name.")
+
+
+def _learn(check: EditCheck, first: Repro, request: ShrinkRequest, listener: Listener) -> None:
+    try:
+        instead = check.sides.loop.run(check.learn(first))
+    except Unconfined:
+        danger = f"Edited code can do what the original never did, and {UNCONFINED}."
+        if not request.consent(danger):
+            raise UsageError(
+                f"{UNCONFINED}, and edited code could delete the wrong path. Give --yes to run it "
+                "anyway, or bisect in a container with --backend docker."
+            ) from None
+        listener.note(f"{danger} It runs with your own rights.")
+        check.sides.confined = False
+        instead = check.sides.loop.run(check.learn(first))
+    if instead:
+        outside = " While it shrinks, a case may write only in its own folder and in /tmp."
+        outside = outside if "Read-only" in instead else ""
+        raise NotShown(
+            f"the failure no longer shows: {instead}.{outside} Bisect again, and shrink that run."
+        )
+
+
+def _write(output: Path, final: Repro) -> None:
+    try:
+        write_whole(output, redact(final.source))
+    except OSError as error:
+        raise from_system(error) from error
+
+
+def _store(pair: Pair, cells: dict[str, Cell], kept: Kept) -> None:
+    """Store the result for `export`. The script is written, so a failure here loses little."""
+    with suppress(OSError):
+        writer = RunWriter(RunInfo("shrink", now()), pair.shrunk_folder)
+        numbers = dict(zip(cells, writer.add_cells(cells.values()), strict=True))
+        for side, result in kept.results:
+            writer.add_trial(numbers[side], result)
+        writer.update(state="finished", ended=now())
+
+
+def _notes(
+    pair: Pair, check: EditCheck, cell: Cell, stopped: str | None, request: ShrinkRequest
+) -> Iterator[str]:
+    if stopped == "budget":
+        yield f"The budget of {duration(request.budget)} ran out. A larger --budget may do better."
+    elif stopped:
+        why = "It was interrupted, so this" if stopped == "interrupted" else "This"
+        yield f"{why} is the best so far, and has not been confirmed by the closing trials."
+    if not pair.good:
+        yield (
+            "No side passes, so the signature alone decided. Check that the script does not fail "
+            "for a reason that the edits brought in."
+        )
+    if cell.case.project_stamp not in (None, pair.bad.cell.case.project_stamp):
+        yield "The project has changed since the run. Its present files were used."
+    if (
+        (rate := pair.finding and pair.finding.failure_rate)
+        and rate < 1
+        and not isinstance(check, GapCheck)
+    ):
+        yield f"It is flaky: the original failed in {rate:.0%} of trials."
+    environment = pair.bad.environment
+    if environment and (environment.image or environment.provider == "system"):
+        place = environment.image or "the machine's own Python"
+        yield f"Its trials ran in {place}, which `uv run` does not use. `bisector export` does."
+    if any(source.build or not source.isolated for source in cell.recipe.sources):
+        yield "`uv run` does not compile packages as the trials did. `bisector export` does."
+    if cell.platform.accelerator:
+        yield f"It ran on a {cell.platform.accelerator.upper()} GPU, with BISECTOR_DEVICE=cuda."

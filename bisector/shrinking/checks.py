@@ -1,0 +1,289 @@
+"""Whether an edited case still shows what was bisected. There is a check for each symptom."""
+
+import math
+from abc import ABC, abstractmethod
+from statistics import fmean, median
+
+from bisector.bisection.evidence import Observation
+from bisector.bisection.loop import Search
+from bisector.bisection.symptoms.measures import Measure, Pair
+from bisector.bisection.symptoms.output import printed_output
+from bisector.bisection.symptoms.texts import PrintedOutput, Reference
+from bisector.model import Outcome, Signature, Trial, signature_of
+from bisector.shrinking.identity import SameBug
+from bisector.shrinking.repro import Repro
+from bisector.shrinking.sides import BAD, GOOD, Sides
+from bisector.text import one_line
+from bisector.trials.executor import Limits
+
+# How often a flaky failure may go unseen: in an edit that gets a second look, and for good.
+_EDIT_LUCK, _FINAL_LUCK = 0.15, 0.005
+_UNCHECKED_RATE = 0.7  # the most believed until it is checked: a short search can be lucky
+_STEADY_CONFIRMATIONS = 3
+_KEPT_GAP, _FINAL_GAP = 0.75, 0.6
+_MOST_PAIRS = 15
+
+
+class EditCheck(ABC):
+    only_whole_statements = False  # since an edit within one could make it fail by itself
+    final_seconds = 0.0  # what `confirm` takes beyond some short trials
+
+    def __init__(self, sides: Sides) -> None:
+        self.sides = sides
+        self.case = sides.cells[BAD].case
+        self.notes: list[str] = []
+        self._seconds: float | None = None  # of a trial that ends by itself
+
+    @abstractmethod
+    def learn(self, repro: Repro) -> Search[str | None]:
+        """Run the case before any edit. If the failure does not show, say what happens instead."""
+
+    @abstractmethod
+    def holds(self, repro: Repro) -> Search[bool]:
+        """Say whether an edited case still shows the symptom."""
+
+    @abstractmethod
+    def confirm(self, repro: Repro) -> Search[bool]:
+        """Say the same of the final case, from more trials."""
+
+    def look_closer(self) -> bool:
+        """From now on, refuse fewer edits by bad luck. Return False if luck plays no part."""
+        return False
+
+    def _timeout(self) -> float:
+        """An edit may well make a loop endless, and a smaller script should be no slower."""
+        if self._seconds is None:
+            return self.case.timeout
+        return min(max(self.case.timeout, self._seconds * 2), 3 * self._seconds + 1)
+
+
+def _passed(trial: Trial) -> bool:
+    return trial.outcome is Outcome.PASS and not trial.untested
+
+
+def _instead(side: str, trial: Trial) -> str:
+    what = trial.untested or (signature_of(trial).title if trial.failed else trial.reason)
+    return f"the {side} side {f'gives: {one_line(what, 300)}' if what else 'passes'}"
+
+
+class FailureCheck(EditCheck):
+    def __init__(self, sides: Sides, bug: SameBug, rate: float, healthy: float | None) -> None:
+        """`healthy` is how long a pass took, if one was seen."""
+        super().__init__(sides)
+        self._bug, self._rate, self._luck = bug, rate, _EDIT_LUCK
+        self._hangs = bug.target.kind == "hang"
+        self._seconds = healthy if self._hangs else None
+        self._latest: Signature | None = None
+        self._learning = True
+        self.only_whole_statements = GOOD not in sides.cells and bug.is_in_script
+        self.final_seconds = self.case.timeout if self._hangs else 0.0
+
+    def _tries(self, luck: float) -> int:
+        return 1 if self._rate >= 1 else math.ceil(math.log(luck) / math.log(1 - self._rate))
+
+    def _fails(self, repro: Repro, times: int, luck: float, limits: Limits) -> Search[bool]:
+        """Say whether it fails so many times, with no more passes between than chance explains."""
+        passes = 0
+        while times and passes < self._tries(luck):
+            trial = (yield from self.sides.trial(repro, BAD, limits)).trial
+            found = (trial.signature, *trial.later_failures) if not trial.untested else ()
+            same = next((s for s in found if s and self._bug.matches(s, self._learning)), None)
+            if same:
+                times, passes, self._latest = times - 1, 0, same
+            elif _passed(trial):
+                passes += 1
+            else:
+                return False
+        return not times
+
+    def _passes(self, repro: Repro, times: int, limits: Limits) -> Search[bool]:
+        for _ in range(times if GOOD in self.sides.cells else 0):
+            if not _passed((yield from self.sides.trial(repro, GOOD, limits)).trial):
+                return False
+        return True
+
+    def _accept(self) -> None:
+        assert self._latest
+        self._bug.target, self._learning = self._latest, False
+        ended = [
+            r.trial.seconds for _, r in self.sides.taken if r.trial.outcome is not Outcome.HANG
+        ]
+        self._seconds = max(ended, default=self._seconds)
+
+    def learn(self, repro: Repro) -> Search[str | None]:
+        whole = Limits(self.case.timeout, self.case.idle_timeout)
+        if not (yield from self._passes(repro, 1, whole)):
+            return _instead(GOOD, self.sides.taken[-1][1].trial)
+        if self._hangs:
+            passes = [result.trial.seconds for _, result in self.sides.taken]
+            self._seconds = max(passes, default=self._seconds or 0)
+        believed, self._rate = self._rate, min(self._rate, _UNCHECKED_RATE)
+        # With no pass to go by, the hang's place shows how long it takes to get there.
+        while not (yield from self._fails(repro, 1, _FINAL_LUCK, Limits(self._timeout()))):
+            trial = self.sides.taken[-1][1].trial
+            if not trial.cut_short:
+                return _instead(BAD, trial)
+            self._seconds = trial.seconds
+        self._accept()
+        yield from self._fails(
+            repro, _STEADY_CONFIRMATIONS - 1, _FINAL_LUCK, Limits(self._timeout())
+        )
+        self._rate = min(believed, fmean(r.trial.failed for s, r in self.sides.taken if s == BAD))
+        return None
+
+    def look_closer(self) -> bool:
+        self._luck = _FINAL_LUCK
+        return self._rate < 1
+
+    def holds(self, repro: Repro) -> Search[bool]:
+        # One failure could be the luck of an edit that made it much rarer.
+        limits, times = Limits(self._timeout()), 1 if self._rate >= 1 else 2
+        if not (yield from self._fails(repro, times, self._luck, limits)):
+            return False
+        if not (yield from self._passes(repro, self._tries(_EDIT_LUCK), limits)):
+            return False
+        self._accept()
+        return True
+
+    def confirm(self, repro: Repro) -> Search[bool]:
+        self._learning = True  # it may be an earlier wording that is confirmed
+        short = Limits(self._timeout())
+        short_failures = _STEADY_CONFIRMATIONS - 1 if self._hangs else _STEADY_CONFIRMATIONS
+        passes = max(_STEADY_CONFIRMATIONS, self._tries(_FINAL_LUCK))
+        if not (yield from self._fails(repro, short_failures, _FINAL_LUCK, short)):
+            return False
+        if not (yield from self._passes(repro, passes, short)):
+            return False
+        if not self._hangs:
+            return True
+        limit = max(short.timeout, min(self.case.timeout, self.sides.seconds_left - 2))
+        if not (
+            yield from self._fails(repro, 1, _FINAL_LUCK, Limits(limit, self.case.idle_timeout))
+        ):
+            return False
+        if self.sides.taken[-1][1].trial.cut_short:
+            self.notes.append(
+                f"The budget let the last trial hang for {limit:.0f} s, not the case's "
+                f"{self.case.timeout:.0f} s."
+            )
+        return True
+
+
+class GapCheck(EditCheck):
+    """A time, a memory peak or a printed number must still differ between the sides."""
+
+    def __init__(self, sides: Sides, measure: Measure, gap: float) -> None:
+        """`gap` is the bad side's value less the good side's, as the bisection measured it."""
+        super().__init__(sides)
+        self._measure, self._gap = measure, gap
+
+    def _pair(self, repro: Repro, number: int) -> Search[Pair | None]:
+        seen = {}
+        for side in (GOOD, BAD) if number % 2 else (BAD, GOOD):
+            result = yield from self.sides.trial(
+                repro, side, Limits(self._timeout(), measured=True)
+            )
+            seen[side] = Observation(result.trial, result.log.__str__)
+            if not _passed(result.trial) or self._measure.value(seen[side]) is None:
+                return None
+        return seen[GOOD], seen[BAD]
+
+    def _share(self, pair: Pair) -> float:
+        """Return how much of the gap a pair shows. A value that turns into nan has all or none."""
+        before, after = (self._measure.value(seen) or 0.0 for seen in pair)
+        if not math.isfinite(self._gap):
+            return float(repr(after - before) == repr(self._gap) and repr(before) != repr(after))
+        return (after - before) / self._gap
+
+    def learn(self, repro: Repro) -> Search[str | None]:
+        pairs = []
+        for number in range(6):
+            if not (pair := (yield from self._pair(repro, number))):
+                side, result = self.sides.taken[-1]
+                lacking = f" with no {self._measure.noun}" if _passed(result.trial) else ""
+                return _instead(side, result.trial) + lacking
+            pairs.append(pair)
+        del pairs[0]  # it warmed the caches
+        self._measure.learn(pairs)
+        if not (share := median(map(self._share, pairs))) > 0.3:
+            return f"the two sides' {self._measure.noun} no longer differs as it did"
+        self._gap *= share
+        self._seconds = 2 * max(seen.trial.seconds for pair in pairs for seen in pair)
+        return None
+
+    def _keeps(self, repro: Repro, least: float, lead: int) -> Search[bool]:
+        exact, votes = self._measure.may_be_exact and not self._measure.floor, 0
+        for number in range(_MOST_PAIRS):
+            if not (pair := (yield from self._pair(repro, number))):
+                return False
+            share = self._share(pair)
+            # Far too small a gap is seldom noise.
+            votes += 1 if share >= least else -1 if share > least / 3 else -2
+            if exact or votes >= lead or votes <= min(-2, 1 - lead):
+                break
+        return votes >= (1 if exact else lead)
+
+    def holds(self, repro: Repro) -> Search[bool]:
+        return self._keeps(repro, _KEPT_GAP, 3)
+
+    def confirm(self, repro: Repro) -> Search[bool]:
+        return self._keeps(repro, _FINAL_GAP, 6)
+
+
+class OutputCheck(EditCheck):
+    """The first line that differed must still differ, in the same way."""
+
+    def __init__(self, sides: Sides, tolerance: float) -> None:
+        super().__init__(sides)
+        self._tolerance = tolerance
+        self._wanted: tuple[str, str] | None = None
+
+    def _output(self, repro: Repro, side: str) -> Search[PrintedOutput | None]:
+        result = yield from self.sides.trial(
+            repro, side, Limits(self._timeout(), stdout_apart=True)
+        )
+        if not _passed(result.trial) or not result.environment:
+            return None
+        return printed_output(result.log, result.environment)
+
+    def _differences(self, repro: Repro, good_runs: int) -> Search[list[tuple[str, str]]]:
+        bad = yield from self._output(repro, BAD)
+        runs: list[PrintedOutput] = []
+        found: list[tuple[str, str]] = []
+        while bad and len(runs) < good_runs and (found or not runs):
+            if not (good := (yield from self._output(repro, GOOD))):
+                return []
+            runs.append(good)
+            found = Reference(runs, self._tolerance).differences(bad)
+            found = [pair for pair in found if not self._wanted or self._is_wanted(pair)]
+        return found
+
+    def _is_wanted(self, pair: tuple[str, str]) -> bool:
+        """The rest of the line may hold a clock, or a label that an edit removed."""
+        assert self._wanted
+        before, after = (set(line.split()) for line in self._wanted)
+        now = [set(line.split()) for line in pair]
+        return bool(now[0] - now[1]) == bool(before - after) and all(
+            not moved or moved & words
+            for moved, words in (
+                (before - after, now[0] - now[1]),
+                (after - before, now[1] - now[0]),
+            )
+        )
+
+    def learn(self, repro: Repro) -> Search[str | None]:
+        found = yield from self._differences(repro, 3)
+        side, last = self.sides.taken[-1]
+        if not found:
+            return (
+                "both sides print the same" if _passed(last.trial) else _instead(side, last.trial)
+            )
+        self._wanted = found[0]
+        self._seconds = max(result.trial.seconds for _, result in self.sides.taken)
+        return None
+
+    def holds(self, repro: Repro) -> Search[bool]:
+        return bool((yield from self._differences(repro, 2)))
+
+    def confirm(self, repro: Repro) -> Search[bool]:
+        return bool((yield from self._differences(repro, 4)))
