@@ -209,18 +209,25 @@ class Bisector:
     # Searches
 
     def boundary(
-        self, title: str, candidates: Sequence[Candidate], fix: bool = False, claims: int = 1
+        self,
+        title: str,
+        candidates: Sequence[Candidate],
+        fix: bool = False,
+        claims: int = 1,
+        is_explained: bool = False,
     ) -> Boundary:
         """Find and prove where the symptom begins among versions, which are oldest first.
 
         With `fix`, the newest is the good end. `claims` is how many such boundaries the answer has.
+        One that `is_explained` next may leave a costly proof to that explanation.
         """
-        return self._answer(Query(title, candidates, self.error_rate(claims), fix))
+        query = Query(title, candidates, self.error_rate(claims), fix, is_explained=is_explained)
+        return self._answer(query)
 
     def boundary_among_mixtures(self, title: str, mixtures: Sequence[Candidate]) -> Boundary:
         """Find the first mixture of changes that shows the symptom. The proof comes later."""
         query = Query(title, mixtures, self.error_rate(), needs_proof=False, are_versions=False)
-        return self._answer(query)
+        return replace(self._answer(query), is_proven=False)
 
     def all_boundaries(self, title: str, candidates: Sequence[Candidate]) -> list[Episode]:
         """With no end known, find where symptoms came and went."""

@@ -35,6 +35,7 @@ class Query:
     # Without a proof, the answer only chooses the next search, and takes fewer trials.
     needs_proof: bool = True
     are_versions: bool = True  # of one thing, and not mixtures of several changes
+    is_explained: bool = False  # its two sides will be searched for what else differs
 
     @property
     def path(self) -> Sequence[Candidate]:
@@ -61,6 +62,7 @@ class Boundary:
     lines: tuple[Line, ...] = ()  # if several release lines each have a boundary
     steps: tuple[Step, ...] = ()  # of a value or an output; one of them is this boundary
     ruled_out_change: float | None = None
+    is_proven: bool = True
     is_drift: bool = False  # a value changes a little at each of the suspects
 
     @property

@@ -85,7 +85,7 @@ class _Explainer:
         good, bad = self._sides(boundary)
         changes = good.diff(bad)
         own = next((change for change in changes if change.suspect == searched), None)
-        if own and (len(changes) == 1 or boundary.is_drift):
+        if own and boundary.is_proven and (len(changes) == 1 or boundary.is_drift):
             return Explanation(boundary, {own: boundary}, (boundary,))
         if not changes or len(narrowed) > _MOST_NARROWED:
             raise Undecided(boundary.withdrawn(_NO_CHANGE))
@@ -138,13 +138,15 @@ class _Explainer:
                 narrowed=[other for other in others if other in narrowed],
                 following=[other for other in others if other not in narrowed],
             )
-            if inside := bisector.factors.of(change).versions_between(change, bad, company):
+            if inside := bisector.factors.of(change).versions_between(change, before, bad, company):
                 ends = (
                     _labelled(before, [change], [change.good]),
                     _labelled(bad, [change], [change.bad]),
                 )
                 path = [ends[0], *inside, ends[1]]
-                boundary = self._prove(f"releases of {change.name}", path, claims)
+                boundary = self._prove(
+                    f"releases of {change.name}", path, claims, is_explained=True
+                )
                 return self.inside(boundary, change.suspect, narrowed, claims)
             narrowed = {**narrowed, change: None}
         proof = self._prove(names_of(ordered), _two_sides(before, bad, ordered), claims)
@@ -164,8 +166,10 @@ class _Explainer:
             tuple(note for part in parts for note in part.notes),
         )
 
-    def _prove(self, title: str, path: Sequence[Candidate], claims: int) -> Boundary:
-        boundary = self._bisector.boundary(title, path, claims=claims)
+    def _prove(
+        self, title: str, path: Sequence[Candidate], claims: int, is_explained: bool = False
+    ) -> Boundary:
+        boundary = self._bisector.boundary(title, path, claims=claims, is_explained=is_explained)
         if not boundary.located:
             raise Undecided(boundary)
         return boundary

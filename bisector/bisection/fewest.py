@@ -11,7 +11,9 @@ from bisector.bisection.bisector import Bisector
 from bisector.bisection.boundary import Boundary
 from bisector.bisection.candidates import Candidate, Change, names_of
 from bisector.bisection.clues import Clues
+from bisector.bisection.factors.demands import conflicts, demands_of
 from bisector.bisection.search.prior import Nearness
+from bisector.packages.lock import lock_of
 from bisector.text import count
 
 _MOST_SHOWN = 3  # changes in a mixture's label
@@ -38,7 +40,7 @@ def mixture(
     if not changes:
         return good.labelled("the good side", "the good side")
     shown = changes if len(changes) <= _MOST_SHOWN else changes[-1:]
-    label = "with " + ", ".join(change.title for change in shown)
+    label = "the good side with " + ", ".join(change.title for change in shown)
     if others := len(changes) - len(shown):
         label += f" and {count(others, 'other change')}"
     focus = tuple(change.suspect for change in shown)
@@ -70,6 +72,8 @@ def set_apart(
         titles = ", ".join(each.title for each in changes[:_MOST_SHOWN])
         label = f"{'the bad' if side is bad else 'the good'} side with {titles}"
         middle = side.applying(changes).labelled(label, label, focus=(change.suspect,))
+        if _is_untestable(bisector, middle):
+            continue
         path = [good.labelled("the good side"), middle, bad.labelled("the bad side")]
         boundary = _located(bisector, f"{change.name}, or what changed with it", path)
         if boundary.found:
@@ -78,6 +82,15 @@ def set_apart(
             if sides != (good, bad):
                 return sides
     return good, bad
+
+
+def _is_untestable(bisector: Bisector, candidate: Candidate) -> bool:
+    """A mixture that breaks its packages' requirements and fails differently gets no second try."""
+    bisector.try_once(candidate)
+    reading, environment = bisector.read(candidate), bisector.record(candidate).environment
+    if not environment or not reading.failed_differently:
+        return bool(reading.record.obstacle)
+    return bool(conflicts(demands_of(environment), lock_of(environment)))
 
 
 def _located(bisector: Bisector, title: str, path: Sequence[Candidate]) -> Boundary:
@@ -147,6 +160,8 @@ class _Reducer:
     def _fails(self, some: list[Change], every: list[Change], title: str) -> bool | None:
         """Say whether the good side fails with only some changes. None means unknown."""
         path = [mixture(self._good, changes) for changes in ([], some, every)]
+        if _is_untestable(self._bisector, path[1]):
+            return None
         boundary = _located(self._bisector, title, path)
         # A package that is left out may be installed all the same, since another needs it.
         _, asked, whole = map(self._bisector.observe, path)

@@ -131,6 +131,8 @@ def _notes(explanation: Explanation, *records: Record) -> Iterator[str]:
             f"These move in step, and could not be tested apart: {together}. No mixture of their "
             "two sides installs and runs."
         )
+    if len({record.cell.recipe.indexes for record in records if record.cell}) > 1:
+        yield "The two sides take their packages from different indexes, whose builds may differ."
     providers = [environment.provider for environment in environments]
     if len(set(providers)) > 1:
         yield f"The two Pythons are different builds: {' and '.join(providers)}."

@@ -58,7 +58,8 @@ def test_a_package_in_the_traceback_is_tried_first(tool, index):
         tool.write(f"{side}.txt", "".join(f"{name}=={version}\n" for name in (*others, "p5x")))
     script = f"import {', '.join(others)}, p5x\np5x.work()"
     found = tool.bisect(script, "--good-env", "good.txt", "--bad-env", "bad.txt")
-    assert [c["package"] for c in found["culprits"]] == ["p5x"] and found["environments"] == 3
+    assert [c["package"] for c in found["culprits"]] == ["p5x"]
+    assert found["environments"] == 4  # both ends, the culprit alone, and the bad end without it
 
 
 @pytest.mark.slow

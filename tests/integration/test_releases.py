@@ -178,13 +178,13 @@ def test_what_else_changed_at_the_boundary_is_listed(tool, index):
     assert tool.bisect(CASE, *ends("1.0", "1.1"))["differences"] == ["dep 1.0 -> 2.0"]
 
 
-def test_a_search_moves_between_platforms_and_says_so(tool, index):
+def test_a_platform_that_changes_at_the_boundary_is_ruled_out(tool, index):
     index.series([FINE, FINE, CRASH, CRASH])
     exclude = [{"platform": "old", "lib": ">=1.2"}, {"platform": "new", "lib": "<1.2"}]
     keys = {"packages": {"lib": "1.x"}, "platforms": {"old": {}, "new": {}}, "exclude": exclude}
     found = tool.json("bisect", "--matrix", tool.matrix({"case": CASE}, **keys))
     assert fields(found, "first_bad", "differences") == ("1.2", ["platform old -> new"])
-    assert "platform changes" in " ".join(found["notes"])
+    assert found["proof"]["differs"] == ["lib"]
 
 
 def test_nightlies_come_in_with_one_as_an_end_and_are_dated_by_name(tool, index):

@@ -54,6 +54,9 @@ class SimulatedMeasurements:
         taken = 0 if self.pairs.keys() <= {span} else len(self.pairs.get(span, ()))
         return self._proof_starts.setdefault(span, taken)
 
+    def is_proven_later(self, span):
+        return False
+
     def is_costly(self, span):
         return False
 

@@ -12,6 +12,7 @@ from bisector.bisection.search.changes import Span
 from bisector.bisection.search.paired import noise
 from bisector.bisection.symptoms.measures import Measure, Pair
 from bisector.model import Outcome
+from bisector.packages.lock import lock_of
 
 if TYPE_CHECKING:
     from bisector.bisection.bisector import Bisector
@@ -91,6 +92,7 @@ class PathMeasurements:
         path: Sequence[Candidate],
         learning: bool,
         progress: Callable[[str], Progress | None],
+        is_explained: bool = False,
     ) -> None:
         """While `learning`, the first two candidates that are compared decide how to measure."""
         self.shared = shared
@@ -99,6 +101,7 @@ class PathMeasurements:
         self._path = path
         self._progress = progress
         self._learning = learning
+        self._is_explained = is_explained
         self._spans = [s for s in permutations(self.records, 2) if self.sides(s) in shared.taken]
         self._taken_here: set[Span] = set()
 
@@ -192,6 +195,12 @@ class PathMeasurements:
         return shared.proof_starts.setdefault(
             sides, 0 if only_pair else len(shared.taken.get(sides, ()))
         )
+
+    def is_proven_later(self, span: Span) -> bool:
+        before, after = (side.environment for side in self.sides(span))
+        if not self._is_explained or not before or not after:
+            return False
+        return len(lock_of(before).diff(lock_of(after))) > 1
 
     def is_costly(self, span: Span) -> bool:
         pairs = self.shared.taken.get(self.sides(span), ())

@@ -76,7 +76,8 @@ class ValueResult:
             return self._completed(found.undecided(), jump)
         ruled_out = changes.ruled_out and self._shared.scale.relative(changes.ruled_out)
         is_drift = bool(span and not jump and found.status is Status.RANGE)
-        return self._completed(replace(found, ruled_out_change=ruled_out, is_drift=is_drift), jump)
+        found = replace(found, is_drift=is_drift, is_proven=not jump or jump.proof > 0)
+        return self._completed(replace(found, ruled_out_change=ruled_out), jump)
 
     def recovery(self, jump: Jump) -> Boundary:
         """Return the boundary at a step for the better, which is read from its later side."""

@@ -23,7 +23,12 @@ class ValueSearch:
         self._query = query
         method.bisector.announce(query.path)
         self._measured = PathMeasurements(
-            method.bisector, method.shared, query.path, method.first_step is None, self._progress
+            method.bisector,
+            method.shared,
+            query.path,
+            method.first_step is None,
+            self._progress,
+            query.is_explained,
         )
         self._search = self._new_search()
 
@@ -112,7 +117,7 @@ class ValueSearch:
         whole = max(measured.pairs, key=lambda span: span[1] - span[0], default=None)
         if whole == (0, len(self._query.candidates) - 1) and jumps:
             total = search.size_of(whole)
-            if any(jump.size * total > total**2 / 2 for jump in jumps):
+            if any(jump.proof and jump.size * total > total**2 / 2 for jump in jumps):
                 result = self._accept(Changes(whole, 1 if total > 0 else -1, jumps))
                 boundary = result.boundary(result.largest_rise)
                 return boundary.noting("The search stopped before it had looked for smaller steps.")

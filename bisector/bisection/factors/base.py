@@ -34,8 +34,10 @@ class Factor(ABC):
         """Return the values of this kind that a built candidate really has."""
         return {s: value for s, value in candidate.values.items() if s.kind is self.kind}
 
-    def versions_between(self, change: Change, bad: Candidate, company: Company) -> list[Candidate]:
-        """Return `bad` with each version that lies inside the change, from the good side on."""
+    def versions_between(
+        self, change: Change, good: Candidate, bad: Candidate, company: Company
+    ) -> list[Candidate]:
+        """Return a candidate for each version inside the change, from the good side to the bad."""
         return []
 
     def names(self, change: Change, cell: Cell, environment: Environment) -> list[str]:

@@ -110,8 +110,14 @@ class PackageFactor(Factor):
         shown = {name: lock.label(name) or "removed" for name in focus}
         return replace(cell, recipe=recipe, packages=axes | shown)
 
-    def versions_between(self, change: Change, bad: Candidate, company: Company) -> list[Candidate]:
-        """Each release comes with the versions of its companions that its own day had."""
+    def versions_between(
+        self, change: Change, good: Candidate, bad: Candidate, company: Company
+    ) -> list[Candidate]:
+        """Each release comes with the versions of its followers that its own day had.
+
+        A package that is narrowed already stays at its bad version, or at its good one where only
+        that allows the release. A release that neither allows is no candidate.
+        """
         if not change.pin:
             return []
         following = {
@@ -121,20 +127,20 @@ class PackageFactor(Factor):
         }
         narrowed = {each.pin.name for each in company.narrowed if each.pin}
         limits = [
-            demand.requirement.specifier
+            demand
             for demand in self.demands
-            if demand.asker.name in narrowed
-            and demand.requirement.name == change.name
-            and demand.applies_to(bad.lock)
+            if demand.asker.name in narrowed and demand.requirement.name == change.name
         ]
         held = frozenset() if change.pin.origin is Origin.TOOL else frozenset([change.suspect])
         candidates = []
         for release in self._releases_inside(change):
-            if all(limit.contains(release.version, True) for limit in limits):
-                value = _value(change.pin.at(release.version))
-                candidate = replace(bad.having({**following, change.suspect: value}), held=held)
+            value = _value(change.pin.at(release.version))
+            sides = (side.having({**following, change.suspect: value}) for side in (bad, good))
+            if allowed := next((side for side in sides if not conflicts(limits, side.lock)), None):
                 facts = {"focus": (change.suspect,), "date": release.date, "yanked": release.yanked}
-                candidates.append(candidate.labelled(value.text, value.title, **facts))
+                candidates.append(
+                    replace(allowed, held=held).labelled(value.text, value.title, **facts)
+                )
         return candidates
 
     def way_back(self, change: Change) -> Value | None:

@@ -65,7 +65,9 @@ class PythonFactor(Factor):
             return {}  # it is part of the image
         return {PYTHON: python_of(cell, environment.python)}
 
-    def versions_between(self, change: Change, bad: Candidate, company: Company) -> list[Candidate]:
+    def versions_between(
+        self, change: Change, good: Candidate, bad: Candidate, company: Company
+    ) -> list[Candidate]:
         if not change.good or not change.bad:
             return []
         start, end = Version(change.good.text), Version(change.bad.text)

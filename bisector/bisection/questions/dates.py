@@ -94,7 +94,7 @@ def search_dates(bisector: Bisector, good: Day, bad: Day) -> Conclusion:
     if len(moments) == 1 and timeline.lock(start):
         return _alike(bisector, timeline.at(end))
     candidates = list(map(timeline.at, moments if len(moments) > 1 else [start, end]))
-    boundary = bisector.boundary("dependencies by date", candidates, fix)
+    boundary = bisector.boundary("dependencies by date", candidates, fix, is_explained=True)
     return concluded("dates", "", None, boundary)
 
 

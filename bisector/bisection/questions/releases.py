@@ -138,7 +138,7 @@ def _between_ends(
     if fix is None:
         boundary = either_way(bisector, title, candidates, claims)
     else:
-        boundary = bisector.boundary(title, candidates, fix, claims)
+        boundary = bisector.boundary(title, candidates, fix, claims, is_explained=True)
         # The ends that were named are claims, which the part that runs cannot refute.
         if boundary.status is Status.ALWAYS_BAD and good not in candidates:
             boundary = boundary.withdrawn("All the builds that run here fail. Try another GPU.")
@@ -170,7 +170,7 @@ def _widen(
         # One trial cannot show a change of a value, so each step is a comparison of two ends.
         if step == steps[-1] or relative or is_other_end(path[step]):
             span = path[: step + 1] if upward else path[step::-1]
-            boundary = bisector.boundary(title, span, claims=claims)
+            boundary = bisector.boundary(title, span, claims=claims, is_explained=True)
             if boundary.estimate.status is not too_near:
                 break
     if boundary.status is Status.ALWAYS_BAD and not upward:

@@ -19,8 +19,8 @@ Measuring = Generator[Any, None, T]
 
 # The evidence that makes a change worth looking into. A claim needs far more.
 _WORTH_A_LOOK = 20
-# So is a change that two pairs show at this many times the noise.
-_PLAIN_TO_SEE = 8
+# So is a change of this many times the noise. With fewer than two pairs, it must be large too.
+_PLAIN_TO_SEE, _LARGE = 8, 0.2
 # The first claim is usually the only one, so it gets most of the error rate.
 _FIRST_CLAIM_SHARE = 0.8
 # Giving up on a change: the size to rule out, after this many pairs.
@@ -51,6 +51,9 @@ class Measurements(Protocol):
     def proof_start(self, span: Span) -> int:
         """Return the number of pairs that the span had when a proof of it was first asked for."""
 
+    def is_proven_later(self, span: Span) -> bool:
+        """Say whether its sides differ in several ways, so that a narrower proof must follow."""
+
     def is_costly(self, span: Span) -> bool:
         """Say whether its pairs have taken as long as ruling out a change is worth."""
 
@@ -59,7 +62,7 @@ class Measurements(Protocol):
 class Jump:
     span: Span  # any candidates inside it give no value
     size: float
-    proof: int  # how many of the span's last pairs proved it
+    proof: int  # how many of the span's last pairs proved it; 0 if it is not proven
 
 
 @dataclass(frozen=True)
@@ -93,6 +96,7 @@ class ChangeSearch:
         self._sign = sign
         self._needs_proof = needs_proof
         self._claims = 0
+        self._implied: dict[Span, float] = {}  # by a wider span and its other half
 
     def between_ends(self) -> Measuring[Changes]:
         """Compare the outermost candidates that give a value, then find the steps between them."""
@@ -146,8 +150,9 @@ class ChangeSearch:
         return Changes(found.span, ruled_out=max(found.ruled_out, hidden))
 
     def size_of(self, span: Span) -> float:
-        exact = self._measured.exact_change(span)
-        return center(self._pairs(span)) if exact is None else exact
+        if (exact := self._measured.exact_change(span)) is not None:
+            return exact
+        return center(pairs) if (pairs := self._pairs(span)) else self._implied.get(span, 0.0)
 
     def _pairs(self, span: Span) -> Pairs:
         return self._measured.pairs.get(span, ())
@@ -186,19 +191,25 @@ class ChangeSearch:
 
     def _is_worth_a_look(self, span: Span, sign: int, least: float) -> bool:
         """Say whether the change seems to exceed `least`. This proves nothing."""
+        pairs = [sign * value for value in self._pairs(span)]
+        return self._is_plain(span, sign, least) or evidence(pairs, least) >= _WORTH_A_LOOK
+
+    def _is_plain(self, span: Span, sign: int, least: float) -> bool:
+        """Say whether the change exceeds `least` by far more than the noise."""
         if self._is_exact(span):
             return sign * self.size_of(span) > least
-        pairs = [sign * value for value in self._pairs(span)]
+        values = self._pairs(span) or [self.size_of(span)]
         margin = max(_PLAIN_TO_SEE * self._measured.noise, self._floor())
-        plain = len(pairs) >= 2 and min(pairs) > least + margin
-        return plain or evidence(pairs, least) >= _WORTH_A_LOOK
+        if len(values) < 2:
+            margin = max(margin, _LARGE) if self._measured.noise else math.inf
+        return min(sign * value for value in values) > least + margin
 
     def _differs(self, span: Span, needed: float | None) -> Measuring[int]:
         """Return the sign of the change between the ends, or 0 once looking further is futile.
 
         `needed` is the evidence for a claim. With None, a change that is worth a look will do.
         """
-        yield from self._fill(span, 2)
+        yield from self._fill(span, 1 if self._measured.noise else 2)
         while True:
             pairs, size, floor = self._pairs(span), self.size_of(span), self._floor()
             sign = self._sign or _sign_of(size)
@@ -269,18 +280,21 @@ class ChangeSearch:
         spans, limit = [whole], self._taken() + _PAIRS_TO_LOCATE * effort
 
         def expected(span: Span) -> float:
-            if self._pairs(span) or self._is_exact(span):
+            if span == whole or self._pairs(span) or self._is_exact(span):
                 return sign * self.size_of(span) + self._error(span)
             parent = parents[span]
             return sign * (self.size_of(parent) - sum(map(self.size_of, _around(span, parent))))
 
         while spans and self._taken() < limit:
             span = max(spans, key=expected)
+            if span != whole and all(map(self._pairs, _around(span, parents[span]))):
+                self._implied.setdefault(span, sign * expected(span))
             pairs = _MOST_PAIRS if self._is_exact(span) else len(self._pairs(span))
             size, error = sign * self.size_of(span), self._error(span)
             spent = pairs >= _MOST_TO_STEER * effort
             clear = size - 1.65 * error > min(least, total / 4) or (spent and size > 2 * error)
-            if span == whole or (pairs and size >= least and clear):
+            plain = self._is_plain(span, sign, least)
+            if span == whole or plain or (pairs and size >= least and clear):
                 spans.remove(span)
                 if not self.proven:
                     self.likeliest = span
@@ -289,7 +303,7 @@ class ChangeSearch:
                     halves = [(span[0], middle), (middle, span[1])]
                     spans += halves
                     parents |= dict.fromkeys(halves, span)
-                elif jump := (yield from self._prove(span, sign, least)):
+                elif jump := (yield from self._prove(span, sign, least, total)):
                     return jump
             elif spent or (pairs >= (6 if thorough else 2) and size + 2 * error < least):
                 spans.remove(span)
@@ -297,11 +311,15 @@ class ChangeSearch:
                 yield from self._measured.take(span)
         return None
 
-    def _prove(self, span: Span, sign: int, least: float) -> Measuring[Jump | None]:
+    def _prove(self, span: Span, sign: int, least: float, total: float) -> Measuring[Jump | None]:
         """Test a step in new pairs. Those that made it stand out among others are no proof."""
         if span in self.proven:
             return self.proven[span]
         margin = max(self._floor(), least / 2)
+        is_most = not self.proven and self._is_plain(span, sign, total / 2)
+        if is_most and self._measured.is_proven_later(span):
+            self.proven[span] = Jump(span, self.size_of(span), 0)
+            return self.proven[span]
         start = self._measured.proof_start(span) if self._needs_proof else 0
         # If the proof's own pairs chose the direction, the other direction had its chance too.
         needed = (1 if start or self._sign else 2) / self._next_error_rate()
@@ -313,7 +331,9 @@ class ChangeSearch:
             else:
                 enough = self._is_worth_a_look(span, sign, margin)
             if enough and size >= least:
-                self.proven[span] = Jump(span, self.size_of(span), len(fresh))
+                self.proven[span] = Jump(
+                    span, self.size_of(span), len(fresh) if self._needs_proof else 0
+                )
                 return self.proven[span]
             if len(fresh) >= _MOST_PAIRS or (len(fresh) >= 3 and size + error < least):
                 return None
