@@ -40,11 +40,12 @@ def mixture(
     if not changes:
         return good.labelled("the good side", "the good side")
     shown = changes if len(changes) <= _MOST_SHOWN else changes[-1:]
-    label = "the good side with " + ", ".join(change.title for change in shown)
+    label = ", ".join(change.title for change in shown)
+    title = f"the good side with {label}"
     if others := len(changes) - len(shown):
-        label += f" and {count(others, 'other change')}"
+        title += f" and {count(others, 'other change')}"
     focus = tuple(change.suspect for change in shown)
-    return good.applying(changes).labelled(label, label, focus=focus, nearness=lambda _: near)
+    return good.applying(changes).labelled(label, title, focus=focus, nearness=lambda _: near)
 
 
 def fewest_changes(bisector: Bisector, good: Candidate, bad: Candidate) -> Reduction:

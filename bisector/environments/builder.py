@@ -97,19 +97,20 @@ class Builder:
         self._discards = 0
 
     @contextmanager
-    def prepare(self, recipe: Recipe) -> Iterator[Ready]:
+    def prepare(self, recipe: Recipe, about: str = "") -> Iterator[Ready]:
+        """Build the recipe, or find it built. Progress names it by what it is `about`, if given."""
         with ExitStack() as counted, ExitStack() as leases:
             python = self.interpreters.find(recipe.python, recipe.python_provider)
             key = self._key(recipe, python)
             with self._locks[key]:
                 if not (entry := self._known(recipe, key, leases)):
                     with self._budget.room(), self._turn():
-                        entry = retrying(lambda: self._build(recipe, python, key, leases))
+                        entry = retrying(lambda: self._build(recipe, python, key, leases, about))
                 alias = self._resolved[key]
             assert isinstance(alias, Alias)
             for note in set(alias.notes) - self._told:
                 self._told.add(note)
-                self.listener.note(f"For {label_of(recipe, python)}, {note}.")
+                self.listener.note(f"For {label_of(recipe, python, about)}, {note}.")
             counted.enter_context(self._budget.leased())
             ready = self._ready(entry, leases)
             notes = (*ready.environment.notes, *alias.notes)
@@ -256,7 +257,7 @@ class Builder:
         return replace(resolution, notes=(*resolution.notes, *notes)), wheels
 
     def _build(
-        self, recipe: Recipe, python: Interpreter, key: str, leases: ExitStack
+        self, recipe: Recipe, python: Interpreter, key: str, leases: ExitStack, about: str = ""
     ) -> CacheEntry:
         discards = self._discards
         try:
@@ -271,7 +272,7 @@ class Builder:
                 files = held and digest(lines, origin, python, self.backend.toolchain, _LAYOUT)
 
                 def make(folder: str) -> Data:
-                    label, same = label_of(recipe, python), files and self.cache.alias(files)
+                    label, same = label_of(recipe, python, about), files and self.cache.alias(files)
                     if same and (twin := self.cache.lease(same["entry"], leases)):
                         made = self._installer.borrow(twin, identity, folder, label, wheels)
                         return {**made, "contents": contents}
@@ -291,7 +292,7 @@ class Builder:
             raise
         if discards != self._discards:  # it may hold the spoiled files
             self.cache.forget(entry.name)
-            return self._build(recipe, python, key, leases)
+            return self._build(recipe, python, key, leases, about)
         alias = Alias(entry.name, resolution.cutoff, resolution.notes, resolution.settled)
         self._resolved[key] = alias
         self.cache.set_alias(key, asdict(alias))

@@ -168,8 +168,11 @@ def _limits(lines: Sequence[str], python: str) -> Iterator[str]:
                 yield f"{name_of(parsed.name)}{parsed.specifier}"
 
 
-def label_of(recipe: Recipe, python: Interpreter) -> str:
+def label_of(recipe: Recipe, python: Interpreter, about: str = "") -> str:
+    """Name an environment by its few requirements or, if it has many, by what it is `about`."""
     commits = [f"{s.package} commit {s.commit[:10]}".lstrip() for s in recipe.sources if s.commit]
     asked = [*commits, *recipe.pins] or list(recipe.requirements)
-    shown = ", ".join(asked[:3]) + (", ..." if asked[3:] else "")
+    shown = ", ".join(asked)
+    if len(asked) > 3:
+        shown = f"{len(asked)} packages, with {about}," if about else f"{len(asked)} packages"
     return redact(f"{shown or 'an empty environment'} on Python {python.version}")

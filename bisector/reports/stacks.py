@@ -7,10 +7,12 @@ from itertools import groupby
 
 from bisector.reports.inert import few_lines
 from bisector.text import count, one_line
+from bisector.trials.diagnosis.frames import TEST_RUNNER
 
 _OUR_FOLDERS = re.compile(
     r'(?<=File ")/[^"\n]*/(?:(?:site|dist)-packages|lib/python3\.\d+|bisector-\w+/case)/'
 )
+_PYTEST_FRAMES = re.compile(rf'(?m)(?:^  File "[^"\n]*(?:{TEST_RUNNER})[^"\n]*", .*\n){{3,}}')
 _PROCESS = re.compile(r"(?m)^(?=Process \d+ \(|Earlier, in process )")
 _PYTHON_THREAD = re.compile(r"(?m)^(\w.*\(most recent call last\):)\n((?:  File .*\n?)*)")
 _NATIVE_THREAD = re.compile(
@@ -22,19 +24,26 @@ _INTERPRETER = re.compile(r"_?Py|cfunction_|method_|slot_tp|\?\?\?")
 _INNERMOST = 5
 
 
+def readable(stack: str) -> str:
+    """Shorten the paths in a stack, and fold each run of pytest's own frames into one line."""
+    return _OUR_FOLDERS.sub("", _PYTEST_FRAMES.sub("  [frames of pytest]\n", stack))
+
+
 def brief_stack(stack: str, lines: int | None = None) -> str:
-    """With no limit, every process and thread is there, but no stack twice."""
+    """Return a stack in at most so many lines. With no limit, only repeated stacks are left out."""
     lead, *processes = _PROCESS.split(stack)
     if not any(process.startswith("Process ") for process in processes):
-        return few_lines(_OUR_FOLDERS.sub("", stack).strip(), lines or 10**6)
+        return few_lines(readable(stack).strip(), lines or 10**6)
     shown, seen = lead.strip().splitlines(), dict[str, str]()
     room = lines and max(lines, len(shown) + 8)
     blocks = [b for process in processes for b in _blocks(process, seen, room and room // 2)]
     while blocks and (not room or len(shown) + len(blocks[0]) <= room or len(shown) < room // 2):
-        shown += [""] * (not lines and bool(shown) and blocks[0][0].startswith("Process "))
+        if not lines and shown and blocks[0][0].startswith("Process "):
+            shown.append("")
         shown += blocks.pop(0)
-    shown += ["[... more threads and processes left out ...]"] * bool(blocks)
-    return few_lines(_OUR_FOLDERS.sub("", "\n".join(shown)), len(shown))
+    if blocks:
+        shown.append("[... more threads and processes left out ...]")
+    return few_lines(readable("\n".join(shown)), len(shown))
 
 
 def _blocks(process: str, seen: dict[str, str], depth: int | None) -> Iterator[list[str]]:
@@ -75,7 +84,8 @@ def _blocks(process: str, seen: dict[str, str], depth: int | None) -> Iterator[l
 
 
 def _folded(frames: list[str], depth: int | None) -> list[str]:
-    """Of the standard library's frames, only the innermost says where a thread is."""
+    """Fold the frames of the standard library and of pytest, but for the innermost frame."""
+    frames = [*(frame for frame in frames[:-1] if not re.search(TEST_RUNNER, frame)), frames[-1]]
     kept: list[str] = []
     for plumbing, group in groupby(frames[:-1], lambda frame: bool(_PLUMBING.search(frame))):
         run = list(group)

@@ -63,6 +63,10 @@ def not_run(error: CannotRun, backend: str | None = None) -> Result:
     return Result(trial, error.log or f"{error.reason}\n")
 
 
+def _about(cell: Cell) -> str:
+    return ", ".join(f"{name} {version}" for name, version in cell.packages.items())
+
+
 class Runner:
     def __init__(self, options: Setup, listings: Listings, listener: Listener) -> None:
         self.width = options.jobs or cores()
@@ -129,7 +133,7 @@ class Runner:
         return installed(attempt, replace(trial, backend=builder.backend.name))
 
     def prepare(self, cell: Cell) -> Prepared:
-        with self.builder(cell).prepare(self._recipe(cell)) as ready:
+        with self.builder(cell).prepare(self._recipe(cell), _about(cell)) as ready:
             return Prepared(ready.environment, self._sample(cell, ready))
 
     def run(self, cell: Cell, cut: Limits | None = None) -> Result:
@@ -186,7 +190,7 @@ class Runner:
         """A result, and whether other work may have caused it."""
         case = cell.case
         with (
-            builder.prepare(self._recipe(cell)) as ready,
+            builder.prepare(self._recipe(cell), _about(cell)) as ready,
             self.gpus.take(cell, case.share_gpu) as devices,
         ):
             runtime = self._probes.check(

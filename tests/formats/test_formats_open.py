@@ -1,10 +1,12 @@
 """Stored runs of each results format. These folders are never edited, only added to."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from bisector.results.migrations import with_symptom
 from bisector.results.runs import read_run
 from bisector.results.store import FORMAT, to_plain
 from tests.support.tool import fields, grid
@@ -41,6 +43,15 @@ def test_a_bisection_reports_its_proof(tool, name, first_bad, said):
     assert fields(report, "status", "first_bad") == ("found", first_bad)
     for kind in ("text", "html", "markdown", "junit"):
         assert said in " ".join(tool("report", HERE / name, "--format", kind).stdout.split())
+
+
+def test_the_symptom_of_a_measured_run_is_recovered_from_its_flags():
+    [finding] = read_run(HERE / "1-steps").findings
+    assert (finding.symptom.kind, finding.symptom.pattern) == ("metric", r"loss (\S+)")
+    own_flags = with_symptom(
+        replace(finding, symptom=None), ["--metric=(a)", "--", "--metric", "b"]
+    )
+    assert own_flags.symptom.pattern == "(a)"
 
 
 def test_a_shrunk_script_is_exported(tool):

@@ -4,6 +4,7 @@ import asyncio
 import datetime
 import inspect
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -63,8 +64,25 @@ def test_values_may_be_python_objects(index):
     assert answer.culprits[0].first_bad == "1.2"
 
 
+def test_a_pattern_keeps_its_flags_and_a_set_its_members(index, monkeypatch):
+    needs_both = "import os\ndef work():\n    raise KeyError(os.environ['ONE'] + os.environ['TWO'])"
+    index.series([FINE, FINE, needs_both, needs_both])
+    monkeypatch.setenv("ONE", "Wei"), monkeypatch.setenv("TWO", "ghts")
+    answer = bisector.bisect(**ENDS, match=re.compile("WEIGHTS", re.I), pass_env={"TWO", "ONE"})
+    assert answer.first_bad == "1.2"
+    assert answer.command.endswith("--match '(?i)WEIGHTS' --pass-env ONE --pass-env TWO")
+
+
 @pytest.mark.parametrize(
-    "wrong", [{"good": 1.10}, {"backend": "lokal"}, {"jobs": 0}, {"package": "absent"}]
+    "wrong",
+    [
+        {"good": 1.10},
+        {"backend": "lokal"},
+        {"jobs": 0},
+        {"package": "absent"},
+        {"set": {"lib": 1.10}},
+        {"case": object()},
+    ],
 )
 def test_a_mistake_is_a_usage_error(index, wrong):
     index.series([FINE] * 4)

@@ -227,3 +227,14 @@ def test_the_sides_are_named_by_what_differs(tool, index):
         tool.write(f"{side}.txt", "".join(f"{name}=={version}\n" for name in ["lib", *others]))
     tool.bisect(CASE, "--good-env", "good.txt", "--bad-env", "bad.txt")
     assert fields(shrink(tool), "good", "bad") == ("lib 1.0, cpu", "lib 1.1, cpu")
+
+
+@pytest.mark.parametrize(
+    "losses", [(1, 1, 2, 2), (100, 101, 102, 103, 104, 105)], ids=["step", "drift"]
+)
+def test_a_metric_shrinks_though_the_command_has_a_flag_of_that_name(tool, index, losses):
+    index.series([f"def work():\n    print('loss', {loss})" for loss in losses])
+    tool.write("train.py", "import lib\nprint('start')\nlib.work()")
+    words = "--package=lib", "--good=1.0", f"--bad=1.{len(losses) - 1}", r"--metric=loss (\S+)"
+    tool("bisect", *words, "--", "python", "train.py", "--metric", "accuracy")
+    assert shrink(tool)["code"] == SMALL

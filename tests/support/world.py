@@ -120,7 +120,7 @@ class World:
         recipe = cell.recipe
         chosen = minors([*recipe.constraints, *recipe.requirements, *recipe.pins])
         cutoff = recipe.cutoff and datetime.fromisoformat(recipe.cutoff)
-        if recipe.deps == "release-date":
+        if recipe.deps == "release-date" and recipe.pins:
             cutoff = max(
                 self._releases[n][minor].cutoff for n, minor in minors(recipe.pins).items()
             )

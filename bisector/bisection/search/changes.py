@@ -322,7 +322,8 @@ class ChangeSearch:
             return self.proven[span]
         start = self._measured.proof_start(span) if self._needs_proof else 0
         # If the proof's own pairs chose the direction, the other direction had its chance too.
-        needed = (1 if start or self._sign else 2) / self._next_error_rate()
+        chose_direction = not self._sign and not start and bool(self._pairs(span))
+        needed = (2 if chose_direction else 1) / self._next_error_rate()
         while True:
             fresh = [sign * value for value in self._pairs(span)[start:]]
             size, error = sign * self.size_of(span), self._error(span)

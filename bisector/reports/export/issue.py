@@ -9,6 +9,7 @@ from bisector.reports.export.scripts import docker_run
 from bisector.reports.formats.detail import cell_facts
 from bisector.reports.formats.markdown_text import code, fenced, folded, prose
 from bisector.reports.inert import excerpt
+from bisector.reports.stacks import readable
 from bisector.reports.view.answers import Answer
 from bisector.reports.view.pairs import Pair, failing_script
 from bisector.reports.view.view import build_view
@@ -38,7 +39,7 @@ def issue_text(plan: Plan, good: Plan | None, original: Pair, limits: Sequence[s
         "\n".join(f"- {prose(limit)}" for limit in limits[:10]),
     ]
     if trial.stack:
-        parts += ["## Stacks", fenced(excerpt(trial.stack, STACK))]
+        parts += ["## Stacks", fenced(excerpt(readable(trial.stack), STACK))]
     if log := entry.read_log(trial):
         parts.append(folded("Log", fenced(excerpt(log, LOG))))
     parts.append(folded("Where it ran", _facts(cell_facts(entry, trial)[:30])))
@@ -88,3 +89,4 @@ def _scope(pair: Pair) -> Iterator[str]:
         answer = Answer(pair.finding, pair.bad.run)
         yield f"Bisected: {prose(answer.headline)}."
         yield _facts([*answer.facts[:-3][:15], *answer.facts[-3:]])
+        yield from map(prose, answer.way_out)

@@ -22,12 +22,13 @@ from bisector.model import signature_of
 from bisector.reports.formats.detail import cell_facts
 from bisector.reports.inert import excerpt, few_lines, inert_json, inert_markup
 from bisector.reports.logs import log_excerpts
+from bisector.reports.stacks import readable
 from bisector.reports.view.answers import trials_text
 from bisector.reports.view.entries import Entry
 from bisector.reports.view.values import chart
 from bisector.reports.view.view import CONTROL, NOT_RUN, View, moment
 from bisector.results.summary import percent
-from bisector.text import count, one_line, printable
+from bisector.text import count, one_line, printable, short
 
 MOST_LISTED = 200
 ALL_STACKS = 8_000_000
@@ -62,6 +63,7 @@ def render_html(view: View) -> str:
         lstrip_blocks=True,
     )
     templates.filters |= {"moment": moment, "percent": percent, "few_lines": few_lines}
+    templates.filters |= {"readable": readable, "short": short}
     templates.filters |= {"counted": count, "trials_text": trials_text, "one_line": one_line}
     data = json.dumps(_details(view, entries), separators=(",", ":"))
     page = templates.from_string((assets / "report.html").read_text("utf-8"))
@@ -98,7 +100,7 @@ def _details(view: View, entries: list[Entry]) -> dict[str, Any]:
     changes = {change.entry: change for change in view.changes}
     stacks = {same[0].stack for entry in entries for same in entry.summary.failures}
     share = max(2_000, min(100_000, ALL_STACKS // max(1, len(stacks))))
-    shortened = {stack: excerpt(stack or "", share) for stack in stacks}
+    shortened = {stack: excerpt(readable(stack or ""), share) for stack in stacks}
     cells = []
     for entry in entries:
         summary, environment = entry.summary, entry.environment

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from textwrap import shorten
 
 from bisector.findings import Finding, Measured, Stage, Step
-from bisector.text import one_line
+from bisector.text import one_line, short
 
 WIDTH, HEIGHT = 760, 280
 _LEFT, _RIGHT, _TOP, _BOTTOM = 84, 730, 30, 210
@@ -39,7 +39,7 @@ def change_text(step: Step) -> str:
 def step_facts(finding: Finding) -> Iterator[tuple[str, str]]:
     digits = digits_for(finding)
     for step in finding.steps:
-        place = f"{step.last_good[:12]} -> {step.first_bad[:12]}"
+        place = f"{short(step.last_good)} -> {short(step.first_bad)}"
         if finding.measure == "output":
             yield "step", place
             for before, after in zip(
@@ -67,7 +67,7 @@ def table(finding: Finding) -> list[str]:
             steps = [f"step {change_text(s)}" for s in finding.steps if s.first_bad == row.label]
             interval = f"{low} to {high}" if low != high else ""
             cells.append(
-                (one_line(row.label, 20), value, interval, str(own.trials), "".join(steps))
+                (one_line(short(row.label)), value, interval, str(own.trials), "".join(steps))
             )
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
@@ -128,9 +128,9 @@ def chart(finding: Finding, stage: Stage) -> Chart | None:
         )
         text = f"{label}: {value} ({start} to {end}, {own.trials} trials)"
         odd = own.value if isinstance(own.value, str) else ""
-        short = shorten(label, 14, placeholder=" …") if " " in label else label[:12]
+        brief = shorten(label, 14, placeholder=" …") if " " in label else short(label)
         return ChartPoint(
-            x(at), y(own.value), y(own.low), y(own.high), short * (at in labelled), text, odd
+            x(at), y(own.value), y(own.low), y(own.high), brief if at in labelled else "", text, odd
         )
 
     heights = [low + (high - low) * n / 4 for n in range(5)]

@@ -15,6 +15,7 @@ from bisector.trials.diagnosis.frames import (
     fatal_signal,
     format_frames,
     last_traceback,
+    without_test_runner,
 )
 from bisector.trials.diagnosis.signatures import Code, error_codes, scrub, sign
 
@@ -78,7 +79,8 @@ def _from_event(pid: int, event: dict[str, Any], code: Code) -> ProcessFailure:
         return ProcessFailure(pid, signature, stack, kind="exit", time=event["time"])
     kind, message = event["type"], event["message"]
     frames = [Frame(*place) for place in event["frames"]]
-    stack = f"Traceback (most recent call last):\n{format_frames(frames)}{kind}: {message}\n"
+    shown = format_frames(without_test_runner(frames))
+    stack = f"Traceback (most recent call last):\n{shown}{kind}: {message}\n"
     relays = bool(_RELAY_TYPE.search(kind) or _RELAY_TEXT.search(message + event["source"]))
     # A worker's exception arrives as text, inside the one that the parent raises.
     remote = event["cause"] if "RemoteTraceback" in event["cause_type"] else ""

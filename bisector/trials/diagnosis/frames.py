@@ -20,8 +20,11 @@ class Thread:
 
 
 _FRAME = re.compile(r'File "(.*)", line (\d+|\?+),? in (\S+)')
+# The files of pytest itself, and of the library that calls its hooks.
+TEST_RUNNER = r"-packages/(?:_?pytest|pluggy)/|/bin/py\.?test\b"
 _DUMPED_THREAD = re.compile(r"(?m)^(Current thread|Thread|Stack) (?:0x([0-9a-f]+))?.*first\):$")
 _TRACED_THREAD = re.compile(r"(?m)^(?:Traceback|The frame stack) for thread (\d+).*$")
+_STANDARD_LIBRARY = re.compile(r"/lib/python3\.\d+/(?!\w+-packages/)|/_bisector/")
 _FATAL = {
     "Segmentation fault": "SIGSEGV",
     "Aborted": "SIGABRT",
@@ -68,6 +71,17 @@ def last_traceback(text: str) -> tuple[list[Frame], str, str] | None:
     if not marker or not (found := re.search(r"(?m)^(?:[\w.]+\.)?([A-Za-z_]\w*)(?::\s|:?$)", rest)):
         return None
     return frames_in(rest[: found.start()]), found[1], rest[found.end() :]
+
+
+def without_test_runner(frames: list[Frame]) -> list[Frame]:
+    """Leave out the frames by which pytest reached the test. If it failed by itself, keep all."""
+    is_runner = [bool(re.search(TEST_RUNNER, frame.file)) for frame in frames]
+    if not any(is_runner):
+        return frames
+    later = range(is_runner.index(True), len(frames))
+    own = (i for i in later if not is_runner[i] and not frames[i].file.startswith("<frozen "))
+    first = next((i for i in own if not _STANDARD_LIBRARY.search(frames[i].file)), 0)
+    return frames[first:]
 
 
 def format_frames(frames: "list[Frame] | tuple[Frame, ...]") -> str:
