@@ -10,6 +10,7 @@ PARTS = {
     "local": trials.local,
     "docker": trials.docker,
     "matrix": peers.matrix,
+    "pandas": peers.pandas,
     "clues": builds.clues,
     "packages": builds.packages,
     "crash": builds.crash,

@@ -16,40 +16,49 @@ from .sandbox import fingerprint
 
 # Seldom imported, and half of some packages. They are compiled in memory when a case wants them.
 _NOT_COMPILED = {"tests", "test", "__pycache__"}
-_CHECKED_HASH = (0b11).to_bytes(4, "little")
 
 
-def _header(path: str, source: bytes) -> bytes:
-    """Name the source by its hash where Python can, so that equal files share their bytecode."""
-    if hasattr(importlib.util, "source_hash"):
-        return importlib.util.MAGIC_NUMBER + _CHECKED_HASH + importlib.util.source_hash(source)
-    numbers = int(os.stat(path).st_mtime), len(source)
+def _header(path: str) -> bytes:
+    """Name the source by its time and size, so that an import need not read and hash it."""
+    status = os.stat(path)
+    numbers = [int(status.st_mtime), status.st_size]
+    if sys.version_info >= (3, 7):
+        numbers.insert(0, 0)  # the flags
     stamp = b"".join((number & 0xFFFFFFFF).to_bytes(4, "little") for number in numbers)
     return importlib.util.MAGIC_NUMBER + stamp
 
 
 def _compile(path: str, store: str) -> None:
+    """Write a file's bytecode. The store holds it by content, so equal files compile only once."""
     target = importlib.util.cache_from_source(path)
     if os.path.lexists(target):
         return  # the wheel brought its own
     with open(path, "rb") as file:
         source = file.read()
-    header = _header(path, source)
-    shared = os.path.join(store, hashlib.sha256(header + source).hexdigest()[:32])
+    header = _header(path)
+    name = hashlib.sha256(importlib.util.MAGIC_NUMBER + source).hexdigest()[:32]
+    shared = os.path.join(store, name)
     os.makedirs(os.path.dirname(target), exist_ok=True)
+    stored = read(shared)
+    if stored.startswith(header) and _link(shared, target):
+        return
     try:
-        os.link(shared, target)
+        code = stored[len(header) :] or marshal.dumps(
+            compile(source, path, "exec", dont_inherit=True)
+        )
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return  # the case meets the same error if it imports the file
+    with open(target, "xb") as output:
+        output.write(header + code)
+    _link(target, shared)
+
+
+def _link(source: str, target: str) -> bool:
+    try:
+        os.link(source, target)
     except OSError:
-        try:
-            code = compile(source, path, "exec", dont_inherit=True)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            return  # the case meets the same error if it imports the file
-        with open(target, "xb") as output:
-            output.write(header + marshal.dumps(code))
-        try:
-            os.link(target, shared)
-        except OSError:
-            pass
+        return False
+    return True
 
 
 def _lend_scripts(folder: str, scripts: str) -> None:
