@@ -31,7 +31,8 @@ class Costs:
         self._busy += [(t.cpu_seconds or 0) / max(t.seconds, 0.01) for t in trials if not t.failed]
         # They may have run one after another, as when they wait for one GPU.
         own = [trial.seconds for trial in trials]
-        self._queued |= min(own) > _LONG_TRIAL and seconds > max(own) + 0.8 * min(own) + 1
+        if min(own) > _LONG_TRIAL and seconds > max(own) + 0.8 * min(own) + 1:
+            self._queued = True
 
     @property
     def build(self) -> float:

@@ -133,7 +133,8 @@ class TrialLog:
             for result in stored:
                 self._keep(record, result, Taint.EARLIER_RUN)
             self.reused += len(stored)
-        record.passed_earlier |= {result.trial.outcome for result in stored} == {Outcome.PASS}
+        if {result.trial.outcome for result in stored} == {Outcome.PASS}:
+            record.passed_earlier = True
         return bool(stored) or has_twin
 
     def prepare_ahead(self, record: Record) -> None:

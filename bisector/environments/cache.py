@@ -100,10 +100,9 @@ class Cache:
     @contextmanager
     def unless_deleted(self) -> Iterator[None]:
         """A build that fails because the cache was deleted under it says nothing of its recipe."""
-        folders = [
-            self.backend.catalog,
-            *[Path(self.backend.root, "uv")] * self.backend.shares_files,
-        ]
+        folders = [self.backend.catalog]
+        if self.backend.shares_files:
+            folders.append(Path(self.backend.root, "uv"))
         for folder in folders:
             folder.mkdir(parents=True, exist_ok=True)
         with ExitStack() as held:

@@ -40,7 +40,7 @@ def install(request: str, folder: Path, prefix: str) -> None:
     records = sorted(filter(matches, _records()), key=lambda r: (r.version, r.build_number))
 
     async def work() -> None:
-        for record in records[:-4:-1]:
+        for record in reversed(records[-3:]):
             try:
                 solved = await rattler.solve(
                     [_channel()],

@@ -216,18 +216,23 @@ class Resolver:
         folder = self._uv.cache.scratch(self._leases)
         command = ["pip", "compile", f"{folder}/in.txt", "--python", self._python.path]
         command += ["--no-header", "--no-annotate"]
-        command += ["--no-deps"] if self._recipe.deps == "frozen" and not deps else []
+        if self._recipe.deps == "frozen" and not deps:
+            command += ["--no-deps"]
         command += [
             "--constraints",
             f"{folder}/limits.txt",
             "--constraints",
             f"{folder}/yanked.txt",
         ]
-        command += ["--excludes", f"{folder}/provided.txt"] if self._provided else []
-        command += ["--overrides", f"{folder}/forced.txt"] if self._recipe.forced else []
-        command += ["--no-cache"] if self._afresh else []
+        if self._provided:
+            command += ["--excludes", f"{folder}/provided.txt"]
+        if self._recipe.forced:
+            command += ["--overrides", f"{folder}/forced.txt"]
+        if self._afresh:
+            command += ["--no-cache"]
         # uv keeps the versions that it finds in its output file, where it can.
-        command += ["--output-file", f"{folder}/preferred.txt"] if preferred else []
+        if preferred:
+            command += ["--output-file", f"{folder}/preferred.txt"]
         while True:
             files = {
                 "in": wanted,

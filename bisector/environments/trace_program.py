@@ -44,5 +44,6 @@ if __name__ == "__main__":
     folder, target, *looks = sys.argv[1:]
     sys.path.append(folder)
     for number, each in enumerate(looks):
-        time.sleep(0.01 * bool(number))  # so that a loop moves on
+        if number > 0:
+            time.sleep(0.01)  # so that a loop moves on
         print(_look(target, each), end="\f", flush=True)

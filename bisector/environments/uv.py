@@ -107,10 +107,9 @@ def broken(doing: str, done: Completed) -> Broken:
 
 
 def _link(file: File, url: str) -> str:
-    marks = " data-yanked" * file.yanked
-    marks += (
-        f' data-requires-python="{escape(file.requires_python)}"' if file.requires_python else ""
-    )
+    marks = " data-yanked" if file.yanked else ""
+    if file.requires_python:
+        marks += f' data-requires-python="{escape(file.requires_python)}"'
     return f'<a href="{escape(url)}"{marks}>{escape(file.name)}</a>'
 
 

@@ -83,7 +83,8 @@ class CellMaker:
             return tuple(dict.fromkeys(map(self._location, filled)))
 
         both = [part for layer in layers for part in (self._matrix.wanted[id(layer)], layer)]
-        both[:0] = filter(None, [self._matrix.project_needs.get(point.case) if point else None])
+        if point and (needs := self._matrix.project_needs.get(point.case)):
+            both.insert(0, needs)
         return Indexes(
             next(iter(located([part.index_url for part in reversed(both)])), None),
             located([url for part in reversed(both) for url in part.extra_index_urls]),
@@ -184,7 +185,8 @@ class CellMaker:
                     named = re.fullmatch(r"[\w.\[\],-]+", line)
                     install[axis] = f"{line}=={point.packages[axis]}" if named else line
         parts = [matrix.wanted[id(layer)] for layer in layers]
-        parts[:0] = filter(None, [matrix.project_needs.get(point.case)])
+        if needs := matrix.project_needs.get(point.case):
+            parts.insert(0, needs)
         loaded, project = matrix.cases[point.case], matrix.cases[point.case].project
         lines = [*loaded.dependencies, *(r for p in parts for r in p.requirements)]
         axes = {canonicalize_name(name) for name in point.packages}

@@ -81,5 +81,6 @@ def shard(cells: Sequence[Cell], number: int, total: int) -> list[Cell]:
     for group in sorted(groups.values(), key=len, reverse=True):
         lightest = loads.index(min(loads))
         loads[lightest] += len(group)
-        mine += group if lightest == number - 1 else []
+        if lightest == number - 1:
+            mine += group
     return [cells[index] for index in sorted(mine)]

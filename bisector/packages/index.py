@@ -254,7 +254,7 @@ def _parts(file: str) -> tuple[str, str]:
     """The package and the version in a file's name."""
     sdist = _SDIST.fullmatch(file)
     parts = file.split("-") if file.endswith(".whl") else sdist and sdist.groups()
-    return (canonicalize_name(parts[0]), parts[1]) if parts and parts[1:] else ("", "")
+    return (canonicalize_name(parts[0]), parts[1]) if parts and len(parts) > 1 else ("", "")
 
 
 def _group(name: str, files: Sequence[File]) -> list[Release]:

@@ -28,7 +28,10 @@ def with_keyring_login(url: str) -> str:
                 timeout=_SECONDS,
                 check=True,
             )
-            if len(login := [user] * bool(user) + said.stdout.splitlines()) == 2:
+            login = said.stdout.splitlines()
+            if user:
+                login.insert(0, user)
+            if len(login) == 2:
                 quoted = [quote(part, "") for part in login]
                 keep_secret(login[1])
                 keep_secret(quoted[1])

@@ -46,14 +46,16 @@ class Pin:
         name, origin = name_of(line), _REMARKS.get(remark, Origin.BUILT)
         origin = Origin.ADDRESS if "@ " in requirement else origin
         origin = Origin.PYTHON if name == PYTHON else origin
-        return Pin(name + _TOOL * (origin is Origin.TOOL), line, exact_version(requirement), origin)
+        if origin is Origin.TOOL:
+            name += _TOOL
+        return Pin(name, line, exact_version(requirement), origin)
 
     @property
     def package(self) -> str:
         return self.name.removesuffix(_TOOL)
 
     def at(self, version: Version | str) -> "Pin":
-        remark = f"  # {TOOL_REMARK}" * (self.origin is Origin.TOOL)
+        remark = f"  # {TOOL_REMARK}" if self.origin is Origin.TOOL else ""
         return Pin.parse(f"{self.package}=={version}{remark}")
 
     @property

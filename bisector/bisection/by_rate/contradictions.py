@@ -50,7 +50,11 @@ def _tally(
     tally: dict[Record, list[int]] = {}
     for seen, verdict, reading in events:
         if chosen(seen):
-            tally.setdefault(reading.record, [0, 0])[verdict is not Verdict.GOOD] += 1
+            counts = tally.setdefault(reading.record, [0, 0])
+            if verdict is Verdict.GOOD:
+                counts[0] += 1
+            else:
+                counts[1] += 1
     return tally
 
 

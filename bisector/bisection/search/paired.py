@@ -79,7 +79,7 @@ def _gaps(differences: tuple[float, ...]) -> list[float]:
 
 def noise(samples: Iterable[Pairs]) -> float:
     """Estimate the spread of one difference. It only guides the search, so it may be rough."""
-    gaps = sorted(chain.from_iterable(_gaps(tuple(each)) for each in samples if each[1:]))
+    gaps = sorted(chain.from_iterable(_gaps(tuple(each)) for each in samples if len(each) > 1))
     kept = gaps[: len(gaps) - len(gaps) // 10]
     return 1.5 * sum(kept) / len(kept) if kept else 0.0
 

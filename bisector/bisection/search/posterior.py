@@ -294,8 +294,10 @@ def _background_table() -> list[list[float]]:
     """Give the prior of each background rate (a row) under each failure rate (a column)."""
     columns = []
     for rate in _FAILURE_RATES:
-        weights = [w * (rate >= _SMALLEST_RATIO * b) for b, w in _BACKGROUND_RATES.items()]
-        chance = (_BACKGROUND_IF_FLAKY if rate < 1 else _BACKGROUND_IF_CERTAIN) * any(weights)
+        weights = [w if rate >= _SMALLEST_RATIO * b else 0.0 for b, w in _BACKGROUND_RATES.items()]
+        chance = 0.0
+        if any(weights):
+            chance = _BACKGROUND_IF_FLAKY if rate < 1 else _BACKGROUND_IF_CERTAIN
         columns.append(
             [1 - chance, *(weight and chance * weight / sum(weights) for weight in weights)]
         )

@@ -255,7 +255,8 @@ def _conclude(evidence: _Evidence, posterior: Posterior, confidence: float) -> N
         status = Status.FOUND if len(suspects) == 1 else Status.RANGE
         answer = _answer(status, suspects, evidence, posterior)
         unseen = [] if evidence.passed(suspects[0] - 1) else [suspects[0] - 1]
-        unseen += [] if evidence.failed(suspects[-1]) else [suspects[-1]]
+        if not evidence.failed(suspects[-1]):
+            unseen.append(suspects[-1])
     if evidence.skipped.intersection(unseen):
         return None
     return NextProbe(unseen[0] if unseen else None, answer)

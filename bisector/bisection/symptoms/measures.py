@@ -152,7 +152,8 @@ class Metric(Measure):
 
     @property
     def bad_title(self) -> str:  # type: ignore[override]
-        return f"'{one_line(self._pattern.pattern, 60)}' {('changes', 'rises', 'falls')[self.sign]}"
+        verb = {0: "changes", 1: "rises", -1: "falls"}[self.sign]
+        return f"'{one_line(self._pattern.pattern, 60)}' {verb}"
 
     def _captured(self, seen: Observation) -> list[str]:
         matches = self._pattern.finditer(printable(seen.read_log()))

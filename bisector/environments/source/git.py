@@ -111,7 +111,8 @@ class Clone:
                     "remote.origin.url"
                 )
                 copies.append((f"submodule.{parent.rpartition('/modules/')[2]}.url", parent))
-                copies += [(f"url.{parent}.insteadOf", without_credentials(url))] if url else []
+                if url:
+                    copies.append((f"url.{parent}.insteadOf", without_credentials(url)))
         return copies
 
 

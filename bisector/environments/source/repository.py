@@ -50,7 +50,8 @@ class Mirror:
         self.location = str(path.expanduser().resolve()) if path else location
         self.url = without_credentials(self.location)
         self.is_local = path is not None
-        self.folder = cache_dir() / "repositories" / digest(self.url, *[purpose] * self.is_local)
+        key = digest(self.url, purpose) if self.is_local else digest(self.url)
+        self.folder = cache_dir() / "repositories" / key
         self.git_dir = self.folder / ".git"
         _lease(self.folder)
 
@@ -65,8 +66,9 @@ class Mirror:
     def git(
         self, *arguments: str, check: bool = True, settings: Settings = (), given: str = ""
     ) -> str:
-        own = [("protocol.file.allow", "always")] * self.is_local
-        own += self.clone.for_fetching if self.clone else ()
+        own = [("protocol.file.allow", "always")] if self.is_local else []
+        if self.clone:
+            own += self.clone.for_fetching
         # For the whole host, since a relative submodule is there too.
         if login := re.match(r"https?://[^/]*@[^/]*/", self._upstream):
             own.append((f"url.{login[0]}.insteadOf", without_credentials(login[0])))
@@ -99,17 +101,17 @@ class Mirror:
                 hashes = (
                     dict(self.clone.config).get("extensions.objectformat") if self.clone else None
                 )
-                self.git(
-                    "init", "--quiet", "--template=", *[f"--object-format={hashes}"] * bool(hashes)
-                )
+                init = ["init", "--quiet", "--template="]
+                if hashes:
+                    init.append(f"--object-format={hashes}")
+                self.git(*init)
             self.git("config", "remote.origin.url", self.upstream())
             if self.clone:
                 return self._borrow(self.clone)
             options = ["--quiet", "--prune", "--update-shallow", "--update-head-ok"]
-            options += [
-                "--no-recurse-submodules",
-                *["--unshallow"] * (self.git_dir / "shallow").exists(),
-            ]
+            options.append("--no-recurse-submodules")
+            if (self.git_dir / "shallow").exists():
+                options.append("--unshallow")
             specs = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
             self._download(["fetch", *options, "origin", *specs], missing)
             self.git("fetch", "--quiet", "origin", "+HEAD:refs/source/HEAD", check=False)

@@ -146,7 +146,9 @@ def sync(backend: Backend, files: Files, tree: str, before: State) -> State:
     if gone:
         _for_each(backend, ["rm", "-f", "--"], gone, tree)
         # An emptied folder would still be importable, and may stand where a file now goes.
-        emptied = sorted({os.path.dirname(name) for name in gone if name[:5] != ".git/"} - {""})
+        emptied = sorted(
+            {os.path.dirname(name) for name in gone if not name.startswith(".git/")} - {""}
+        )
         _for_each(backend, ["rmdir", "-p", "--"], emptied, tree)
     for folder in set(files.values()):
         backend.copy(folder, tree, [name for name in changed if files[name] == folder])

@@ -46,7 +46,9 @@ def history_files(mirror: Mirror, commit: str, reach: Reach) -> Files:
 def _pack(mirror: Mirror, commit: str, reach: Reach, objects: Path) -> None:
     (objects / "pack").mkdir(parents=True, exist_ok=True)
     listing = "rev-list", "--objects", "--no-object-names", "--missing=allow-any", commit
-    history = ["--all", *["--filter=tree:0"] * (reach is Reach.LIGHT)]
+    history = ["--all"]
+    if reach is Reach.LIGHT:
+        history.append("--filter=tree:0")
     wanted = f"{mirror.git(*listing, *history)}\n{mirror.git(*listing, '--no-walk')}\n"
     there = {"GIT_OBJECT_DIRECTORY": str(objects), "GIT_NO_LAZY_FETCH": "1"}
     checked = git(mirror.folder, ["cat-file", "--batch-check"], env=there, given=wanted)
@@ -67,7 +69,7 @@ def lend_git(cache: Cache, leases: ExitStack) -> str:
         needs = subprocess.run(["ldd", binary], capture_output=True, text=True).stdout
         libraries = re.findall(r"(/\S+) \(0x", needs)
         loader = next((Path(path).name for path in libraries if "/ld-" in path), "")
-        start = f"{folder}/lib/{loader} --library-path {folder}/lib " * bool(loader)
+        start = f"{folder}/lib/{loader} --library-path {folder}/lib " if loader else ""
         with tempfile.TemporaryDirectory() as draft:
             os.mkdir(f"{draft}/lib")
             for path in libraries:

@@ -65,7 +65,8 @@ class Wheel:
         asked = [*asked, self.name + self.extras]
         same = [parsed for line in asked if name_of(line) == self.name and (parsed := parse(line))]
         extras = ",".join(sorted({extra for parsed in same for extra in parsed.extras}))
-        return f"{self.name}{extras and f'[{extras}]'} @ {Path(self.path).as_uri()}"
+        name = f"{self.name}[{extras}]" if extras else self.name
+        return f"{name} @ {Path(self.path).as_uri()}"
 
 
 def project_parts(project: str) -> tuple[Path, str]:
@@ -147,7 +148,9 @@ class Wheels:
         label = f"{source.package} {origin.label}".strip()
 
         def make(clean: bool, folder: str) -> Data:
-            doing = f"compiling {label}{' again, in a clean tree' * clean}"
+            doing = f"compiling {label}"
+            if clean:
+                doing += " again, in a clean tree"
             with self._listener.working(doing), ExitStack() as building:
                 tree = f"trees/{digest(origin.lineage, how, machine)}"
                 job = _Job(self._uv, source, origin, tools, python, folder, building)
@@ -189,8 +192,10 @@ def _absent(pointers: dict[str, bytes], listed: str) -> list[str]:
     for name, pointer in pointers.items():
         if f", {zlib.crc32(pointer)}, {len(pointer)})" in listed:
             raise Broken(f"it needs {name}, which Git LFS lacks; try `git lfs fetch --all`")
+    if not pointers:
+        return []
     names = one_line(", ".join(pointers), 100)
-    return [f"Git LFS lacks {names}, so the build had only a pointer"] * bool(pointers)
+    return [f"Git LFS lacks {names}, so the build had only a pointer"]
 
 
 def _tools(recipe: Recipe, number: int, cutoff: str | None) -> Recipe:
@@ -312,7 +317,8 @@ class _Job:
             cache.delete(f"{self.output}/source/.git")
         if not done.timed_out:
             seconds = time.monotonic() - start if done.ok and not self.kept_tree else seconds
-            isolate |= self._kept_tools and done.ok and not keep_tools
+            if self._kept_tools and done.ok and not keep_tools:
+                isolate = True
             learned = {"seconds": seconds, "isolate": isolate}
             cache.publish(name, tree, {**data, "state": state, **learned})
         return done

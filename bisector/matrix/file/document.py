@@ -42,7 +42,7 @@ class Document:
         for step in place:
             if isinstance(node.value, dict) and step in node.value:
                 node = node.value[str(step)]
-            elif isinstance(node.value, list) and isinstance(step, int) and node.value[step:]:
+            elif isinstance(node.value, list) and isinstance(step, int) and step < len(node.value):
                 node = node.value[step]
             else:
                 break
@@ -89,7 +89,7 @@ def read_document(path: Path, name: str) -> Document:
     roots = [root for root in roots if root.value is not None]
     if not roots:
         raise blank.error_at(1, "the file is empty. Add 'cases:', or start from `bisector init`.")
-    if roots[1:]:
+    if len(roots) > 1:
         raise blank.error_at(roots[1].line, "a second document begins here. Remove the '---'.")
     return Document(name, roots[0])
 

@@ -31,7 +31,8 @@ def main() -> None:
         ) -> None:
             # Under %time some releases show an exception, and then report success.
             error = (exc_tuple or sys.exc_info())[1]
-            errors.extend([error] if error else [])
+            if error:
+                errors.append(error)
 
         def showsyntaxerror(self, *_: object, **__: object) -> None:
             self.showtraceback()

@@ -75,7 +75,9 @@ class Entries:
     folders: list[Path] = field(default_factory=list)
 
     def _place(self, line: int | str | None) -> str:
-        return line if isinstance(line, str) else f"{self.given.name}{f':{line}' * bool(line)}"
+        if isinstance(line, str):
+            return line
+        return f"{self.given.name}:{line}" if line else self.given.name
 
     def fault(self, line: int | str | None, cause: str) -> UsageError:
         return UsageError(f"{self._place(line)}: {one_line(redact(cause), 300)}")

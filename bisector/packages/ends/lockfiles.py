@@ -53,7 +53,8 @@ def read_uv(given: Given, data: Table) -> Lock:
             )
         elif "url" in source:
             below = source.get("subdirectory")
-            entries.address(name, source["url"] + f"#subdirectory={below}" * bool(below))
+            fragment = f"#subdirectory={below}" if below else ""
+            entries.address(name, source["url"] + fragment)
         elif source.get("virtual", ".") == ".":
             entries.local(name, next(iter(source.values())))
     return entries.lock("uv.lock", requires_python=data.get("requires-python"))
@@ -85,13 +86,14 @@ def _reached(given: Given, data: Table, groups: list[str] | str) -> Iterator[Tab
             if all(edge.get(key, p.get(key)) == p.get(key) for key in ("version", "source"))
         ]
         forks = (p for p in fitting if any(map(given.applies, p.get("resolution-markers", ()))))
-        package = next(forks, fitting[0]) if fitting[1:] else fitting[0]
+        package = next(forks, fitting[0]) if len(fitting) > 1 else fitting[0]
         for extra in {"", *edge.get("extra", edge.get("extras", ()))}:
             if (id(package), extra) not in seen:
                 seen.add((id(package), extra))
                 optional = package.get("optional-dependencies", {})
                 edges += optional.get(extra, ()) if extra else package.get("dependencies", ())
-                yield from [package] * (not extra)
+                if not extra:
+                    yield package
 
 
 def read_pylock(given: Given, data: Table) -> Lock:
@@ -203,9 +205,8 @@ def read_pdm(given: Given, data: Table) -> Lock:
             entries.index(source["url"])
     _owned(entries, "pyproject.toml")
     targets = data["metadata"].get("targets", [{}])
-    return entries.lock(
-        "pdm.lock", requires_python=None if targets[1:] else targets[0].get("requires_python")
-    )
+    requires_python = None if len(targets) > 1 else targets[0].get("requires_python")
+    return entries.lock("pdm.lock", requires_python=requires_python)
 
 
 def read_pipfile(given: Given, data: Table) -> Lock:

@@ -34,7 +34,8 @@ def blocks(text: str) -> list[str]:
     for number, line in enumerate(lines):
         if _FENCE.match(line):
             inside = not inside
-            found += [[""] * (number + 1)] if inside and len(found) <= 100 else []
+            if inside and len(found) <= 100:
+                found.append([""] * (number + 1))
         elif inside:
             found[-1].append(line)
     unfenced = ["" if _FENCE.match(line) else line for line in lines]

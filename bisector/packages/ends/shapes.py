@@ -59,9 +59,9 @@ def _file(given: Given) -> Lock:
         return lock
     parts = blocks(given.text)
     found = [
-        lock for part in parts if (lock := _listing(replace(given, text=part), parts[1:] != []))
+        lock for part in parts if (lock := _listing(replace(given, text=part), len(parts) > 1))
     ]
-    if found[1:]:
+    if len(found) > 1:
         raise UsageError(
             f"{given.name} holds {len(found)} listings ({', '.join(f.shape for f in found)}). "
             "Keep the one that describes this end."

@@ -31,7 +31,7 @@ def read_pip_list(given: Given) -> Lock | None:
     for (number, line), (_, following) in zip(lines, [*lines[1:], (0, "")], strict=False):
         if _HEADER.match(line):
             header, inside = line, True
-        elif inside and (row := _ROW.fullmatch(line)) and (not row[4] or header.split()[2:]):
+        elif inside and (row := _ROW.fullmatch(line)) and (not row[4] or len(header.split()) > 2):
             _add(entries, number, row, located=True)
         elif inside and re.fullmatch(rf"{NAME} +\d+\.\S+", following):
             raise entries.fault(number, f"'{line}' is not a name and a version. Correct the row.")
