@@ -88,7 +88,7 @@ class Platform:
     image: Image | None = None
     needs_image: bool = False
     probe: CaseFile | None = None  # a script that runs one small kernel on the accelerator
-    callers_gpus: bool = False  # a trial sees what its caller sees, and is given no card of its own
+    callers_gpus: bool = False  # a trial sees what its caller sees, and is given no GPU of its own
     optional_gpu: bool = False  # a trial counts even if it never uses the accelerator
 
 

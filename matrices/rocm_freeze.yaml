@@ -40,4 +40,4 @@ adjust:
       - https://download.pytorch.org/whl/{platform}/pytorch-triton-rocm/
     env:
       HSA_ENABLE_SDMA: [1, 0]                 # 0 copies without the DMA engines; 1 is the default
-    pass-env: [HSA_OVERRIDE_GFX_VERSION]      # for a card that the wheels have no kernels for
+    pass-env: [HSA_OVERRIDE_GFX_VERSION]      # for a GPU that the wheels have no kernels for

@@ -197,7 +197,7 @@ def _accelerators() -> Iterator[Check]:
                 accelerator,
                 "note",
                 found.trouble,
-                "Its platforms are skipped. If there is a card, install its driver.",
+                "Its platforms are skipped. If there is a GPU, install its driver.",
             )
         for device in found.devices:
             yield Check(

@@ -233,13 +233,13 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
         facts["seconds"] / 4
     )
     if facts["limit"] not in (None, "starved"):
-        from . import cards, stacks
+        from . import gpus, stacks
 
         quick = facts["limit"] == "memory"
         if request["devices"] and not quick and not request["hurried"]:
             pids = list(processes.descendants())
             facts["holders"] = [p for p in pids if meters.open_devices(p, request["devices"])]
-            facts["cards"] = cards.sample(request["card_query"], 3)
+            facts["gpus"] = gpus.sample(request["gpu_query"], 3)
         facts["processes"] = stacks.take(
             output, space.records, request["tracer"], quick, request["hurried"]
         )

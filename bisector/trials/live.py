@@ -16,9 +16,9 @@ from bisector.backends.gpus.devices import DEVICE_FILES, Device
 from bisector.backends.gpus.state import kernel_messages, state_query
 from bisector.environments.tracer import tracer_command
 from bisector.model import Signature
-from bisector.supervisor import cards, meters, processes, stacks
-from bisector.trials.diagnosis.cards import describe_cards, describe_messages
+from bisector.supervisor import gpus, meters, processes, stacks
 from bisector.trials.diagnosis.frames import frames_in
+from bisector.trials.diagnosis.gpus import describe_gpus, describe_messages
 from bisector.trials.diagnosis.hangs import sign_hang
 from bisector.trials.diagnosis.peers import Name, names_of
 from bisector.trials.diagnosis.signatures import Code
@@ -54,8 +54,8 @@ def inspect(pid: int, thorough: bool) -> Job:
     }
     pythons = list(filter(stacks.runs_python, found))
     with ThreadPoolExecutor(cores() + 1) as pool:
-        # Before any process is paused, which would let its card fall idle.
-        asked = pool.submit(_ask_cards, holders)
+        # Before any process is paused, which would let its GPU fall idle.
+        asked = pool.submit(_ask_gpus, holders)
         with suppress(TimeoutError):
             asked.result(2.0)
         list(pool.map(lambda p: _trace(p, _quick_looks(p, len(pythons))), pythons))
@@ -72,7 +72,7 @@ def inspect(pid: int, thorough: bool) -> Job:
         # Parents come first, and mostly wait for their children.
         list(pool.map(native, [*reversed(first.values()), *repeats]))
     code, names = _code(found), names_of(found)
-    lines = [line for answer in asked.result() for line in describe_cards(*answer, names)]
+    lines = [line for answer in asked.result() for line in describe_gpus(*answer, names)]
     if any(holders.values()):
         lines += describe_messages(kernel_messages(), "since the machine started")
     refused = [p["pid"] for p in found if _is_refused(p)]
@@ -87,18 +87,18 @@ def variables_of(pid: int) -> dict[str, str]:
     return {name: value for name, _, value in pairs}
 
 
-def _ask_cards(
+def _ask_gpus(
     holders: dict[str, list[int]],
 ) -> list[tuple[list[Device], list[bytes | None], list[int]]]:
     answers: list[tuple[list[Device], list[bytes | None], list[int]]] = []
     for vendor, pids in holders.items():
         start = time.monotonic()
-        every = (nvidia.find(cards.PATIENCE) if vendor == "cuda" else amd.find()).devices
+        every = (nvidia.find(gpus.PATIENCE) if vendor == "cuda" else amd.find()).devices
         if every:
             seen = [device for pid in pids for device in visible(every, variables_of(pid))[0]]
             devices = [device for device in every if device in seen or not seen]
-            answers.append((devices, cards.sample(state_query(devices), 3), pids))
-        elif time.monotonic() - start >= cards.PATIENCE:
+            answers.append((devices, gpus.sample(state_query(devices), 3), pids))
+        elif time.monotonic() - start >= gpus.PATIENCE:
             answers.append(([], [None], pids))
     return answers
 

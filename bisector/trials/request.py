@@ -55,7 +55,7 @@ def make_request(
         "idle_timeout": case.idle_timeout,
         "memory": case.memory,
         "devices": DEVICE_FILES[devices[0].accelerator] if devices else (),
-        "card_query": state_query(devices, local),
+        "gpu_query": state_query(devices, local),
         "artifacts": list(case.artifacts),
     }
     own = {"LANG": "C.UTF-8"}

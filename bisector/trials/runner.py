@@ -34,10 +34,10 @@ from bisector.paths import content_stamp
 from bisector.progress import Listener
 from bisector.results.store import now
 from bisector.text import digest
-from bisector.trials.cards import CardWatch, Probes
 from bisector.trials.diagnosis.classify import classify, on_gpu
 from bisector.trials.diagnosis.tested import Installed, check_tested
 from bisector.trials.executor import STDERR_MARK, UNCONFINED, Limits, Prepared, Setup
+from bisector.trials.gpus import GpuWatch, Probes
 from bisector.trials.installs import installed
 from bisector.trials.interference import Stops, disk_was_full, lacked_memory
 from bisector.trials.machine import cores, this_machine
@@ -162,8 +162,8 @@ class Runner:
     def kind(self, cell: Cell) -> str:
         """What two machines must have in common for their trials to be compared."""
         machine, backend = this_machine(), self.builder(cell).backend.name
-        cards = [f"{name}, driver {driver}" for name, driver in self._cards(cell)]
-        return "; ".join([machine.cpu, machine.system, *cards, f"the {backend} backend"])
+        gpus = [f"{name}, driver {driver}" for name, driver in self._gpu_models(cell)]
+        return "; ".join([machine.cpu, machine.system, *gpus, f"the {backend} backend"])
 
     def close(self) -> None:
         self._backends.close()
@@ -171,7 +171,7 @@ class Runner:
             builder.lasting.close()
 
     def _recipe(self, cell: Cell) -> Recipe:
-        """A build in a container sees no card, so it is told which there are."""
+        """A build in a container sees no GPU, so it is told which there are."""
         recipe, vendor = cell.recipe, cell.platform.accelerator
         if not (vendor and recipe.sources and self.builder(cell).backend.contains_trials):
             return recipe
@@ -286,7 +286,7 @@ class Runner:
                 raise Skipped(UNCONFINED)
             request["patience"] = _PATIENCE_ALONE if alone else _PATIENCE
             command = ready.call("main" if builder.backend.contains_trials else "server")
-            cards = CardWatch(devices)
+            gpu_watch = GpuWatch(devices)
             facts = retrying(lambda: builder.backend.supervise(command, request, limits))
         if facts["unconfined"]:
             raise Skipped(UNCONFINED)
@@ -296,7 +296,7 @@ class Runner:
             raise disk_full(request["temp"])
         if facts["unkillable"]:
             self.gpus.retire(devices)
-        trial = classify(blank, cell.case, facts, log, cards.describe(facts))
+        trial = classify(blank, cell.case, facts, log, gpu_watch.describe(facts))
         asked = text(facts["notes"].get("variables", b"")).split()
         given = [
             name for name, value in request["env"].items() if value is not None or name in cell.env
@@ -311,10 +311,10 @@ class Runner:
             log += f"\n[bisector: {'; '.join(filter(None, told))}]\n{trial.stack or ''}\n"
         return Result(trial, log, facts["artifacts"], ready.environment, machine), facts
 
-    def _cards(self, cell: Cell) -> list[tuple[str, str]]:
+    def _gpu_models(self, cell: Cell) -> list[tuple[str, str]]:
         accelerator = cell.platform.accelerator
-        cards = self.gpus.survey(accelerator).devices if accelerator else ()
-        return sorted({(card.name, card.driver) for card in cards})
+        gpus = self.gpus.survey(accelerator).devices if accelerator else ()
+        return sorted({(gpu.name, gpu.driver) for gpu in gpus})
 
     def _inputs(self, cell: Cell) -> dict[str, str]:
         """Short, so that a secret cannot be told from its hash."""
@@ -325,7 +325,7 @@ class Runner:
         return data | {f"${name}": digest(value)[:6] for name, value in passed_on(cell).items()}
 
     def _sample(self, cell: Cell, ready: Ready) -> str:
-        hardware = this_machine().id, self._cards(cell)
+        hardware = this_machine().id, self._gpu_models(cell)
         given = sorted(cell.env.items()), self._inputs(cell), os.environ.get("LD_LIBRARY_PATH")
         return digest(
             ready.environment.key, cell.case.identity, given, hardware, supervision.version()

@@ -33,7 +33,7 @@ class Gpus:
             raise Skipped(f"needs {accelerator}: {found.trouble}")
         devices = [device for device in found.devices if device not in self._retired]
         if len(devices) < wanted <= len(found.devices):
-            raise Skipped("an earlier trial left a process stuck on the GPU; reset the card")
+            raise Skipped("an earlier trial left a process stuck on the GPU; reset the GPU")
         if wanted > 1 and not every and any(device.parent for device in devices):
             devices = [device for device in devices if not device.parent]
             if len(devices) < wanted:

@@ -75,7 +75,7 @@ def case_variables(
         given |= matching(_PROXIES)
         files = {name: Path(path) for name, path in matching(_CERTIFICATES).items()}
         given |= {name: share(path) for name, path in files.items() if path.is_file()}
-    # A container has only the cards that the caller sees, and numbers them afresh.
+    # A container has only the GPUs that the caller sees, and numbers them afresh.
     given |= matching(cell.case.pass_env) if share else passed_on(cell)
     for name, value in (given | cell.env).items():
         note_credentials(name, value or "")

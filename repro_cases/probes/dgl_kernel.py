@@ -1,7 +1,7 @@
 """Run one dgl kernel on the GPU.
 
 Exits non-zero on a CPU wheel of dgl or torch, with no usable GPU, or when either wheel has no
-kernel for the card.
+kernel for the GPU.
 """
 
 import sys
@@ -15,7 +15,7 @@ if not torch.cuda.is_available():
 
 graph = dgl.graph(([0, 1, 2], [1, 2, 0])).to("cuda")  # A CPU build of dgl raises here.
 graph.ndata["h"] = torch.tensor([[1.0], [2.0], [3.0]], device="cuda") * 2
-# dgl hands `sum` to cuSPARSE, which supports other cards than dgl does. `max` is its own kernel.
+# dgl hands `sum` to cuSPARSE, which supports other GPUs than dgl does. `max` is its own kernel.
 graph.update_all(fn.copy_u("h", "m"), fn.max("m", "h"))
 result = graph.ndata["h"]
 if not result.is_cuda or result.flatten().tolist() != [6.0, 2.0, 4.0]:

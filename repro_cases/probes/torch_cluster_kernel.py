@@ -1,7 +1,7 @@
 """Run one torch-cluster kernel on the GPU.
 
 Exits non-zero on a CPU wheel of torch-cluster or torch, with no usable GPU, or when either wheel
-has no kernel for the card.
+has no kernel for the GPU.
 """
 
 import sys

@@ -1,6 +1,6 @@
 """Run a few small torch kernels on the GPU, CUDA or ROCm.
 
-Exits non-zero on a CPU wheel, with no usable GPU, or when the wheel has no kernel for the card.
+Exits non-zero on a CPU wheel, with no usable GPU, or when the wheel has no kernel for the GPU.
 """
 
 import sys
@@ -12,8 +12,8 @@ if not (torch.version.cuda or getattr(torch.version, "hip", None)):
 if not torch.cuda.is_available():
     sys.exit(f"torch {torch.__version__} finds no usable GPU")
 
-# A copy needs no kernel, so it takes arithmetic to show that the wheel supports the card. Products
-# and convolutions come from the vendor's libraries, each with its own list of cards.
+# A copy needs no kernel, so it takes arithmetic to show that the wheel supports the GPU. Products
+# and convolutions come from the vendor's libraries, each with its own list of GPUs.
 ones = torch.ones(2, 2).to("cuda")
 image = ones.view(1, 1, 2, 2)
 for name, result, expected in [

@@ -1,4 +1,4 @@
-"""The machine's card and its own torch, or else a simulated card."""
+"""The machine's GPU and its own torch, or else a simulated GPU."""
 
 import os
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import simulated_card
+from tests.support import simulated_gpu
 
 HERE = Path(__file__).parent
 _ASK = (
@@ -16,21 +16,21 @@ _ASK = (
 )
 
 
-class Card:
-    """Scripts import `card`, which has the same functions either way."""
+class GpuHarness:
+    """Scripts import `gpu`, which has the same functions either way."""
 
     def __init__(self, tool, hardware):
         self.tool, self.real = tool, bool(hardware)
-        _, self.vendor, self.name = hardware or ("", "cuda", simulated_card.NAME)
+        _, self.vendor, self.name = hardware or ("", "cuda", simulated_gpu.NAME)
         # Long enough for torch to start, and for the first kernel.
         self.limit = "20s" if self.real else "2s"
         if self.real:
-            shutil.copy(HERE / "scripts/card.py", tool.folder)
+            shutil.copy(HERE / "scripts/gpu.py", tool.folder)
         else:
-            simulated_card.install(tool)
+            simulated_gpu.install(tool)
 
     def matrix(self, script, settings=None, **keys):
-        settings = {"files": ["card.py"], "timeout": "2 min", **(settings or {})}
+        settings = {"files": ["gpu.py"], "timeout": "2 min", **(settings or {})}
         platforms = {"gpu": {"accelerator": self.vendor}}
         return self.tool.matrix(
             {"case": script}, settings, python="system", platforms=platforms, **keys
@@ -50,16 +50,16 @@ def hardware():
 
 
 @pytest.fixture
-def card(tool, hardware, record_property):
-    made = Card(tool, hardware)
-    record_property("card", made.name)
+def gpu(tool, hardware, record_property):
+    made = GpuHarness(tool, hardware)
+    record_property("gpu", made.name)
     return made
 
 
 def pytest_terminal_summary(terminalreporter):
     reports = [each for group in terminalreporter.stats.values() for each in group]
     said = {
-        value for r in reports for key, value in getattr(r, "user_properties", ()) if key == "card"
+        value for r in reports for key, value in getattr(r, "user_properties", ()) if key == "gpu"
     }
     for name in said:
         terminalreporter.line(f"The GPU tests ran on: {name}")

@@ -28,27 +28,27 @@ INIT = """
 """
 
 
-def test_graclus_hangs_on_a_card_and_not_on_the_processor(card, tmp_path):
+def test_graclus_hangs_on_a_gpu_and_not_on_the_processor(gpu, tmp_path):
     sdist = next(ROOT.glob("torch_cluster-*.tar.gz"), None)
     if not sdist or subprocess.run(["python3", "-c", "import torch"]).returncode:
         pytest.skip("it needs the packed suite, and torch in python3")
     with tarfile.open(sdist) as archive:
         archive.extractall(tmp_path, filter="data")
     [source] = tmp_path.glob("torch_cluster-*")
-    on_card = card.real and card.vendor == "cuda"
-    built = subprocess.run(["python3", "-c", COMPILE, "cuda" if on_card else "cpu"], cwd=source)
+    on_gpu = gpu.real and gpu.vendor == "cuda"
+    built = subprocess.run(["python3", "-c", COMPILE, "cuda" if on_gpu else "cpu"], cwd=source)
     if built.returncode == 77:
         pytest.skip("torch finds no ninja, or no CUDA toolkit")
     assert not built.returncode
-    package = card.tool.write("torch_cluster/__init__.py", INIT).parent
+    package = gpu.tool.write("torch_cluster/__init__.py", INIT).parent
     for name in ("graclus_ops.so", "torch_cluster/graclus.py"):
         shutil.copy(source / name, package)
     script = (ROOT / "repro_cases/graclus_hang.py").read_text()
     settings = {"files": ["torch_cluster"], "timeout": "25s"}
-    platforms = {"cpu": {}, **({"gpu": {"accelerator": "cuda"}} if on_card else {})}
-    matrix = card.tool.matrix({"case": script}, settings, python="system", platforms=platforms)
-    control, *real = card.tool.cells(matrix)
+    platforms = {"cpu": {}, **({"gpu": {"accelerator": "cuda"}} if on_gpu else {})}
+    matrix = gpu.tool.matrix({"case": script}, settings, python="system", platforms=platforms)
+    control, *real = gpu.tool.cells(matrix)
     assert control["outcome"] == "pass"
     assert [(cell["outcome"], "graclus" in cell["stack"]) for cell in real] == [
         ("hang", True)
-    ] * on_card
+    ] * on_gpu

@@ -36,9 +36,9 @@ def _portable(facts):
 def record():
     classify = runner.classify
 
-    def keeping(blank, case, facts, log, cards):
+    def keeping(blank, case, facts, log, gpu_lines):
         (FACTS / f"{case.name}.txt").write_text(_portable(ast.literal_eval(repr(facts))))
-        return classify(blank, case, facts, log, cards)
+        return classify(blank, case, facts, log, gpu_lines)
 
     limits = {"timeout": "10s", "idle-timeout": "3s"}
     cases = {

@@ -9,7 +9,7 @@ from bisector.backends.gpus import amd
 from bisector.backends.gpus.access import cli_flags, host_config, survey, visibility
 from bisector.backends.gpus.devices import Device
 
-CARDS = [Device("cuda", n, "NVIDIA A100", "550.54", f"GPU-{n}abc") for n in (0, 2)]
+GPUS = [Device("cuda", n, "NVIDIA A100", "550.54", f"GPU-{n}abc") for n in (0, 2)]
 
 
 @pytest.fixture
@@ -29,21 +29,21 @@ def radeons(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_nvidia_cards_are_requested_as_docker_run_gpus_does():
+def test_nvidia_gpus_are_requested_as_docker_run_gpus_does():
     # The NVIDIA Container Toolkit: --gpus '"device=GPU-...,GPU-..."', with the inner quotes.
-    assert cli_flags(CARDS) == ['--gpus="device=GPU-0abc,GPU-2abc"']
-    [request] = HostConfig("1.41", **host_config(CARDS))["DeviceRequests"]
+    assert cli_flags(GPUS) == ['--gpus="device=GPU-0abc,GPU-2abc"']
+    [request] = HostConfig("1.41", **host_config(GPUS))["DeviceRequests"]
     ids = ["GPU-0abc", "GPU-2abc"]
     assert request == DeviceRequest(driver="nvidia", device_ids=ids, capabilities=[["gpu"]])
-    assert visibility(CARDS) == {"CUDA_VISIBLE_DEVICES": "GPU-0abc,GPU-2abc"}
+    assert visibility(GPUS) == {"CUDA_VISIBLE_DEVICES": "GPU-0abc,GPU-2abc"}
 
 
-def test_amd_cards_are_found_in_the_drivers_topology(radeons):
-    assert [card.name for card in survey("rocm").devices] == ["AMD gfx1101", "AMD gfx90a"]
-    assert "names none of the cards here (0, 1)" in survey("rocm", [5]).trouble
+def test_amd_gpus_are_found_in_the_drivers_topology(radeons):
+    assert [gpu.name for gpu in survey("rocm").devices] == ["AMD gfx1101", "AMD gfx90a"]
+    assert "names none of the GPUs here (0, 1)" in survey("rocm", [5]).trouble
 
 
-def test_an_amd_card_is_kfd_and_its_own_render_node(radeons):
+def test_an_amd_gpu_is_kfd_and_its_own_render_node(radeons):
     # ROCm's "Running ROCm Docker containers": --device /dev/kfd --device /dev/dri/renderD128.
     second = survey("rocm", [1]).devices
     config = HostConfig("1.41", **host_config(second))
@@ -54,6 +54,6 @@ def test_an_amd_card_is_kfd_and_its_own_render_node(radeons):
     assert visibility(second) == {"ROCR_VISIBLE_DEVICES": "1"}
 
 
-def test_a_cpu_trial_is_given_no_card():
+def test_a_cpu_trial_is_given_no_gpu():
     assert host_config([]) == {}
     assert visibility([]) == {"CUDA_VISIBLE_DEVICES": ""}

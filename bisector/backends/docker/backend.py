@@ -322,5 +322,5 @@ def _socket(stream: Any) -> Any:
 
 
 def _no_default_gpus(limits: Confinement) -> dict[str, str]:
-    # CUDA images ask for every card, and get them where NVIDIA's runtime is the default.
+    # CUDA images ask for every GPU, and get them where NVIDIA's runtime is the default.
     return {} if limits.devices else {"NVIDIA_VISIBLE_DEVICES": "void"}

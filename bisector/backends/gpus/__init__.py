@@ -1,1 +1,1 @@
-"""NVIDIA's and AMD's cards: finding them, reading their state, and handing them to a trial."""
+"""NVIDIA's and AMD's GPUs: finding them, reading their state, and handing them to a trial."""

@@ -23,7 +23,7 @@ def survey(accelerator: str, chosen: Sequence[int] | None = None) -> Survey:
         # ROCm's libraries mostly lack kernels for the graphics inside a processor.
         devices = [device for device in devices if not device.integrated] or devices
     present = ", ".join(dict.fromkeys(str(device.index) for device in found.devices))
-    trouble = "" if devices else f"{source} names none of the cards here ({present})"
+    trouble = "" if devices else f"{source} names none of the GPUs here ({present})"
     return Survey(tuple(devices), trouble)
 
 
@@ -44,14 +44,14 @@ def visible(devices: Sequence[Device], variables: Mapping[str, str]) -> tuple[li
 
 def _named(devices: Sequence[Device], words: str) -> list[Device]:
     """In the order given, and up to the first word that names none."""
-    cards = list(dict.fromkeys(device.card for device in devices))
+    ids = list(dict.fromkeys(device.gpu_id for device in devices))
     named: list[Device] = []
     for word in map(str.strip, words.lower().split(",")):
-        card = cards[int(word)] if word.isdecimal() and int(word[:9]) < len(cards) else None
+        gpu_id = ids[int(word)] if word.isdecimal() and int(word[:9]) < len(ids) else None
         fitting = [
             device
             for device in devices
-            if device.card == card
+            if device.gpu_id == gpu_id
             or (
                 word[4:]
                 and any(n.lower().startswith(word) for n in (device.id, device.parent, device.uuid))

@@ -1,4 +1,4 @@
-"""AMD's cards, as the driver's topology lists them."""
+"""AMD's GPUs, as the driver's topology lists them."""
 
 import os
 from pathlib import Path
@@ -25,7 +25,7 @@ def find() -> Survey:
         try:
             facts = dict(line.split() for line in (node / "properties").read_text().splitlines())
         except (OSError, ValueError):
-            continue  # a card that this container was not given
+            continue  # a GPU that this container was not given
         if int(facts.get("simd_count", 0)):
             major, rest = divmod(int(facts.get("gfx_target_version", 0)), 10000)
             target, unique = f"{major}{rest // 100:x}{rest % 100:x}", int(facts.get("unique_id", 0))

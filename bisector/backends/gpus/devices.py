@@ -14,13 +14,13 @@ class Device:
     name: str
     driver: str
     id: str  # NVIDIA's UUID, or AMD's render node
-    parent: str = ""  # of a MIG instance, the whole card's UUID
-    uuid: str = ""  # AMD's, if the card has one
+    parent: str = ""  # of a MIG instance, the whole GPU's UUID
+    uuid: str = ""  # AMD's, if the GPU has one
     architecture: str = ""  # AMD's, such as gfx90a
     integrated: bool = False
 
     @property
-    def card(self) -> str:
+    def gpu_id(self) -> str:
         return self.parent or self.id
 
 

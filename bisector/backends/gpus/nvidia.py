@@ -1,13 +1,13 @@
-"""NVIDIA's cards, as nvidia-smi lists them."""
+"""NVIDIA's GPUs, as nvidia-smi lists them."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from bisector.backends.gpus.devices import Device, Survey
-from bisector.supervisor.cards import ask
+from bisector.supervisor.gpus import ask
 
-# A driver that is not kept loaded takes seconds a card to start.
+# A driver that is not kept loaded takes seconds a GPU to start.
 _PATIENCE = 30.0
 _LISTED = re.compile(r"(?m)^(?:GPU \d+: .*| +MIG (\S+) +Device +\d+:) \(UUID: (\S+)\)")
 
@@ -30,18 +30,18 @@ def find(patience: float = _PATIENCE) -> Survey:
         return Survey((), "the NVIDIA driver is stuck (nvidia-smi does not answer)")
     lines = answer.decode("utf-8", "replace").strip().splitlines()
     rows = [[word.strip() for word in line.split(",", 3)] for line in lines]
-    cards = [
+    gpus = [
         Device("cuda", int(row[0]), row[3], row[2], row[1])
         for row in rows
         if len(row) == 4 and row[0].isdigit()
     ]
-    if not cards:
+    if not gpus:
         return Survey((), f"no usable NVIDIA GPU (nvidia-smi: {''.join(lines[:1])})")
-    return Survey(_with_instances(cards, _ask(["nvidia-smi", "-L"]) or ""))
+    return Survey(_with_instances(gpus, _ask(["nvidia-smi", "-L"]) or ""))
 
 
-def _with_instances(cards: Sequence[Device], listing: str) -> tuple[Device, ...]:
-    """A card that is split by MIG can be used only through its instances."""
+def _with_instances(gpus: Sequence[Device], listing: str) -> tuple[Device, ...]:
+    """A GPU that is split by MIG can be used only through its instances."""
     instances: dict[str, list[tuple[str, str]]] = {}
     own: list[tuple[str, str]] = []
     for profile, uuid in _LISTED.findall(listing):
@@ -51,16 +51,16 @@ def _with_instances(cards: Sequence[Device], listing: str) -> tuple[Device, ...]
             own = instances[uuid] = []
     return tuple(
         device
-        for card in cards
+        for gpu in gpus
         for device in [
-            replace(card, name=f"{card.name} MIG {profile}", id=uuid, parent=card.id)
-            for profile, uuid in instances.get(card.id, ())
+            replace(gpu, name=f"{gpu.name} MIG {profile}", id=uuid, parent=gpu.id)
+            for profile, uuid in instances.get(gpu.id, ())
         ]
-        or [card]
+        or [gpu]
     )
 
 
 def architectures(devices: Sequence[Device]) -> list[str]:
     """Compute capabilities, such as 9.0. Drivers before release 510 do not give them."""
     rows = re.findall(r"(?m)^(\S+), (\d+\.\d+)$", _ask(query("uuid,compute_cap")) or "")
-    return sorted({level for uuid, level in rows if uuid in {device.card for device in devices}})
+    return sorted({level for uuid, level in rows if uuid in {device.gpu_id for device in devices}})

@@ -1,4 +1,4 @@
-"""Asking how busy a card is, and what the kernel has said of it."""
+"""Asking how busy a GPU is, and what the kernel has said of it."""
 
 import re
 import shutil
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bisector.backends.gpus import amd, nvidia
 from bisector.backends.gpus.devices import Device
-from bisector.supervisor.cards import ask
+from bisector.supervisor.gpus import ask
 
 _AMD_FILES = "gpu_busy_percent", "mem_info_vram_used", "mem_info_vram_total"
 _TROUBLE = re.compile(
@@ -20,7 +20,7 @@ _TROUBLE = re.compile(
 
 @dataclass(frozen=True)
 class State:
-    """None where the driver does not say, as for the use of a card that MIG has split."""
+    """None where the driver does not say, as for the use of a GPU that MIG has split."""
 
     percent: float | None
     memory: float | None
@@ -43,7 +43,7 @@ def state_query(devices: Sequence[Device], here: bool = True) -> list[str]:
 
 def read_state(device: Device, answer: str) -> State | None:
     if device.accelerator == "cuda":
-        row = re.search(rf"(?m)^{re.escape(device.card)}((?:,[^,\n]*){{4}})$", answer)
+        row = re.search(rf"(?m)^{re.escape(device.gpu_id)}((?:,[^,\n]*){{4}})$", answer)
         if not row:
             return None
         use, memory, capacity, watts = map(_number, row[1].split(",")[1:])

@@ -16,7 +16,7 @@ OUT_OF_MEMORY = Signature("out of memory", "out of memory")
 _MOST_WARNINGS = 10
 _MOST_TESTS = 50
 _STACK_CHARACTERS = 200_000
-# What CUDA, HIP and their libraries say when a wheel and a card cannot work together.
+# What CUDA, HIP and their libraries say when a wheel and a GPU cannot work together.
 _UNUSABLE_GPU = re.compile(
     r"no kernel image is available|hipErrorNoBinaryForGpu|invalid device function"
     r"|not compiled with CUDA|driver version is insufficient|driver on your system is too old"
@@ -25,8 +25,10 @@ _UNUSABLE_GPU = re.compile(
 )
 
 
-def classify(blank: Trial, case: Case, facts: Facts, log: str, cards: Sequence[str] = ()) -> Trial:
-    """`cards` says what the GPUs were doing."""
+def classify(
+    blank: Trial, case: Case, facts: Facts, log: str, gpu_lines: Sequence[str] = ()
+) -> Trial:
+    """`gpu_lines` says what the GPUs were doing."""
     trial = replace(blank, seconds=facts["seconds"], longest_silence=facts["silence"])
     if facts["start_error"]:
         reason = f"cannot run '{case.command[0]}': {text(facts['start_error'])}"
@@ -40,7 +42,7 @@ def classify(blank: Trial, case: Case, facts: Facts, log: str, cards: Sequence[s
     files = {os.path.relpath(f"/{f.path}", f"/{case.workdir}"): f.content for f in case.files}
     code = Code(facts["stdlib"], facts["folder"], files, facts.get("places", {}))
     failures = crashes.recorded_failures(facts["records"], code)
-    stack = describe_processes(facts["processes"], code, cards)
+    stack = describe_processes(facts["processes"], code, gpu_lines)
     status = None if facts["status"] is None else os.waitstatus_to_exitcode(facts["status"])
     over = case.memory and (facts["limit"] == "memory" or facts["peak"] > case.memory)
     if over or (status == -9 and facts.get("oom_killed")):
@@ -63,7 +65,7 @@ def classify(blank: Trial, case: Case, facts: Facts, log: str, cards: Sequence[s
         trial = replace(trial, outcome=Outcome.CRASH, signature=cause.signature)
         trial = replace(trial, signal=cause.signal, exception=cause.exception)
         trial, stack = replace(trial, exit_code=cause.exit_code), cause.stack
-        stack = "\n".join([stack.rstrip(), *cards])
+        stack = "\n".join([stack.rstrip(), *gpu_lines])
         later = [f.signature for f in failures if f.kind == "test" and f is not cause]
         trial, failures = replace(trial, later_failures=tuple(later[:_MOST_TESTS])), []
     warnings = list(crashes.side_failures(failures, log, code))

@@ -20,7 +20,9 @@ from bisector.trials.diagnosis.threads import (
 _EXITING = re.compile(r"Py_Finalize(?:Ex)?|Py_Exit|__run_exit_handlers|(?:__GI_)?exit")
 
 
-def describe_processes(processes: Sequence[Process], code: Code, cards: Sequence[str] = ()) -> str:
+def describe_processes(
+    processes: Sequence[Process], code: Code, gpu_lines: Sequence[str] = ()
+) -> str:
     names = peers.names_of(processes)
     compared = peers.compare(processes, code, names)
     odd = [pid for each in compared for pid in each.odd]
@@ -38,7 +40,7 @@ def describe_processes(processes: Sequence[Process], code: Code, cards: Sequence
         for process in ordered
         if _is_exiting(process)
     ][:1]
-    parts = ["".join(f"{line}\n" for line in (*lead, *cards))]
+    parts = ["".join(f"{line}\n" for line in (*lead, *gpu_lines))]
     return "\n".join(filter(None, [*parts, *(_describe(p, code, names) for p in ordered)]))
 
 

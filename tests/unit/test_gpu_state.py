@@ -1,4 +1,4 @@
-"""Answers shaped as NVIDIA's and AMD's manuals give them. None was recorded from a card."""
+"""Answers shaped as NVIDIA's and AMD's manuals give them. None was recorded from a GPU."""
 
 import os
 
@@ -8,8 +8,8 @@ from bisector.backends.gpus import amd, nvidia
 from bisector.backends.gpus.access import build_variables, survey, visibility, visible
 from bisector.backends.gpus.devices import Device
 from bisector.backends.gpus.state import kernel_messages, state_query
-from bisector.supervisor.cards import ask, sample
-from bisector.trials.diagnosis.cards import describe_cards, describe_messages
+from bisector.supervisor.gpus import ask, sample
+from bisector.trials.diagnosis.gpus import describe_gpus, describe_messages
 
 A100 = Device("cuda", 0, "A100", "550.54", "GPU-5d5ba0d6")
 MIG = """GPU 0: A100-SXM4-40GB (UUID: GPU-5d5ba0d6)
@@ -56,10 +56,10 @@ def radeons(tmp_path, monkeypatch, program):
     return amd.find().devices
 
 
-def test_a_split_card_is_its_instances(program, monkeypatch):
+def test_a_split_gpu_is_its_instances(program, monkeypatch):
     program("nvidia-smi", SMI)
     found = survey("cuda").devices
-    assert [card.id for card in found] == ["MIG-c7384736", "MIG-a28ad590", "GPU-77e1"]
+    assert [gpu.id for gpu in found] == ["MIG-c7384736", "MIG-a28ad590", "GPU-77e1"]
     assert found[1].name == "A100-SXM4-40GB MIG 1g.5gb"
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-a28ad590")
     assert visibility(survey("cuda").devices) == {"CUDA_VISIBLE_DEVICES": "MIG-a28ad590"}
@@ -79,12 +79,12 @@ def test_a_split_card_is_its_instances(program, monkeypatch):
     ],
 )
 def test_amds_variables_are_layers(radeons, variables, seen):
-    assert [card.index for card in visible(radeons, variables)[0]] == seen
+    assert [gpu.index for gpu in visible(radeons, variables)[0]] == seen
 
 
 def test_a_processors_graphics_are_used_only_when_asked_for(radeons):
-    assert [card.architecture for card in survey("rocm").devices] == ["gfx1101", "gfx90a"]
-    assert [card.architecture for card in survey("rocm", [0]).devices] == ["gfx1036"]
+    assert [gpu.architecture for gpu in survey("rocm").devices] == ["gfx1101", "gfx90a"]
+    assert [gpu.architecture for gpu in survey("rocm", [0]).devices] == ["gfx1036"]
 
 
 def test_a_build_is_told_what_to_compile_for(radeons, program, monkeypatch):
@@ -107,7 +107,7 @@ def test_a_build_is_told_what_to_compile_for(radeons, program, monkeypatch):
 )
 def test_nvidias_state_in_a_line(use, holders, verdict):
     answer = f"GPU-other, 1 %, 1 MiB, 2 MiB, 3 W\nGPU-5d5ba0d6, {use}, 512 MiB, 40960 MiB, 61.2 W\n"
-    first, *rest = describe_cards([A100], [answer.encode()] * 2, holders, {7: ("rank", 1)})
+    first, *rest = describe_gpus([A100], [answer.encode()] * 2, holders, {7: ("rank", 1)})
     assert first.startswith(f"GPU 0 (A100) {verdict}") and first.endswith("; 61 W")
     assert ("A GPU is open in: rank 1" in rest) == bool(holders)
 
@@ -118,7 +118,7 @@ def test_amds_state_is_read_from_its_files(radeons, tmp_path):
     files = {"gpu_busy_percent": 100, "mem_info_vram_used": 10**9, "mem_info_vram_total": 2**34}
     for name, value in files.items():
         (folder.parents[1] / name).write_text(f"{value}\n")
-    line, _ = describe_cards(radeons[1:2], sample(state_query(radeons[1:2]), 1), [7])
+    line, _ = describe_gpus(radeons[1:2], sample(state_query(radeons[1:2]), 1), [7])
     assert "is busy while the host waits: use 100%; " in line and line.endswith("; 87 W")
 
 
@@ -126,7 +126,7 @@ def test_a_driver_that_never_answers_is_bounded_and_is_evidence(program):
     program("nvidia-smi", "exec sleep 600")
     assert ask(["nvidia-smi"], 0.05) is None
     assert "driver is stuck" in nvidia.find(0.05).trouble
-    assert "so it is stuck itself" in next(describe_cards([A100], [None], [7]))
+    assert "so it is stuck itself" in next(describe_gpus([A100], [None], [7]))
 
 
 def test_only_the_kernels_messages_of_trouble_are_kept(program):

@@ -1,4 +1,4 @@
-"""What the GPU tests ask of a real card."""
+"""What the GPU tests ask of a real GPU."""
 
 from types import SimpleNamespace
 
@@ -10,7 +10,7 @@ def work():
 
 
 def long_kernel():
-    """30 s at 2 GHz. It ends by itself, so no failure of ours can leave the card stuck."""
+    """30 s at 2 GHz. It ends by itself, so no failure of ours can leave the GPU stuck."""
     torch.cuda._sleep(60 * 10**9)
     torch.cuda.synchronize()
 

@@ -10,9 +10,9 @@ from bisector.backends.gpus.devices import Device
 from bisector.backends.gpus.state import kernel_messages, state_query
 from bisector.errors import Unsupported
 from bisector.model import Case, Cell, Outcome, Result
-from bisector.supervisor.cards import sample
+from bisector.supervisor.gpus import sample
 from bisector.text import digest, one_line
-from bisector.trials.diagnosis.cards import describe_cards, describe_messages
+from bisector.trials.diagnosis.gpus import describe_gpus, describe_messages
 from bisector.trials.diagnosis.peers import names_of
 from bisector.trials.variables import passed_on
 
@@ -58,7 +58,7 @@ def _verdict(result: Result, device: Device) -> str | Unsupported:
     return Unsupported(f"the platform's probe fails on the {device.name}: {cause}", result.log)
 
 
-class CardWatch:
+class GpuWatch:
     """Made just before a trial, so that older messages of the kernel are left out."""
 
     def __init__(self, devices: Sequence[Device]) -> None:
@@ -66,11 +66,11 @@ class CardWatch:
         self._before = set((devices and kernel_messages()) or ())
 
     def describe(self, facts: Facts) -> list[str]:
-        if "cards" in facts:
+        if "gpus" in facts:
             names = names_of(facts["processes"])
-            lines = describe_cards(self._devices, facts["cards"], facts["holders"], names)
+            lines = describe_gpus(self._devices, facts["gpus"], facts["holders"], names)
         elif facts["status"] and facts["used_device"]:
-            lines = describe_cards(self._devices, sample(state_query(self._devices), 1))
+            lines = describe_gpus(self._devices, sample(state_query(self._devices), 1))
         else:
             return []
         messages = kernel_messages()

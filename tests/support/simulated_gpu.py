@@ -1,4 +1,4 @@
-"""A stand-in for an absent card: its device file, its nvidia-smi, and what a case asks of it."""
+"""A stand-in for an absent GPU: its device file, its nvidia-smi, and what a case asks of it."""
 
 import os
 
@@ -13,7 +13,7 @@ case "$1" in
 *) echo "0, GPU-aaaa, 550.54.15, {name}";;
 esac
 """
-_CARD = """
+_GPU = """
 import os, time
 opened = dict()
 
@@ -34,7 +34,7 @@ def illegal_access():
 
 def install(tool):
     folder = tool.write("dev/nvidia-uvm", "").parent
-    tool.write("card.py", _CARD.format(folder=folder))
+    tool.write("gpu.py", _GPU.format(folder=folder))
     tool.write("dev/nvidia-smi", _SMI.format(folder=folder, name=NAME)).chmod(0o755)
     tool.env["PATH"] = f"{folder}:{os.environ['PATH']}"
     tool.env.pop("CUDA_VISIBLE_DEVICES", None)

@@ -1,4 +1,4 @@
-"""What the cards were doing, in a few lines. Pure, so that recorded answers can test it."""
+"""What the GPUs were doing, in a few lines. Pure, so that recorded answers can test it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
@@ -6,7 +6,7 @@ from statistics import median
 from bisector.backends.base import text
 from bisector.backends.gpus.devices import Device
 from bisector.backends.gpus.state import State, read_state
-from bisector.supervisor.cards import PATIENCE
+from bisector.supervisor.gpus import PATIENCE
 from bisector.text import one_line, size_text
 from bisector.trials.diagnosis.peers import Name
 
@@ -14,7 +14,7 @@ _IDLE_PERCENT = 5
 _MOST_MESSAGES = 5
 
 
-def describe_cards(
+def describe_gpus(
     devices: Sequence[Device],
     answers: Sequence[bytes | None],
     holders: Sequence[int] | None = None,
@@ -24,7 +24,7 @@ def describe_cards(
     said = [text(answer) for answer in answers if answer is not None]
     if None in answers:
         yield f"The GPU's driver gave no answer in {PATIENCE:.0f} s, so it is stuck itself."
-    for device in {device.card: device for device in devices}.values() if said else ():
+    for device in {device.gpu_id: device for device in devices}.values() if said else ():
         states = [state for answer in said if (state := read_state(device, answer))]
         told = _activity(states, holders) if states else f"gives no state: {one_line(said[0], 100)}"
         yield f"GPU {device.index} ({device.name}) {told}"
