@@ -22,7 +22,7 @@ class BisectorError(Exception):
 
 
 class UsageError(BisectorError):
-    """Bad arguments, or a bad file that the user wrote."""
+    """The arguments are bad, or a file that the user wrote is."""
 
     exit_code = 2
 
@@ -38,7 +38,7 @@ class InfrastructureError(BisectorError):
 
 
 class TransientError(InfrastructureError):
-    """Infrastructure trouble that is worth another try."""
+    """This infrastructure trouble may pass, so it is worth another try."""
 
 
 class Unavailable(InfrastructureError):
@@ -115,7 +115,7 @@ def require_linux() -> None:
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence naming the nearest known words, or some of them if none is near."""
+    """Return a sentence that names the nearest known words, or some of them if none is near."""
     choices = list(known)
     near = difflib.get_close_matches(word, choices, n=3)
     if near:

@@ -1,4 +1,4 @@
-"""What a bisection found. It is stored in these shapes."""
+"""Defines the shapes in which a bisection's findings are stored."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ class Measured:
 
 @dataclass(frozen=True)
 class Step:
-    """Where a value or an output changed. For an output, the lines that differ."""
+    """Says where a value or an output changed. For an output, it holds the lines that differ."""
 
     last_good: str
     first_bad: str
@@ -26,7 +26,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Evidence:
-    """What a search saw at one candidate. Most candidates are never tried."""
+    """Records what a search saw at one candidate. Most candidates are never tried."""
 
     label: str
     date: str | None = None
@@ -76,7 +76,7 @@ class Cause:
 
 @dataclass(frozen=True)
 class OtherFailure:
-    """What still fails at the bad end once the causes are undone."""
+    """Describes what still fails at the bad end once the causes are undone."""
 
     signature: str
     tests: tuple[str, ...] = ()
@@ -84,7 +84,7 @@ class OtherFailure:
 
 @dataclass(frozen=True)
 class Symptom:
-    """What counts as the failure. A search and `shrink` make the same oracle from it."""
+    """Says what counts as the failure. A search and `shrink` make the same oracle from it."""
 
     kind: str = "failure"  # or hang, crash, broken, slower, memory, output, metric
     pattern: str | None = None  # of --match or --metric
@@ -94,7 +94,7 @@ class Symptom:
 
 @dataclass(frozen=True)
 class Window:
-    """Where one failure came and went."""
+    """Says where one failure came and went."""
 
     signature: str
     last_good: str | None = None
@@ -104,7 +104,7 @@ class Window:
 
 @dataclass(frozen=True)
 class Line:
-    """Where one of several release lines, kept at the same time, got the change."""
+    """Says where one of several release lines, maintained in parallel, got the change."""
 
     line: str  # such as "1.2"
     first_bad: str | None = None
@@ -122,7 +122,7 @@ class ProofSide:
 
 @dataclass(frozen=True)
 class Proof:
-    """The fresh trials that closed a search."""
+    """Records the fresh trials that closed a search."""
 
     good: ProofSide | None  # None if nothing that could be tested passes
     bad: ProofSide

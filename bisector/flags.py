@@ -1,11 +1,11 @@
-"""How a setting is spelled and described as a flag on the command line."""
+"""Defines how a setting is spelled and described as a flag on the command line."""
 
 from dataclasses import dataclass
 from enum import StrEnum
 
 
 class Group(StrEnum):
-    """The sections of a command's help, in their order."""
+    """Lists the sections of a command's help, in their order."""
 
     RUN = "What to run"
     SEARCH = "What to search"

@@ -1,4 +1,4 @@
-"""Where bisector keeps things, and how it reads and writes files."""
+"""Says where bisector keeps things, and reads and writes files."""
 
 import hashlib
 import os
@@ -48,7 +48,7 @@ def write_whole(path: Path, text: str) -> None:
 
 
 def own_files(folder: Path) -> list[str]:
-    """The relative names of a user's files, without version control, caches and our results."""
+    """Return the relative names of a user's files, without version control, caches and results."""
     ours = {str(cache_dir()), str(results_dir())}
     names = []
     for parent, folders, files in os.walk(folder):
@@ -65,7 +65,7 @@ def own_files(folder: Path) -> list[str]:
 
 
 def project_files(folder: Path) -> list[str]:
-    """A working tree's files and links: the tracked ones, and the others that are not ignored."""
+    """Return a working tree's files and links that are tracked, or at least not ignored."""
     command = ["git", "--no-optional-locks", "-c", "safe.directory=*", "-C", str(folder)]
     command += ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
     try:
@@ -96,7 +96,7 @@ def project_stamp(folder: Path) -> str:
 
 
 def _linked_files(folder: Path) -> list[str]:
-    """What lies behind its links to folders, as a data set's parts often do."""
+    """Return the files behind the folder's links to other folders, which data sets often have."""
     names, seen = [], {folder.resolve()}
     folders = [folder]
     for each in folders:
@@ -114,7 +114,7 @@ def _linked_files(folder: Path) -> list[str]:
 
 
 def content_stamp(path: Path) -> str:
-    """Changes when a file, or any file in a folder, does. It reads none of them."""
+    """Return a stamp that changes when a file, or any file in a folder, does. No file is read."""
     stamp = hashlib.sha256()
     for name in own_files(path) + _linked_files(path) if path.is_dir() else [""]:
         status = (path / name).stat()

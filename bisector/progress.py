@@ -1,4 +1,4 @@
-"""How long work says what it is doing."""
+"""Lets long work report what it is doing."""
 
 import threading
 import time
@@ -16,40 +16,40 @@ _LEGEND = "o passes, x fails, ~ does both, ! fails differently, ? cannot be test
 
 
 class Listener:
-    """Called from any thread. This one is silent."""
+    """Receives progress events from any thread. This base class ignores them."""
 
     def __call__(self, line: str) -> None:
         self.note(line)
 
     def close(self) -> None:
-        """The work has ended, though a thread may not know it yet."""
+        """Stop reporting. The work has ended, though a thread may not know it yet."""
 
     def note(self, text: str) -> None:
-        """Something that the user should know."""
+        """Report something that the user should know."""
 
     @contextmanager
     def working(self, text: str) -> Iterator[None]:
-        """A step that may take a while, such as a build."""
+        """Mark a step that may take a while, such as a build."""
         yield
 
     def step(self, text: str) -> None:
-        """A line of progress within such a step."""
+        """Report a line of progress within a `working` step."""
 
     def expect(self, trials: int) -> None:
-        """This many more trials are planned."""
+        """Note that this many more trials are planned."""
 
     def trial(self, cell: Cell, trial: Trial, label: str = "") -> None:
-        """A trial has ended. A search may have a better `label` for it than the cell's own."""
+        """Report a trial that has ended. A search may give a better `label` than the cell's own."""
 
     def search(self, stage: Stage, guess: str) -> None:
-        """What a search has seen so far, and what it makes of that."""
+        """Report what a search has seen so far, and its best guess."""
 
     def remaining(self, seconds: float | None) -> None:
-        """About how long that search may yet take, if there is any telling."""
+        """Report about how long the search may yet take, or None if that is unknown."""
 
 
 class Lines(Listener):
-    """Tells each event as a line of text."""
+    """Reports each event as a line of text."""
 
     is_live = False  # steps and the search's state are shown some other way
 
@@ -69,7 +69,7 @@ class Lines(Listener):
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """While the user is asked a question."""
+        """Pause the display while the user is asked a question."""
         yield
 
     def note(self, text: str) -> None:

@@ -1,4 +1,4 @@
-"""Making foreign text safe to keep and to show."""
+"""Makes text from outside safe to store and to show."""
 
 import hashlib
 import json
@@ -78,7 +78,7 @@ def redact(text: str) -> str:
 
 
 def redact_bytes(data: bytes) -> bytes:
-    """A binary file stays whole, unless it holds a credential that is known to be the user's."""
+    """Hide credentials in a file. A binary file changes only where it holds a known secret."""
     text = data.decode("utf-8", "surrogateescape")
     if not re.search("[\0\udc80-\udcff]", text):
         return redact(text).encode()
@@ -88,7 +88,7 @@ def redact_bytes(data: bytes) -> bytes:
 
 
 def printable(text: str) -> str:
-    """The text without terminal escapes, with other control characters replaced."""
+    """Return the text without terminal escapes, and with other control characters replaced."""
     text = _ESCAPE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
     return _CONTROL.sub("\ufffd", text)
 
@@ -99,7 +99,7 @@ def one_line(text: str, width: int = 200) -> str:
 
 
 def digest(*parts: object) -> str:
-    """A short, stable name for plain data."""
+    """Return a short, stable hash of plain data."""
     data = json.dumps(parts, sort_keys=True, default=vars)
     return hashlib.sha256(data.encode()).hexdigest()[:16]
 
@@ -123,7 +123,7 @@ def size_text(size: float) -> str:
 
 
 def short(label: str) -> str:
-    """A candidate's label, with a commit's hash cut to the length that people quote."""
+    """Return a candidate's label, with a commit's hash cut to the length that people quote."""
     return label[:12] if re.fullmatch(r"[0-9a-f]{40,64}", label) else label
 
 
@@ -135,5 +135,5 @@ def duration(seconds: float) -> str:
 
 
 def without_login(text: str) -> str:
-    """The store hides a login; with nothing in its place, uv and git look for the user's own."""
+    """Remove the placeholder of a hidden login, so that uv and git look for the user's own."""
     return text.replace(f"://{HIDDEN}@", "://")

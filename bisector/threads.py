@@ -42,7 +42,7 @@ def run_all(given: Iterable[Callable[[], object]], width: int) -> None:
 
 
 class Background:
-    """Work done in advance. Its errors are dropped: whoever needs the result meets them again."""
+    """Does work in advance. Errors are dropped: whoever needs the result meets them again."""
 
     def __init__(self, width: int) -> None:
         self._queue: queue.SimpleQueue[tuple[Callable[..., object], tuple[Any, ...]]]

@@ -1,1 +1,1 @@
-"""The search, the lists of candidates it is given, and the driver between them and trials."""
+"""This package holds the search, its lists of candidates, and the driver that runs its trials."""

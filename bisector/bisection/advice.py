@@ -1,4 +1,4 @@
-"""What to try next, when a search found no boundary."""
+"""Suggests what to try next when a search found no boundary."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""From a question to its conclusion, in the same stages for every kind of search.
+"""Takes a question to its conclusion, in the same stages for every kind of search.
 
 Each kind's module is imported only when it is asked for, which keeps the start short.
 """

@@ -30,7 +30,7 @@ _MOST_RECALLED = 300
 
 @dataclass(frozen=True)
 class Effort:
-    """How hard a bisection looks."""
+    """Sets how hard a bisection looks."""
 
     confidence: float = 0.99
     max_trials: int = 1000
@@ -39,13 +39,13 @@ class Effort:
 
 
 class Method(Protocol):
-    """How trials become answers: by how often they fail, or by the values that they measure."""
+    """Turns trials into answers, by how often they fail or by the values that they measure."""
 
     def boundary(self, query: Query) -> Search[Boundary]:
         """Find where the symptom begins."""
 
     def all_boundaries(self, query: Query) -> list[Episode]:
-        """With no end known, find where symptoms came and went."""
+        """Find where symptoms came and went, when neither end is known."""
 
     def looks_bad(self, candidate: Candidate) -> Search[bool]:
         """Say whether a candidate that has had a trial seems to show the symptom."""
@@ -230,7 +230,7 @@ class Bisector:
         return replace(self._answer(query), is_proven=False)
 
     def all_boundaries(self, title: str, candidates: Sequence[Candidate]) -> list[Episode]:
-        """With no end known, find where symptoms came and went."""
+        """Find where symptoms came and went, when neither end is known."""
         return self._method.all_boundaries(Query(title, candidates, self.error_rate(2)))
 
     def error_rate(self, claims: int = 1) -> float:

@@ -1,4 +1,4 @@
-"""What one search is asked, and what it ends with."""
+"""Defines what one search is asked, and what it ends with."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -39,13 +39,13 @@ class Query:
 
     @property
     def path(self) -> Sequence[Candidate]:
-        """The candidates from the good end to the bad one."""
+        """Return the candidates from the good end to the bad one."""
         return self.candidates[::-1] if self.fix else self.candidates
 
 
 @dataclass(frozen=True)
 class Boundary:
-    """Two neighbouring candidates, the suspects between them, and the evidence."""
+    """Holds two neighbouring candidates, the suspects between them, and the evidence."""
 
     status: Status
     estimate: Estimate  # of the search alone, which knows nothing of why a candidate was skipped
@@ -75,7 +75,7 @@ class Boundary:
 
     @property
     def example(self) -> tuple[Trial, bool] | None:
-        """A failing trial as near the boundary as there is, and whether its verdict is final."""
+        """Return the failing trial nearest to the boundary, and whether its verdict is final."""
         near = [self.readings[self.bad].trusted, self.readings[self.bad]] if self.bad else []
         readings = [*near, *self.readings.values()]
         trials = [(trial, True) for reading in readings for trial in reading.confirmed]
@@ -105,7 +105,7 @@ NO_ANSWER = Boundary(Status.INCONCLUSIVE, Estimate(Status.INCONCLUSIVE), {})
 
 @dataclass(frozen=True)
 class Episode:
-    """A stretch of candidates that shows one symptom: where it came, and where it went."""
+    """Describes a stretch of candidates with one symptom: where it came, and where it went."""
 
     came: Boundary
     went: Boundary | None = None

@@ -1,4 +1,4 @@
-"""Candidates, and the changes between two of them. All of it is plain data."""
+"""Defines candidates and the changes between two of them, all as plain data."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -14,7 +14,7 @@ from bisector.text import names
 
 
 class Kind(StrEnum):
-    """The kinds of suspect. Each has a `Factor`."""
+    """Lists the kinds of suspect. Each has a `Factor`."""
 
     RELEASE = "release"  # of the searched package, for which a matrix may change the whole cell
     IMAGE = "image"
@@ -26,7 +26,7 @@ class Kind(StrEnum):
 
 
 class Suspect(NamedTuple):
-    """Something that may differ between two runs, such as the package click."""
+    """Names something that may differ between two runs, such as the package click."""
 
     kind: Kind
     name: str
@@ -56,7 +56,7 @@ class Change:
 
     @property
     def pin(self) -> Pin | None:
-        """The package that changes, if one does."""
+        """Return the package that changes, if one does."""
         value = self.bad or self.good
         return value.pin if value else None
 
@@ -98,7 +98,7 @@ class Candidate:
 
     @cached_property
     def lock(self) -> Lock:
-        """The packages that it names."""
+        """Return the packages that the candidate names."""
         return Lock().plus(value.pin for value in self.values.values() if value.pin)
 
     def of_kind(self, kind: Kind) -> dict[str, Value]:

@@ -1,4 +1,4 @@
-"""What a failure says about where its cause is: files, names and packages."""
+"""Reads clues to the cause from a failure: files, names and packages."""
 
 import re
 from collections import defaultdict
@@ -35,7 +35,10 @@ class _Files:
 
 class Clues:
     def __init__(self, failed: Trial, others: Sequence[Trial] = ()) -> None:
-        """`others` say what the case loads, which a crash may have cut short."""
+        """Collect the clues from a failed trial.
+
+        The `others` show what the case loads, since a crash may have cut the loading short.
+        """
         signature, stack = signature_of(failed), (failed.stack or "")[:_MOST_TEXT]
         named = _PATH.findall(f"{signature.title}\n{stack}")
         self._at_failure = _Files(f.file for f in frames_in(stack) if f.function == signature.place)

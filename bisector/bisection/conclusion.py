@@ -1,4 +1,4 @@
-"""All that a bisection has concluded, before it becomes a stored `Finding`."""
+"""Holds all that a bisection has concluded, before it becomes a stored `Finding`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -30,12 +30,12 @@ class Conclusion:
 
     @property
     def lead(self) -> Boundary:
-        """The search whose trials describe the failure."""
+        """Return the boundary whose trials describe the failure."""
         return self.boundary or (self.explanation.proof if self.explanation else NO_ANSWER)
 
     @property
     def two_sided(self) -> Boundary | None:
-        """The boundary to look inside: where the failure came or, failing that, where it went."""
+        """Return the boundary to look inside: where the failure came, or else where it went."""
         return next((b for b in (self.boundary, self.went) if b and b.good and b.bad), None)
 
 

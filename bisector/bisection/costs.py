@@ -1,4 +1,4 @@
-"""How long builds and trials take here, learned as a search goes."""
+"""Learns, as a search goes, how long builds and trials take here."""
 
 import math
 from collections.abc import Sequence
@@ -36,7 +36,10 @@ class Costs:
 
     @property
     def build(self) -> float:
-        """The seconds that a build takes. The first fills the caches, so later ones replace it."""
+        """Return the seconds that a build takes.
+
+        The first build fills the caches, so it is left out once there are later ones.
+        """
         return median((self._builds[1:] or self._builds or [0])[-_RECENT:])
 
     @property
@@ -45,11 +48,11 @@ class Costs:
 
     @property
     def ratio(self) -> float:
-        """How many trials take as long as one build."""
+        """Return how many trials take as long as one build."""
         return self.build / self.trial if self.trial and self._builds else 0.25
 
     def at_once(self, cores: int) -> int:
-        """How many new candidates to try side by side, for the most information a second."""
+        """Return how many new candidates to try side by side, for the most information a second."""
         if self._queued or self.trial < _LONG_TRIAL:
             return 1
         room = max(1, round(cores / max([1.0, *self._busy[-_RECENT:]])))

@@ -1,4 +1,4 @@
-"""The trials of a bisection, and what an oracle makes of them."""
+"""Holds the trials of a bisection, and an oracle's verdicts on them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ class Verdict(Enum):
 
 
 class Taint(Enum):
-    """A reason why a trial may guide a search, but cannot be part of a proof."""
+    """Gives a reason why a trial may guide a search, but cannot be part of a proof."""
 
     EARLIER_RUN = "an earlier run took it"
     KEPT_TREE = "its commit was built in a tree that other commits had used"
@@ -59,7 +59,7 @@ class Record:
 
 @dataclass
 class Reading:
-    """One record's trials, with their verdicts."""
+    """Holds one record's trials with their verdicts."""
 
     record: Record
     judged: list[tuple[Observation, Verdict]]
@@ -75,18 +75,18 @@ class Reading:
 
     @property
     def trusted(self) -> "Reading":
-        """Only the trials that a proof may use."""
+        """Return a reading of only the trials that a proof may use."""
         return Reading(self.record, [pair for pair in self.judged if not pair[0].taints])
 
     @property
     def failed_differently(self) -> bool:
-        """Whether it gave no evidence because it failed, but not in the way that is hunted."""
+        """Say whether it gave no evidence because it failed, but not in the way that is hunted."""
         first = self.others[0] if self.others and not self.runs else None
         return bool(first and first.failed and not first.untested)
 
     @property
     def why_no_evidence(self) -> str | None:
-        """Why it gave no evidence, if it was tried and gave none."""
+        """Say why the candidate gave no evidence, if it was tried and gave none."""
         if self.runs:
             return None
         if self.other:

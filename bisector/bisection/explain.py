@@ -1,4 +1,4 @@
-"""From a good and a bad candidate to the causes, each at its exact version.
+"""Finds the causes between a good and a bad candidate, each at its exact version.
 
 Every kind of search ends in this one recursion:
 

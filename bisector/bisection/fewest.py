@@ -1,4 +1,4 @@
-"""From all the changes between a good and a bad candidate to the fewest that fail.
+"""Reduces all the changes between a good and a bad candidate to the fewest that fail.
 
 The searches here only choose what is narrowed and proven next, so they take no closing proof.
 """
@@ -86,7 +86,10 @@ def set_apart(
 
 
 def _is_untestable(bisector: Bisector, candidate: Candidate) -> bool:
-    """A mixture that breaks its packages' requirements and fails differently gets no second try."""
+    """Try a mixture once, and say whether it cannot be tested.
+
+    One that breaks its packages' requirements and fails differently gets no second try.
+    """
     bisector.try_once(candidate)
     reading, environment = bisector.read(candidate), bisector.record(candidate).environment
     if not environment or not reading.failed_differently:

@@ -1,4 +1,4 @@
-"""The one place where a conclusion becomes the stored `Finding`."""
+"""This is the one place where a conclusion becomes the stored `Finding`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,7 +21,7 @@ def finding(
     command: str = "",
     hunted: str | None = None,
 ) -> Finding:
-    """`hunted` is the failure's title, in case no trial showed it."""
+    """Build the finding to store. `hunted` is the failure's title, in case no trial showed it."""
     conclusion = _without_unproven_boundary(conclusion)
     lead, log, oracle = conclusion.lead, bisector.log, bisector.oracle
     explanation, undone = conclusion.explanation, conclusion.undone
@@ -68,7 +68,10 @@ def finding(
 
 
 def _without_unproven_boundary(conclusion: Conclusion) -> Conclusion:
-    """A boundary is an answer only once its causes are known, and that takes a side that passes."""
+    """Withdraw a boundary whose causes are not known.
+
+    A boundary is an answer only once its causes are known, and that takes a side that passes.
+    """
     lead, explanation = conclusion.boundary, conclusion.explanation
     if not lead or not lead.located or (explanation and explanation.causes):
         return conclusion

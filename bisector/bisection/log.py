@@ -1,4 +1,4 @@
-"""Every trial of one bisection, by its cell. The log knows no symptom."""
+"""Keeps every trial of one bisection, by its cell. The log knows no symptom."""
 
 import os
 import threading
@@ -25,7 +25,7 @@ _MOST_SKIPS = 2
 
 
 class Storage(Protocol):
-    """Where the log puts its trials."""
+    """Stores the log's trials."""
 
     def keep(self, record: Record, result: Result) -> Observation: ...
 
@@ -128,14 +128,14 @@ class TrialLog:
             self.costs.built(time.monotonic() - start)
         record.environment = prepared.environment
         with self._lock:
-            has_twin = self._find_identical_build(record)
+            shares_trials = self._find_identical_build(record)
             stored = self._earlier.take(prepared.sample) if self._earlier else []
             for result in stored:
                 self._keep(record, result, Taint.EARLIER_RUN)
             self.reused += len(stored)
         if {result.trial.outcome for result in stored} == {Outcome.PASS}:
             record.passed_earlier = True
-        return bool(stored) or has_twin
+        return bool(stored) or shares_trials
 
     def prepare_ahead(self, record: Record) -> None:
         if record.cell:

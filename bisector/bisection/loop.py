@@ -1,4 +1,4 @@
-"""The one loop that runs trials, for every search and for `shrink`.
+"""This one loop runs the trials, for every search and for `shrink`.
 
 A search is a generator. It reads the log, yields a `TrialRequest` for what it wants next, and
 returns its answer. It never runs a trial itself, so the limits, the progress and the best answer so
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Progress:
-    """Where a search stands."""
+    """Says where a search stands."""
 
     stage: Stage
     guess: str  # such as "it looks like 2.1.0 (90%)"
@@ -33,10 +33,10 @@ class Progress:
 
 @dataclass(frozen=True)
 class TrialRequest:
-    """One trial of each record, side by side.
+    """Asks for one trial of each record, side by side.
 
-    If building a record brings news, such as stored trials or a failed build, it gets no trial.
-    The search then sees the news, and may ask again.
+    A record gets no trial if its build fails or stored trials are found for it. The search then
+    sees that result, and may ask again.
     """
 
     records: Sequence[Record]
@@ -58,7 +58,10 @@ class TrialLoop:
     def __init__(
         self, log: TrialLog, max_trials: int | None = None, deadline: float | None = None
     ) -> None:
-        """The `deadline` is on the monotonic clock. Stored trials do not use up `max_trials`."""
+        """Set the limits. `deadline` is on the monotonic clock.
+
+        Stored trials do not use up `max_trials`.
+        """
         self.log = log
         self.max_trials = max_trials
         self.deadline = deadline

@@ -1,4 +1,4 @@
-"""What `found` promises, checked in one place for every kind of search.
+"""Checks what `found` promises, in one place for every kind of search.
 
 The check reads the two environments of the proof as they were really built. It does not trust what
 the searches meant to build, so it also catches a difference that no factor knows of.

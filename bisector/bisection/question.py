@@ -1,4 +1,4 @@
-"""What a bisection is asked."""
+"""Defines what a bisection is asked."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -20,7 +20,7 @@ class Day:
 
     @property
     def moments(self) -> list[datetime]:
-        """The moments that it may mean as the earlier of two dates, the likeliest first."""
+        """Return the moments that it may mean as the earlier of two dates, the likeliest first."""
         start = self.end - timedelta(days=1)
         return [start, self.end, start - _EARLIEST_ZONE] if self.whole else [self.end]
 
@@ -45,7 +45,10 @@ class Question:
 
     @property
     def kind(self) -> str:
-        """The kind of search. A question that mixes two kinds, or lacks half of one, is refused."""
+        """Return the kind of search.
+
+        Refuse a question that mixes two kinds or lacks half of one.
+        """
         ends = self.good is not None or self.bad is not None
         asked = {
             "dates": self.good_date or self.bad_date,

@@ -1,4 +1,4 @@
-"""What a bisection needs to know of its case and of the matrix around it."""
+"""Defines what a bisection needs to know of its case and of the matrix around it."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -8,7 +8,7 @@ from bisector.packages.index import Listings, Release
 
 
 class Subject(Protocol):
-    """A case, with a fixed value for everything that the search does not move."""
+    """Offers a case, with a fixed value for everything that the search does not move."""
 
     case: Case
     listings: Listings

@@ -1,4 +1,4 @@
-"""Trying the bad end with the causes undone: is that a way out, and what else still fails?"""
+"""Tries the bad end with the causes undone, to see if that helps and what else still fails."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence

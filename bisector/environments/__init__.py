@@ -1,1 +1,1 @@
-"""From a recipe to a verified, cached environment."""
+"""Turns a recipe into a verified, cached environment."""

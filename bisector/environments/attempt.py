@@ -1,4 +1,4 @@
-"""Installing a recipe as on a new machine, to learn whether it installs and with what tools."""
+"""Installs a recipe as on a new machine, to learn whether it installs and with what tools."""
 
 import os
 import re
@@ -35,7 +35,7 @@ class Attempt:
 
 
 class _Anew(Uv):
-    """With an empty cache, and an eye on what it installs to build with."""
+    """Runs uv with an empty cache, and records the build tools that it installs."""
 
     def __init__(self, uv: Uv, listings: Listings, recipe: Recipe, leases: ExitStack) -> None:
         super().__init__(uv.backend, listings)
@@ -119,7 +119,10 @@ def _install(
     resolution: Resolution,
     leases: ExitStack,
 ) -> str:
-    """Wheels come from the shared cache, since downloading them again would show nothing."""
+    """Install the resolved packages into a scratch environment, and return the log.
+
+    Wheels come from the shared cache, since downloading them again would show nothing.
+    """
 
     def has_wheel(line: str) -> bool:
         version = exact_version(line)

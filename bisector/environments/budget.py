@@ -1,4 +1,4 @@
-"""Keeping a cache within a size, by removing what was used longest ago."""
+"""Keeps a cache within a size by removing the least recently used entries."""
 
 import threading
 import time
@@ -12,13 +12,13 @@ from bisector.text import size_text
 
 
 def usage(cache: Cache) -> int:
-    """Bytes on disk, uv's cache included. `du` counts a hard-linked file once."""
+    """Return the bytes on disk, uv's cache included. `du` counts a hard-linked file once."""
     words = cache.backend.run(["du", "-sk", cache.backend.root]).stdout.split()
     return int(words[0]) * 1024 if words else 0
 
 
 def evict(uv: Uv, chosen: Callable[[CacheEntry], bool], enough: Callable[[], bool]) -> int:
-    """Remove chosen entries that nothing uses, oldest first, until `enough`. Says how many."""
+    """Remove chosen entries that nothing uses, oldest first, until `enough`. Return how many."""
     cache, removed = uv.cache, 0
     cache.remove_strays()
     while not enough():
@@ -64,7 +64,7 @@ class Budget:
 
     @contextmanager
     def room(self) -> Iterator[None]:
-        """Builds take turns, and each is first given room for the largest so far."""
+        """Run one build at a time, after freeing as much room as the largest so far has taken."""
         if self._limit is None:
             yield
             return

@@ -1,4 +1,4 @@
-"""`prepare`: from a recipe to an environment, leased so that nothing evicts it."""
+"""`prepare` turns a recipe into an environment, leased so that nothing evicts it."""
 
 import threading
 from collections import defaultdict
@@ -34,7 +34,7 @@ _LAYOUT = 5  # raise it when what an environment or its manifest holds changes
 
 @dataclass(frozen=True)
 class Ready:
-    """A built environment, and where its backend has it."""
+    """Describes a built environment, and where its backend has it."""
 
     environment: Environment
     entry: str
@@ -52,13 +52,13 @@ class Ready:
         return f"{self.folder}/bin/python"
 
     def call(self, module: str) -> list[str]:
-        """The command that runs a module of the supervisor on this interpreter."""
+        """Return the command that runs a module of the supervisor on this interpreter."""
         return supervision.call(self.python, self.code, module)
 
 
 @dataclass(frozen=True)
 class Alias:
-    """What one recipe resolved to. Others may resolve to the same environment."""
+    """Records what one recipe resolved to. Others may resolve to the same environment."""
 
     entry: str
     cutoff: str | None
@@ -67,7 +67,7 @@ class Alias:
 
 
 class Builder:
-    """Builds on one backend. Safe to call from several threads."""
+    """Builds environments on one backend. It is safe to call from several threads."""
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class Builder:
         budget: int | None = None,
         turn: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> None:
-        """Each build waits for its `turn`."""
+        """Set up a builder. Each build runs inside `turn`, which may make it wait."""
         self.backend = backend
         self.uv = Uv(backend, listings)
         self._turn = turn
@@ -119,12 +119,12 @@ class Builder:
             )
 
     def reopen(self, key: str, leases: ExitStack) -> Ready | None:
-        """The very environment of a stored trial, if it is still there."""
+        """Return the exact environment of a stored trial, if it is still in the cache."""
         entry = self._lease(f"environments/{key}", leases) if key.isalnum() else None
         return self._ready(entry, leases) if entry and "worktree" in entry.data else None
 
     def _lease(self, name: str, leases: ExitStack) -> CacheEntry | None:
-        """With the environment whose folder it borrows, if it does."""
+        """Lease an environment and, if it borrows another's folder, that one too."""
         entry = self.cache.lease(name, leases)
         if entry and (twin := entry.data.get("twin")):
             lender = self.cache.lease(twin[0], leases)
@@ -161,7 +161,7 @@ class Builder:
         return False
 
     def resolve(self, recipe: Recipe) -> Resolution:
-        """What would be installed, with no environment made."""
+        """Return what would be installed, without making an environment."""
         with ExitStack() as leases, self._turn():
             python = self.interpreters.find(recipe.python, recipe.python_provider)
             resolution, wheels = self._resolve(recipe, python, leases, self.uv)
@@ -169,7 +169,7 @@ class Builder:
         return replace(resolution, lines=tuple(built.get(name_of(r), r) for r in resolution.lines))
 
     def attempt(self, recipe: Recipe) -> Attempt:
-        """Every sdist and project is really built, with the tools of the recipe's date."""
+        """Install the recipe, building every sdist and project anew with the tools of its date."""
         python = self.interpreters.find(recipe.python, recipe.python_provider)
         resolve = partial(self._resolve, recipe, python)
         doing = f"installing {label_of(recipe, python)}"
@@ -177,7 +177,7 @@ class Builder:
             return attempt_install(self.uv, self.listings, recipe, python, resolve)
 
     def fit_budget(self) -> None:
-        """After a trial has added to a cache of its own."""
+        """Shrink the cache to its budget, after a trial has added to a cache of its own."""
         with self._budget.room():
             pass
 
@@ -186,7 +186,7 @@ class Builder:
         return not entry or entry.folder != ready.folder
 
     def discard(self, ready: Ready) -> None:
-        """A trial wrote into this environment, and so into every one that shares its files."""
+        """Discard an environment that a trial wrote into, and every one that shares its files."""
         self._discards += 1
         spoiled = ready.environment.packages.items()
         for entry in self.cache.entries():

@@ -1,4 +1,4 @@
-"""The cache: things built once, published only when whole, and leased while in use.
+"""The cache holds things that are built once, published only when whole, and leased in use.
 
 Each entry is a folder on the backend and a manifest on this machine. The manifest is written last,
 so a build that was killed leaves only a folder that nothing names. Several processes may share
@@ -66,7 +66,7 @@ class Cache:
         return entry
 
     def lease(self, name: str, leases: ExitStack) -> CacheEntry | None:
-        """The entry, if it is there. Nothing removes it until `leases` closes."""
+        """Return the entry, if it is there. Nothing removes it until `leases` closes."""
         leases.enter_context(locked(self._path(name, "lease"), fcntl.LOCK_SH))
         if entry := self.peek(name):
             with suppress(FileNotFoundError):
@@ -99,7 +99,10 @@ class Cache:
 
     @contextmanager
     def unless_deleted(self) -> Iterator[None]:
-        """A build that fails because the cache was deleted under it says nothing of its recipe."""
+        """Turn a build's failure into a transient error if the cache was deleted during it.
+
+        Such a failure says nothing about the recipe.
+        """
         folders = [self.backend.catalog]
         if self.backend.shares_files:
             folders.append(Path(self.backend.root, "uv"))
@@ -119,14 +122,17 @@ class Cache:
                 ) from error
 
     def scratch(self, leases: ExitStack) -> str:
-        """A folder for the small files of one build."""
+        """Return a temporary folder for the small files of one build."""
         self.lease("scratch/all", leases)
         folder = self._new_folder("scratch/all")
         leases.callback(self.delete, folder)
         return folder
 
     def writable(self, key: str, label: str, leases: ExitStack) -> str:
-        """A folder that trials fill. The first of them makes it, as whichever user it runs as."""
+        """Return a folder that trials fill.
+
+        The first trial makes it, as the user that it runs as.
+        """
 
         def make(folder: str) -> Data:
             if self.backend.shares_files:
@@ -138,7 +144,7 @@ class Cache:
         return self.obtain(f"{WRITABLE}/{key}", leases, make).folder
 
     def entries(self) -> list[CacheEntry]:
-        """Least recently used first."""
+        """Return the entries, least recently used first."""
         paths = [p for kind in KINDS for p in self.backend.catalog.glob(f"{kind}/[!.]*.json")]
         found = (self.peek(f"{path.parent.name}/{path.stem}") for path in paths)
         return sorted(filter(None, found), key=lambda entry: entry.used)
@@ -148,7 +154,7 @@ class Cache:
         self._path(name, "json").unlink(missing_ok=True)
 
     def remove(self, name: str) -> bool:
-        """False if it is in use."""
+        """Remove an entry. Return False if it is in use."""
         with suppress(BlockingIOError), self._unleased(name):
             entry = self.peek(name)
             self.forget(name)
@@ -171,7 +177,7 @@ class Cache:
         self.backend.remove(folders)
 
     def alias(self, key: str) -> Data | None:
-        """What a recipe last resolved to."""
+        """Return what a recipe last resolved to."""
         with suppress(OSError, ValueError):
             return dict(json.loads(self._path(f"recipes/{key}", "json").read_bytes()))
         return None

@@ -1,4 +1,4 @@
-"""Pythons from conda-forge: the only source of 3.6 and 3.7, and one that works behind a mirror."""
+"""Gets Pythons from conda-forge, the only source of 3.6 and 3.7. It works behind a mirror too."""
 
 import os
 import re
@@ -21,13 +21,13 @@ _CPYTHON = r"^(?!.*(pypy|graalpy|debug|cp\d+t)).*$"
 
 
 def versions() -> list[Version]:
-    """The final releases of CPython 3 on offer, oldest first."""
+    """Return the final releases of CPython 3 on offer, oldest first."""
     found = {as_version(str(record.version)) for record in _records()}
     return sorted(v for v in found if v and v.major == 3 and not v.is_prerelease)
 
 
 def install(request: str, folder: Path, prefix: str) -> None:
-    """Fill `folder` with a Python that runs from `prefix`. LookupError if there is none."""
+    """Fill `folder` with a Python that runs from `prefix`. Raise LookupError if there is none."""
     import rattler
     from rattler.exceptions import SolverError
 

@@ -1,4 +1,4 @@
-"""Taking turns at a first download.
+"""Makes processes take turns at the first download of a package.
 
 From an index that sends no caching headers, as many mirrors do, uv processes that want one wheel
 at the same moment each fetch and keep a copy of their own. For a framework that is gigabytes a job.
@@ -15,7 +15,7 @@ from bisector.text import digest
 
 @contextmanager
 def first_downloads(catalog: Path, pins: Iterable[str], python: str) -> Iterator[None]:
-    """Wait for whoever is fetching one of these, and keep others from those still to fetch."""
+    """Wait for any process that is fetching one of these pins, then lock those not yet fetched."""
     marks: dict[str, list[Path]] = {}
     for pin in pins:
         key = digest(pin, python)

@@ -1,4 +1,4 @@
-"""Filling a new environment with what a recipe resolved to, and describing it."""
+"""Fills a new environment with what a recipe resolved to, and describes it."""
 
 import ast
 from collections.abc import Iterator, Sequence
@@ -110,7 +110,10 @@ class Installer:
     def borrow(
         self, twin: CacheEntry, key: str, folder: str, label: str, wheels: list[Wheel]
     ) -> Data:
-        """For commits whose wheels hold the same files as those that `twin` has installed."""
+        """Describe an environment that reuses the folder of `twin`, and installs nothing.
+
+        This is for commits whose wheels hold the same files as those that `twin` has installed.
+        """
         self.backend.write(folder, {"twin": twin.name.encode()})
         made, commit = twin.data["environment"], next(wheel for wheel in wheels if wheel.commit)
         built = {wheel.name: redact(wheel.lock_line) for wheel in wheels}
@@ -161,7 +164,7 @@ class Installer:
 
 
 def _limits(lines: Sequence[str], python: str) -> Iterator[str]:
-    """The requirements that apply here and rule out some version."""
+    """Yield the requirements that apply here and rule out some version."""
     for parsed in filter(None, map(parse, lines)):
         with suppress(ValueError, LookupError):  # a marker that only older tools could read
             if parsed.specifier and (not parsed.marker or holds(str(parsed.marker), python)):

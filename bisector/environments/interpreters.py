@@ -1,4 +1,4 @@
-"""Finding a Python: an installed one, then uv's downloads, then conda-forge."""
+"""Finds a Python: an installed one, then one of uv's downloads, then one from conda-forge."""
 
 import ast
 import json
@@ -59,7 +59,7 @@ class Interpreter:
 
 
 def distributions(names: list[str]) -> dict[str, str]:
-    """Versions by package, from the names of the metadata folders."""
+    """Return the versions by package, read from the names of the metadata folders."""
     stems = [
         name.rpartition(".")[0] for name in names if name.endswith((".dist-info", ".egg-info"))
     ]
@@ -73,7 +73,7 @@ def downloads_allowed() -> bool:
 
 @cache
 def uv_versions() -> list[Version]:
-    """The final releases that uv knows how to download, oldest first."""
+    """Return the final releases that uv knows how to download, oldest first."""
     listing = ["python", "list", "--only-downloads", "--all-versions", "--offline", "--no-config"]
     command = [uv_binary(), *listing, "--no-cache", "--output-format=json", "cpython"]
     done = subprocess.run(command, env={}, capture_output=True, text=True)
@@ -82,7 +82,7 @@ def uv_versions() -> list[Version]:
 
 
 class Interpreters:
-    """Those of one backend. Each stays leased for as long as `leases` is open."""
+    """Finds the interpreters of one backend. Each stays leased for as long as `leases` is open."""
 
     def __init__(self, uv: Uv, leases: ExitStack, listener: Listener) -> None:
         self._uv = uv
@@ -95,7 +95,7 @@ class Interpreters:
     def find(
         self, wanted: tuple[str, ...], provider: str | None, fetch: bool = True
     ) -> Interpreter:
-        """The first that can be had. Without `fetch`, only those that are at hand count."""
+        """Return the first wanted Python that is available. Without `fetch`, download none."""
         for request in wanted:
             with self._locks[request]:
                 known = self._found.get((request, provider))

@@ -1,4 +1,4 @@
-"""Files that change under one name, as nightlies and rebuilt wheels do."""
+"""Detects files that change under one name, as nightlies and rebuilt wheels do."""
 
 import hashlib
 import json
@@ -26,14 +26,14 @@ _AT_ONCE = 8
 
 
 class Republished:
-    """One command looks at each release once."""
+    """Checks releases for replaced files. One command looks at each release once."""
 
     def __init__(self, listings: Listings) -> None:
         self._listings = listings
         self._seen: dict[tuple[str, Indexes], str] = {}
 
     def stamps(self, recipe: Recipe, lines: Iterable[str]) -> dict[str, str]:
-        """For each package whose version does not say which file it is, what does."""
+        """Return a stamp for each package whose version alone does not identify its file."""
         used = user_settings().apply(recipe.indexes)
         pins = [p for p in Lock.of(lines).pins.values() if p.version and p.origin is Origin.INDEX]
         asked = set(map(name_of, (*recipe.pins, *recipe.requirements)))
@@ -57,7 +57,10 @@ class Republished:
         return {name: stamp for name, stamp in stamps.items() if stamp}
 
     def replaced(self, recipe: Recipe, lines: Iterable[str]) -> list[str]:
-        """The lines whose earlier file uv may hold: it never asks again for an immutable one."""
+        """Return the lines whose file was replaced, so that uv's cache may hold the earlier one.
+
+        uv never asks again for a file that is marked immutable.
+        """
         used, stamps = user_settings().apply(recipe.indexes), self.stamps(recipe, lines)
         pins = Lock.of(lines).pins
         return [pins[name].line for name in stamps if _changed(pins[name], used, {})]
@@ -96,7 +99,7 @@ def _stamp(file: File, read: bool) -> str:
 
 
 def _changed(pin: Pin, used: Indexes, now: dict[str, str]) -> str:
-    """Empty for as long as the release's files are those that were first seen."""
+    """Return a stamp of the release's last change, or "" if its files are those first seen."""
     path = cache_dir() / "listings" / "files" / f"{digest(pin.line, without_logins(used))}.json"
     known: dict[str, Any] = {"files": {}, "changed": ""}
     with suppress(OSError, ValueError):

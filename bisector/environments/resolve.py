@@ -1,4 +1,4 @@
-"""From what was asked to exact versions, as of a date."""
+"""Resolves requirements to exact versions, as of a date."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,7 +40,10 @@ class Resolution:
 
 
 def cutoff_for(recipe: Recipe, listings: Listings) -> str | None:
-    """Also checks that each pin exists, since uv's message would not say where it looked."""
+    """Return the moment as of which to resolve, if there is one.
+
+    This also checks that each pin exists, since uv's message would not say where it looked.
+    """
     cutoffs = [datetime.fromisoformat(recipe.cutoff)] if recipe.cutoff else []
     for pin in recipe.pins:
         if not (version := exact_version(pin)):
@@ -93,7 +96,7 @@ class Resolver:
         self._mixed = bool(used.merged) and user_settings().strategy_for(used) == "first-index"
 
     def resolve(self, cutoff: str | None, afresh: bool = False) -> Resolution:
-        """`afresh` is without uv's cache."""
+        """Resolve the requirements as of `cutoff`. With `afresh`, bypass uv's cache."""
         self._exempt, self._afresh = set(self._exact), afresh
         if self._used.extra_index_urls:
             self._offer(name for name, version in self._exact.items() if version.local)
@@ -141,7 +144,7 @@ class Resolver:
     def _undated(
         self, free: Sequence[Pin], cutoff: str | None
     ) -> tuple[tuple[str, ...], list[str]]:
-        """The packages that are today's for lack of upload times, and what to say of them."""
+        """Return the packages that are today's for lack of upload times, and notes about them."""
 
         def has_time(name: str, version: Version | None) -> bool:
             listed = self._listings.releases(name, self._used, [version]) if version else []
@@ -172,7 +175,10 @@ class Resolver:
         return tuple(names), notes
 
     def _with_tools(self, main: Resolution, cutoff: str | None) -> Resolution:
-        """The tools are fitted to the rest. Those of an old day might not read the tests."""
+        """Add the tools, such as pytest, in versions that fit the resolved packages.
+
+        They are resolved apart, since the tools of an old date might not read the tests.
+        """
         resolved = set(map(name_of, main.lines))
         if not (tools := [line for line in self._tools if name_of(line) not in resolved]):
             return main
@@ -281,7 +287,7 @@ class Resolver:
                     yield f"{name}!={release.version}"
 
     def _offer(self, names: Iterable[str]) -> bool:
-        """Show uv the files of these packages that it would miss. Says if there are any new."""
+        """Show uv the files of these packages that it would miss. Return True if any is new."""
         new = {
             name: self._listings.beyond_first(
                 name, self._used, list(filter(None, [self._exact.get(name)]))

@@ -1,4 +1,4 @@
-"""The supervisor's own files. They stand beside the environments, so an upgrade rebuilds none."""
+"""Installs the supervisor's files beside the environments, so that an upgrade rebuilds none."""
 
 import os
 from contextlib import ExitStack, suppress
@@ -30,13 +30,13 @@ def version() -> str:
 
 
 def call(python: str, code: str, module: str) -> list[str]:
-    """The command that runs one of its modules, from the folder `code`."""
+    """Return the command that runs one of the supervisor's modules from the folder `code`."""
     start = f"import sys; sys.path.append({code!a}); from _bisector.{module} import main; main()"
     return [python, "-I", "-S", "-B", "-c", start]
 
 
 def install(cache: Cache, python: Interpreter, leases: ExitStack) -> str:
-    """The folder that holds `_bisector`, compiled for this interpreter."""
+    """Return the folder that holds `_bisector`, compiled for this interpreter."""
 
     def make(folder: str) -> Data:
         cache.backend.write(folder, _files())
@@ -48,7 +48,7 @@ def install(cache: Cache, python: Interpreter, leases: ExitStack) -> str:
 
 
 def host_tools(cache: Cache, python: str, code: str, path: str, leases: ExitStack) -> str:
-    """A folder of stand-ins for the Python programs on this PATH, or else on the image's."""
+    """Return a folder of stand-ins for the Python programs on this PATH, or else on the image's."""
     backend, stamps = cache.backend, []
     for folder in path.split(":") if backend.shares_files else ():
         with suppress(OSError):

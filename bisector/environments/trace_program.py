@@ -1,4 +1,4 @@
-"""The tracer: `FOLDER PID LOOK...`, where FOLDER holds pystack. It is run as text, on its own.
+"""The tracer takes `FOLDER PID LOOK...`, where FOLDER holds pystack. It is run as text, alone.
 
 Each look prints one report, and a form feed ends it:
 

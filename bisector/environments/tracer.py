@@ -1,4 +1,4 @@
-"""The command that takes native stacks. It stands beside the cases' environments, not in them."""
+"""Provides the command that takes native stacks. It lives outside the cases' environments."""
 
 import importlib.util
 import sys
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def tracer_command(builder: "Builder | None" = None) -> list[str]:
-    """For this machine, or a builder's backend. Empty where none can be had."""
+    """Return the command for this machine or a builder's backend, or [] if none is available."""
     spec = importlib.util.find_spec("pystack")
     if not spec or not spec.origin:
         return []

@@ -1,4 +1,4 @@
-"""Calling uv on a backend, and telling a broken cell from broken infrastructure."""
+"""Calls uv on a backend, and tells a broken cell from broken infrastructure."""
 
 import re
 import subprocess
@@ -39,7 +39,7 @@ _FULL = re.compile(r"No space left on device|Disk quota exceeded")
 
 @cache
 def public_index() -> str:
-    """uv's default, so that both always agree."""
+    """Return uv's default index, so that bisector and uv always agree on it."""
     command = ["pip", "compile", "-", "--emit-index-url", "--no-header", "--offline", "--no-config"]
     command += ["--python", sys.executable, "--no-cache"]
     done = subprocess.run([uv_binary(), *command], input="", env={}, capture_output=True, text=True)
@@ -83,7 +83,7 @@ def check_infrastructure(done: Completed, place: str) -> None:
 
 
 def broken(doing: str, done: Completed) -> Broken:
-    """A failed step, with its most telling line as the reason."""
+    """Return the error for a failed step, with the log's most telling line as the reason."""
     log = done.log
     if done.timed_out:
         return Broken(f"{doing} took longer than its timeout", log)
@@ -139,7 +139,7 @@ class Uv:
         cwd: str | None = None,
         timeout: float | None = None,
     ) -> Completed:
-        """A build step that may use the network, with the user's settings for that."""
+        """Run a build step that may use the network, with the user's network settings."""
 
         def attempt() -> Completed:
             done = self.backend.run(command, {**self.variables(), **(env or {})}, cwd, timeout)
@@ -168,7 +168,7 @@ class Uv:
     def index_variables(
         self, indexes: Indexes, leases: ExitStack, offered: Sequence[File] = ()
     ) -> dict[str, str]:
-        """As variables, since anyone on the machine can read a command line.
+        """Return the index settings as variables, since anyone here can read a command line.
 
         `offered` are files of these indexes that uv would not look for.
         """
@@ -196,14 +196,14 @@ class Uv:
         return {name: value for name, value in variables.items() if value}
 
     def share(self, path: Path, leases: ExitStack) -> str:
-        """Where the backend's commands find a file or folder of this machine."""
+        """Return the path at which the backend's commands find a file or folder of this machine."""
         path = path.resolve()
         if self.backend.shares_files:
             return str(path)
         return f"{self.share_together([path], leases)}/{path.name}"
 
     def share_together(self, paths: Sequence[Path], leases: ExitStack) -> str:
-        """A folder on the backend with a copy of these, which are in one folder here."""
+        """Return a backend folder with a copy of these paths, which are in one folder here."""
 
         def copy(folder: str) -> Data:
             for path in paths:

@@ -1,4 +1,4 @@
-"""A working tree as it was when the work began, where a backend's trials can read it."""
+"""Copies a working tree, as it was when the work began, to where a backend's trials can read it."""
 
 from contextlib import ExitStack
 from pathlib import Path

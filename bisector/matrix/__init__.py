@@ -1,1 +1,1 @@
-"""Matrix files, and the cells that they expand to."""
+"""Reads matrix files and expands them to cells."""

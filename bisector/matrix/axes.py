@@ -1,4 +1,4 @@
-"""The values of a matrix's axes: ranges against the real index, and `--set`."""
+"""Works out the values of a matrix's axes, from ranges against the real index and `--set`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _FALLBACK_PYTHONS = 3
 
 @dataclass(frozen=True)
 class AxisValue:
-    """One value of a package axis."""
+    """Holds one value of a package axis."""
 
     text: str
     release: Release | None = None  # None if only a platform that cannot run here has it
@@ -32,7 +32,7 @@ class AxisValue:
 def apply_settings(
     matrix: Matrix, settings: Sequence[tuple[str, str]]
 ) -> tuple[Matrix, dict[str, list[str | None]]]:
-    """The matrix with `--set` packages and Pythons, and the values set for its variables."""
+    """Return the matrix with the `--set` packages and Pythons, and the values set for variables."""
     spec = matrix.spec
     variables = {name for _, layer in layers(spec) for name in layer.env}
     chosen: dict[str, list[str]] = {}
@@ -107,7 +107,7 @@ class Axes:
     def interpreters(
         self, python: str, case: str, platform: str, axes: Sequence[Sequence[Release]]
     ) -> tuple[str, ...]:
-        """What a value of the Python axis stands for, best first."""
+        """Return the interpreters that a value of the Python axis stands for, best first."""
         if python != "auto":
             local = "/" in python and not python.startswith("/")
             return (str(self.matrix.folder / Path(python).expanduser()) if local else python,)
@@ -130,7 +130,10 @@ class Axes:
     def releases(
         self, package: str, exact: Sequence[Version] = ()
     ) -> tuple[list[Release], Indexes]:
-        """From the matrix's own indexes, or else from those of a platform that can run here."""
+        """Return a package's releases, and the indexes that have them.
+
+        The matrix's own indexes come first, and then those of a platform that can run here.
+        """
         places = self._indexes()
         for indexes in places:
             if found := self.listings.releases(package, indexes, exact):
@@ -149,7 +152,7 @@ class Axes:
         return list(dict.fromkeys([*first, self.maker.indexes([matrix.spec, matrix.last]), *later]))
 
     def values(self, key: str) -> list[AxisValue]:
-        """In the order written, and each range oldest first."""
+        """Return a package axis's values in the order written, with each range oldest first."""
         selectors = [Selector.parse(text) for text in self.matrix.spec.packages[key]]
         exact = [selector.exact for selector in selectors if selector.exact]
         only_exact = len(exact) == len(selectors)
@@ -177,7 +180,10 @@ class Axes:
 
 
 def distinct(releases: Sequence[Release]) -> list[Release]:
-    """Those for this machine, with a build such as 1.0+cu117 only where there is no plain 1.0."""
+    """Return the releases that install here.
+
+    Keep a build such as 1.0+cu117 only if 1.0 is absent.
+    """
     usable = [release for release in releases if installable(release)]
     plain = {release.version for release in usable}
     return [r for r in usable if not r.version.local or Version(r.version.public) not in plain]

@@ -1,4 +1,4 @@
-"""One point of a matrix as cells: the layers that apply there, and the recipe they add up to."""
+"""Turns one point of a matrix into cells, by adding up the layers that apply to a recipe."""
 
 import os
 import re
@@ -35,7 +35,7 @@ class Point:
 
 @dataclass(frozen=True)
 class _Branch:
-    """The layers so far, with one value for each variable."""
+    """Holds the layers so far, with one value for each variable."""
 
     layers: tuple[Layer, ...] = ()
     env: dict[str, str | None] = field(default_factory=dict)
@@ -60,7 +60,7 @@ class CellMaker:
         ]
 
     def cells(self, point: Point) -> Iterator[Cell]:
-        """One for each value of the variables, without those that the matrix leaves out."""
+        """Yield a cell for each value of the variables, except those that the matrix leaves out."""
         matrix = self._matrix
         branches = [_Branch()]
         for layer in self.layers(point.case, point.platform):
@@ -75,7 +75,7 @@ class CellMaker:
                 yield self._cell(point, branch)
 
     def indexes(self, layers: Sequence[Layer], point: Point | None = None) -> Indexes:
-        """Without a point, addresses that depend on one are left out."""
+        """Return the layers' indexes. Without a point, leave out addresses that depend on one."""
 
         def located(texts: Sequence[str | None]) -> tuple[str, ...]:
             usable = [text for text in texts if text and (point or not _TEMPLATE.search(text))]

@@ -1,4 +1,4 @@
-"""A whole matrix as cells, and its division into shards."""
+"""Expands a whole matrix to cells, and divides them into shards."""
 
 import math
 from collections import defaultdict
@@ -55,7 +55,7 @@ def _check_size(axes: Axes, combinations: int) -> None:
 
 
 def by_environment(cells: Sequence[Cell]) -> list[list[int]]:
-    """The cells' indexes, in groups that share an environment."""
+    """Return the cells' indexes, in groups that share an environment."""
     groups: dict[str, list[int]] = defaultdict(list)
     keys: dict[tuple[int, int], str] = {}
     for index, cell in enumerate(cells):
@@ -66,12 +66,12 @@ def by_environment(cells: Sequence[Cell]) -> list[list[int]]:
 
 
 def plan_of(cells: Sequence[Cell]) -> str:
-    """Equal on every machine that expands the matrix alike."""
+    """Return a digest that is equal on every machine that expands the matrix to the same cells."""
     return digest([(cell.case.name, cell.axes) for cell in cells])
 
 
 def shard(cells: Sequence[Cell], number: int, total: int) -> list[Cell]:
-    """Shards count from 1. Cells that share an environment stay together."""
+    """Return one shard's cells, counting from 1. Cells that share an environment stay together."""
     groups: dict[object, list[int]] = defaultdict(list)
     for index, cell in enumerate(cells):
         # Only what the matrix itself says, since each shard's machine must divide alike.

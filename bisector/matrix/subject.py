@@ -14,7 +14,10 @@ from bisector.packages.index import Release, describe
 
 
 class MatrixSubject:
-    """Each other axis takes its first value that can run here."""
+    """Offers a matrix's case to a bisection.
+
+    Each other axis takes its first value that can run here.
+    """
 
     def __init__(self, axes: Axes) -> None:
         self._axes = axes
@@ -44,7 +47,7 @@ class MatrixSubject:
         self.packages = [bare_name(key) for key in axes.matrix.spec.packages]
 
     def range_of(self, package: str) -> list[str]:
-        """What the matrix says of a package's versions."""
+        """Return the version ranges that the matrix gives for a package."""
         spec = self._axes.matrix.spec
         axis = package_axis(spec, package)
         return next((texts for key, texts in spec.packages.items() if bare_name(key) == axis), [])
@@ -64,7 +67,10 @@ class MatrixSubject:
         return distinct(self.releases(package))
 
     def cell(self, without: str | None = None, among: Sequence[Sequence[Release]] = ()) -> Cell:
-        """With every axis held, but for one package. `among` is what the Python should suit."""
+        """Return the cell with every axis held, except for the package `without`.
+
+        `among` has the releases that the Python should suit.
+        """
         for cell in self._cells(without, None, among):
             return cell
         raise UsageError("'exclude' and 'only' leave this case no cell. Choose one with --set.")
@@ -106,7 +112,10 @@ class MatrixSubject:
     def _auto(
         self, platform: str, among: Sequence[Sequence[Release]], release: Release | None
     ) -> tuple[str, ...]:
-        """One Python for the whole range. Only a release that it cannot install takes another."""
+        """Choose one Python for the whole range.
+
+        Only a release that it cannot install gets another.
+        """
         key = platform, *((len(axis), axis[0].version, axis[-1].version) for axis in among if axis)
         if key not in self._ranks:
             self._ranks[key] = self._axes.rank(self.case.name, platform, among)

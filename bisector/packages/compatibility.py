@@ -1,4 +1,4 @@
-"""Which Pythons can install a release, and so which one `python: auto` takes."""
+"""Works out which Pythons can install a release, and so which one `python: auto` takes."""
 
 import platform
 import re
@@ -22,12 +22,12 @@ WHEEL, SDIST = 2, 1
 
 
 def support(release: Release, minor: int) -> int:
-    """WHEEL, SDIST or 0."""
+    """Return how Python 3.`minor` can install the release: WHEEL, SDIST, or 0 if it cannot."""
     return max(_file_support(file, minor) for file in release.files)
 
 
 def installable(release: Release) -> bool:
-    """Whether it has any file for this kind of machine."""
+    """Say whether the release has any file for this kind of machine."""
     return any(map(usable_here, release.files))
 
 
@@ -40,7 +40,7 @@ def allows(requires_python: str | None, minor: int) -> bool:
 
 
 def rank_pythons(axes: Sequence[Sequence[Release]], requires: str | None = None) -> list[int]:
-    """Minor versions, best first: by the releases they cover, then by being at hand."""
+    """Return minor versions, best first: by the releases they cover, then by being installed."""
     names = " ".join(file.name for axis in axes for release in axis for file in release.files)
     minors = {*_USUAL, *(int(n) for n in re.findall(r"-cp3(\d+)-", names) if int(n) >= OLDEST)}
 
@@ -75,7 +75,7 @@ def _tags(wheel: str) -> frozenset[tags.Tag]:
 
 @cache
 def _tags_here(text: str) -> frozenset[tags.Tag]:
-    """Those for this processor, whatever their glibc: an image may have a newer one."""
+    """Return the tags for this processor, whatever their glibc: an image may have a newer one."""
     here = rf"any|(many)?linux\w*_{re.escape(platform.machine())}"
     with suppress(ValueError):
         fitting = (tag for tag in tags.parse_tag(text) if re.fullmatch(here, tag.platform))

@@ -1,4 +1,4 @@
-"""What releases of a package the indexes hold."""
+"""Lists the releases of a package that the indexes hold."""
 
 import json
 import re
@@ -32,7 +32,7 @@ class Release:
 
     @property
     def plain(self) -> Version:
-        """Without a build's label, such as +cu118."""
+        """Return the version without a build's label, such as +cu118."""
         return Version(self.version.public)
 
     @property
@@ -41,7 +41,7 @@ class Release:
 
     @property
     def uploads(self) -> list[datetime]:
-        """Oldest first. A nightly is dated by its name where the index gives no time."""
+        """Return the upload times, oldest first. A nightly with none is dated by its name."""
         times = sorted(moment for file in self.files if (moment := _moment(file.uploaded)))
         day = _moment(f"{str(self.version.dev)[:8]}T23:59:59") if self.version.dev else None
         return times or ([day] if day else [])
@@ -52,7 +52,7 @@ class Release:
 
     @property
     def cutoff(self) -> datetime | None:
-        """Just after its first week of uploads. Wheels added years later do not count."""
+        """Return the moment just after its first week's last upload. Later wheels do not count."""
         uploads = self.uploads
         week = [moment for moment in uploads if moment - uploads[0] <= timedelta(days=7)]
         return week[-1].replace(microsecond=0) + timedelta(seconds=1) if week else None
@@ -77,7 +77,10 @@ def describe(indexes: Indexes) -> str:
 
 
 class Listings:
-    """Each page is fetched once, so that one command sees one state of the index."""
+    """Reads the indexes.
+
+    Each page is fetched once, so that one command sees one state of an index.
+    """
 
     def __init__(
         self, default_index: Callable[[], str], tell: Callable[[str], object] = lambda text: None
@@ -91,7 +94,10 @@ class Listings:
         self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
 
     def releases(self, name: str, indexes: Indexes, exact: Sequence[Version] = ()) -> list[Release]:
-        """Oldest first. If only `exact` releases are wanted, an earlier listing may serve."""
+        """Return the releases, oldest first.
+
+        If only `exact` ones are wanted, a cached list may do.
+        """
         name, indexes = canonicalize_name(name), user_settings().apply(indexes)
         if exact:
             fresh = (name, indexes) in self._releases
@@ -113,7 +119,10 @@ class Listings:
         return self._ranges[name, indexes]
 
     def current(self, name: str, indexes: Indexes, exact: Sequence[Version] = ()) -> list[Release]:
-        """As the indexes have them now. An `exact` build, such as 1.0+cpu, is never hidden."""
+        """Return the releases as the indexes have them now.
+
+        An `exact` build, such as 1.0+cpu, is never hidden by an earlier index.
+        """
         name, indexes = canonicalize_name(name), user_settings().apply(indexes)
         with self._locks[name, indexes]:
             if (name, indexes) not in self._releases:
@@ -134,7 +143,10 @@ class Listings:
     def beyond_first(
         self, name: str, indexes: Indexes, exact: Sequence[Version] = ()
     ) -> list[File]:
-        """The files that count, but that uv misses if it stops at the first index with the name."""
+        """Return the files that count, but that uv misses if it stops at the first index.
+
+        That is the first index that has the package.
+        """
         indexes = user_settings().apply(indexes)
         first = [f for url in self._holders(name, indexes)[:1] for f in self._of(url, name)]
         found = {file.name for file in (*first, *self.linked(name, indexes))}
@@ -142,19 +154,22 @@ class Listings:
         return [file for release in releases for file in release.files if file.name not in found]
 
     def linked(self, name: str, indexes: Indexes) -> list[File]:
-        """Its files on the find-links pages."""
+        """Return the package's files on the find-links pages."""
         pages = (self._page(page) or () for page in user_settings().apply(indexes).find_links)
         return [file for page in pages for file in page if _parts(file.name)[0] == name]
 
     def missing(self, indexes: Indexes) -> list[str]:
-        """The find-links pages that are not there."""
+        """Return the find-links pages that do not exist."""
         return [p for p in user_settings().apply(indexes).find_links if self._page(p) is None]
 
     def _order(self, indexes: Indexes) -> list[str]:
         return [*indexes.extra_index_urls, indexes.index_url or self.default_index()]
 
     def _holders(self, name: str, indexes: Indexes) -> list[str]:
-        """The indexes whose files count. As in uv, the first that has a package hides the rest."""
+        """Return the indexes whose files count.
+
+        As in uv, the first with a package hides the rest.
+        """
         holders = []
         for url in self._order(indexes):
             if self._of(url, name):
@@ -168,7 +183,10 @@ class Listings:
         return self._elsewhere(name, order[order.index(holders[-1]) + 1 :] if holders else [])
 
     def _elsewhere(self, name: str, urls: Sequence[str]) -> list[File]:
-        """Nothing is installed from these, so one that does not answer stops nothing."""
+        """Return the package's files on these indexes, skipping any index that does not answer.
+
+        Nothing is installed from these, so such a failure need not stop the work.
+        """
         files = []
         for url in urls:
             with suppress(InfrastructureError):
@@ -176,7 +194,7 @@ class Listings:
         return files
 
     def _dated(self, name: str, indexes: Indexes, files: list[File]) -> list[File]:
-        """With the upload times of the same files on another index, or of a build's release."""
+        """Fill in missing upload times from the same file elsewhere, or from a build's release."""
         if all(file.uploaded for file in files):
             return files
         own = user_settings().indexes
@@ -224,7 +242,7 @@ def _kept(name: str, indexes: Indexes) -> Path:
 
 
 def find_release(releases: Sequence[Release], version: Version) -> Release | None:
-    """With no local part, a version also stands for builds such as 1.0+cu117."""
+    """Find a version's release. With no local part, it also matches builds such as 1.0+cu117."""
     same = [release for release in releases if release.version == version]
     builds = (release for release in releases if release.plain == version)
     return same[0] if same else next(builds, None)
@@ -251,7 +269,7 @@ def _remembered(name: str, path: Path, exact: Sequence[Version]) -> list[Release
 
 @lru_cache(maxsize=2**16)
 def _parts(file: str) -> tuple[str, str]:
-    """The package and the version in a file's name."""
+    """Return the package and the version in a file's name."""
     sdist = _SDIST.fullmatch(file)
     parts = file.split("-") if file.endswith(".whl") else sdist and sdist.groups()
     return (canonicalize_name(parts[0]), parts[1]) if parts and len(parts) > 1 else ("", "")

@@ -1,4 +1,4 @@
-"""Logins from the user's keyring. They are fetched here, since a container has no keyring."""
+"""Gets logins from the user's keyring. They are fetched here, since a container has no keyring."""
 
 import subprocess
 from contextlib import suppress
@@ -12,7 +12,7 @@ _SECONDS = 120  # a backend may ask a cloud's login service
 
 @cache
 def with_keyring_login(url: str) -> str:
-    """As uv does: by the index's address, then by its host."""
+    """Add the keyring's login to a URL. As uv does, look it up by the address, then by the host."""
     parts = urlsplit(url)
     if parts.scheme not in ("http", "https") or parts.password:
         return url

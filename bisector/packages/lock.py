@@ -1,4 +1,4 @@
-"""An exact set of packages, which can be compared and mixed with another."""
+"""Defines an exact set of packages, which can be compared and mixed with another."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -64,7 +64,7 @@ class Pin:
 
     @property
     def label(self) -> str:
-        """Its version, or else where it comes from."""
+        """Return the pin's version, or else where it comes from."""
         parsed = None if self.version else parse(self.requirement)
         return redact(str(self.version or (parsed and (parsed.url or parsed.specifier)) or "any"))
 
@@ -74,7 +74,7 @@ class Pin:
 
 @dataclass(frozen=True)
 class Lost:
-    """A package that was installed, at a version that cannot be told or cannot be had."""
+    """Describes a package that was installed at a version that is unknown or unavailable."""
 
     name: str  # a guess, if the line has none
     line: str
@@ -104,7 +104,7 @@ class Lock:
 
     @property
     def requirements(self) -> tuple[str, ...]:
-        """Of what is installed into the environment."""
+        """Return the requirements that are installed into the environment, without build tools."""
         own = (pin for pin in self.pins.values() if pin.origin not in (Origin.TOOL, Origin.PYTHON))
         return tuple(sorted(pin.requirement for pin in own))
 
@@ -119,7 +119,10 @@ class Lock:
         return self.pins[name].label if name in self.pins else None
 
     def released(self) -> "Lock":
-        """Without what a recipe borrows or takes from an address, which it will again."""
+        """Return the lock without the packages that are borrowed or come from an address.
+
+        The recipe will supply those again.
+        """
         kept = Origin.INDEX, Origin.BUILT, Origin.TOOL
         return self.without(name for name, pin in self.pins.items() if pin.origin not in kept)
 
@@ -127,12 +130,12 @@ class Lock:
         return self.taking(Lock(), names)
 
     def diff(self, other: "Lock") -> list[str]:
-        """The names of the packages that moved, came or went."""
+        """Return the names of the packages that changed, were added or were removed."""
         kept = {name for name, pin in self.pins.items() if pin.same(other.pins.get(name))}
         return sorted({*self.pins, *other.pins} - kept)
 
     def taking(self, other: "Lock", names: Iterable[str]) -> "Lock":
-        """With these packages as the other lock has them, or lacks them."""
+        """Return a copy in which these packages are as the other lock has them, or lacks them."""
         taken = set(names)
         pins = {name: pin for name, pin in self.pins.items() if name not in taken}
         return replace(self, pins=pins | {n: pin for n, pin in other.pins.items() if n in taken})

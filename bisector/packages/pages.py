@@ -1,4 +1,4 @@
-"""Reading the files that an index's page, a find-links page or a folder lists."""
+"""Reads the files that an index's page, a find-links page or a folder lists."""
 
 from dataclasses import dataclass
 from html.parser import HTMLParser
@@ -23,7 +23,7 @@ class File:
 
 
 def read_page(url: str) -> list[File] | None:
-    """None if there is no such page."""
+    """Return the files that a page or folder lists, or None if there is no such page."""
     if path := web.local_path(url):
         page = path / "index.html" if path.is_dir() else path
         if page.is_file():

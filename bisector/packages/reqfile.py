@@ -1,4 +1,4 @@
-"""Requirements and freeze files, as people really have them."""
+"""Reads requirements and freeze files, as people really have them."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""Reading one requirement."""
+"""Reads one requirement."""
 
 import re
 from collections.abc import Mapping
@@ -37,7 +37,7 @@ def satisfied(requirement: str, installed: Mapping[str, str]) -> bool:
 
 @lru_cache(maxsize=4096)
 def holds(marker: str, python: str) -> bool:
-    """On this machine. A Python with no patch number stands for its last patch."""
+    """Say whether a marker holds on this machine. A Python with no patch number means its last."""
     major, minor, patch = [*python.split("."), "99"][:3]
     full = f"{major}.{minor}.{patch}"
     versions = {"python_full_version": full, "implementation_version": full}

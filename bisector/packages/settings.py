@@ -1,6 +1,7 @@
-"""The user's index, proxy and certificate settings, from uv's and pip's variables and files.
+"""Gathers the user's index, proxy and certificate settings from uv's and pip's configuration.
 
-uv runs with `--no-config` and a clean environment, so only what is gathered here reaches it.
+Both variables and files are read. uv runs with `--no-config` and a clean environment, so only what
+is gathered here reaches it.
 """
 
 import configparser
@@ -41,7 +42,10 @@ class Settings:
         return self.strategy.startswith("unsafe")
 
     def apply(self, own: Indexes) -> Indexes:
-        """A matrix that names its index is taken at its word; otherwise it adds to the user's."""
+        """Return the indexes to use.
+
+        A matrix that names its index replaces the user's; otherwise it adds to them.
+        """
         used = own if own.index_url else own.plus(self.indexes)
         return used.each(with_keyring_login) if self.keyring else used
 
@@ -51,7 +55,7 @@ class Settings:
 
 
 def without_logins(indexes: Indexes) -> Indexes:
-    """For keys. A new token is not a new index."""
+    """Return the indexes without their logins, for cache keys: a new token is not a new index."""
     return indexes.each(lambda url: re.sub(r"(?<=://)[^/]*@", "", url))
 
 
@@ -99,7 +103,7 @@ def user_settings() -> Settings:
 
 
 def with_credentials(index: str) -> str:
-    """uv takes `name=URL`, with the user and password in variables of that name."""
+    """Turn uv's `name=URL` into a URL, with the login from the variables for that name."""
     if not (named := re.fullmatch(r"([\w.-]+)=(.+)", index)):
         return index
     prefix = "UV_INDEX_" + re.sub(r"\W", "_", named[1]).upper()
@@ -112,7 +116,10 @@ def _config_home() -> Path:
 
 
 def _uv_config() -> dict[str, str]:
-    """The user's and the system's uv.toml, in pip's words. A project's own is not the user's."""
+    """Read the user's and the system's uv.toml, under pip's names for the settings.
+
+    A project's own uv.toml is not read, since it is not the user's.
+    """
     found: dict[str, str] = {}
     chosen = os.environ.get("UV_CONFIG_FILE")
     if not chosen and os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes"):

@@ -1,4 +1,4 @@
-"""The ways to say which releases are meant."""
+"""Parses the ways to say which releases are meant."""
 
 import re
 from bisect import bisect_left
@@ -12,7 +12,7 @@ from packaging.version import InvalidVersion, Version
 
 @dataclass(frozen=True)
 class Selector:
-    """A PEP 440 range, a version, `1.0.x`, `latest` or `latest 3`."""
+    """Selects releases by a PEP 440 range, a version, `1.0.x`, `latest` or `latest 3`."""
 
     text: str
     specifiers: SpecifierSet
@@ -44,7 +44,7 @@ class Selector:
         return self.specifiers.contains(version, prereleases=True)
 
     def select(self, versions: Iterable[Version]) -> list[Version]:
-        """The matching versions, oldest first. Pre-releases come only if one is named."""
+        """Return the matching versions, oldest first. Pre-releases come only if one is named."""
         named = any(
             (version := as_version(specifier.version)) and version.is_prerelease
             for specifier in self.specifiers
@@ -54,7 +54,7 @@ class Selector:
 
 
 def nearest(selector: Selector, versions: Sequence[Version]) -> str:
-    """The releases on either side of where a selector points."""
+    """List the releases on either side of where a selector points."""
     named = (as_version(specifier.version.removesuffix(".*")) for specifier in selector.specifiers)
     position = bisect_left(versions, min(filter(None, named), default=versions[-1]))
     start = max(0, min(position - 2, len(versions) - 4))

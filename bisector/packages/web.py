@@ -1,4 +1,4 @@
-"""Fetching from indexes, with network trouble kept apart from a page that is not there."""
+"""Fetches from indexes, and tells network trouble from a page that is not there."""
 
 import threading
 from pathlib import Path
@@ -22,7 +22,7 @@ def local_path(location: str) -> Path | None:
 
 
 def link_from(page: str, target: str) -> str:
-    """Where a page's link leads. The page's credentials go along to its own host only."""
+    """Return where a page's link leads. The page's credentials go along to its own host only."""
     source, joined = urlsplit(page), urlsplit(urljoin(page, target))
     if joined.netloc == source.netloc.rpartition("@")[2] and joined.scheme == source.scheme:
         joined = joined._replace(netloc=source.netloc)
@@ -30,7 +30,7 @@ def link_from(page: str, target: str) -> str:
 
 
 def get(url: str, accept: str = "*/*", **headers: str) -> "requests.Response | None":
-    """None if the server says that there is no such page."""
+    """Fetch a URL. Return None if the server says that there is no such page."""
     return retrying(lambda: _get(url, {"Accept": accept, **headers}))
 
 

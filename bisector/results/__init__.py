@@ -1,1 +1,1 @@
-"""The stored format: writing it, reading it, and comparing two runs."""
+"""Writes and reads the stored format, and compares two runs."""

@@ -1,4 +1,4 @@
-"""What changed between a baseline's cells and a run's, and which changes are news."""
+"""Finds what changed between a baseline's cells and a run's, and which changes are regressions."""
 
 import math
 from collections import defaultdict
@@ -36,7 +36,7 @@ class CellChange:
 
 
 def compare(cells: Sequence[StoredCell], baseline_cells: Sequence[StoredCell]) -> list[CellChange]:
-    """The changes, in the order of `cells`. A bisection's candidates are left out."""
+    """Return the changes, in the order of `cells`. A bisection's candidates are left out."""
     earlier = [stored for stored in baseline_cells if not stored.searched]
     if not earlier:
         return []
@@ -85,7 +85,7 @@ def _judge(now: Summary, before: Summary) -> tuple[CellChangeKind, bool, Trial |
 
 
 def fisher(failed: int, ran: int, other_failed: int, other_ran: int) -> float:
-    """Fisher's one-sided test: the chance of this many failures if both had one failure rate."""
+    """Return the chance of this many failures if both had one rate (Fisher's one-sided test)."""
     failures = failed + other_failed
     ways = sum(
         math.comb(ran, here) * math.comb(other_ran, failures - here)
@@ -98,7 +98,7 @@ _Releases = tuple[Version | str, ...]
 
 
 class _Baseline:
-    """The baseline's cells, in families whose members differ only in their releases."""
+    """Groups the baseline's cells in families whose members differ only in their releases."""
 
     def __init__(self, earlier: Sequence[StoredCell], cells: Sequence[StoredCell]) -> None:
         # A variable may be an axis in one run and fixed in the other.
@@ -120,7 +120,7 @@ class _Baseline:
         if now.ran and (ran := self._ran.get((self._family(cell), releases))):
             return ran
         if same := family.get(releases):
-            # A release's wheels may come a night after it, and its failure is still news then.
+            # A release's wheels may come a night after it, and its failure still counts as new.
             if not now.failures or summarize(same.trials).outcome is not Outcome.BROKEN:
                 return same
             family = {key: stored for key, stored in family.items() if summarize(stored.trials).ran}

@@ -1,4 +1,4 @@
-"""Trials that earlier runs took, for a bisection to use again."""
+"""Finds the trials that earlier runs took, for a bisection to use again."""
 
 from collections import defaultdict
 from contextlib import suppress
@@ -28,7 +28,7 @@ class EarlierTrials:
         return bool(self._stored)
 
     def take(self, sample: str) -> list[Result]:
-        """Each is given out once."""
+        """Return the stored trials of a sample. Each is given out only once."""
         return [
             Result(
                 trial,

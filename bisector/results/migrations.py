@@ -1,4 +1,4 @@
-"""Filling in what the runs of earlier releases did not store."""
+"""Fills in what the runs of earlier releases did not store."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Finding stored runs and reading them back."""
+"""Finds stored runs and reads them back."""
 
 import json
 from collections.abc import Iterator
@@ -19,12 +19,12 @@ T = TypeVar("T")
 
 
 def list_runs(parent: Path | None = None) -> list[Path]:
-    """The folders of the stored runs, oldest first."""
+    """Return the folders of the stored runs, oldest first."""
     return sorted(path.parent for path in (parent or results_dir()).glob("*/run.json"))
 
 
 def find_run(name: str | None) -> Path:
-    """The run at a path or with a name; the latest for None, `latest` or a folder of runs."""
+    """Find a run by its path or name. None, `latest` or a folder of runs gives the latest."""
     parent = results_dir()
     if name not in (None, "latest"):
         assert name is not None

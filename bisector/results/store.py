@@ -1,4 +1,4 @@
-"""The results store: one folder a run, written as each trial ends.
+"""The results store has one folder for each run, written as each trial ends.
 
 `docs/results.md` describes the format. Only the coordinator writes it.
 """
@@ -73,7 +73,7 @@ def now() -> str:
 
 
 def to_plain(value: Any) -> Any:
-    """A record as JSON data, with credentials hidden."""
+    """Return a record as JSON data, with credentials hidden."""
     if isinstance(value, str):
         return redact(value)
     if isinstance(value, dict):
@@ -88,7 +88,7 @@ def to_plain(value: Any) -> Any:
 
 
 class RunWriter:
-    """Safe to call from several threads."""
+    """Writes one run's folder. It is safe to call from several threads."""
 
     def __init__(self, info: RunInfo, parent: Path | None = None) -> None:
         stamp = re.sub(r"\D", "", info.started)
@@ -115,7 +115,7 @@ class RunWriter:
         self._write_json("run.json", info)
 
     def add_cells(self, cells: Iterable[Cell], *, searched: bool = False) -> range:
-        """Record cells before their trials, and give their numbers.
+        """Record cells before their trials, and return their numbers.
 
         `searched` cells are a bisection's candidates, and no part of a grid.
         """
@@ -137,7 +137,7 @@ class RunWriter:
         return to_plain({**own, "searched": stored.searched})
 
     def add_trial(self, cell: int, result: Result) -> Trial:
-        """Keep a trial, and give it back with the paths of its log and artifacts."""
+        """Store a trial, and return it with the paths of its log and artifacts."""
         with self._lock:
             self._trials += 1
             name = f"{self._trials:05}"
@@ -175,7 +175,7 @@ class RunWriter:
 
     @property
     def run(self) -> Run:
-        """What reading the folder would give, but with credentials still in it."""
+        """Return the run as reading its folder would, but with credentials still in it."""
         kept = self._environments, self._machines, self._findings
         return Run(self.path, self.info, self.cells, *kept)
 

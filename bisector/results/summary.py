@@ -1,4 +1,4 @@
-"""What a cell's trials add up to."""
+"""Summarises a cell's trials."""
 
 import math
 from collections import Counter
@@ -38,7 +38,7 @@ class Summary:
 
 
 def summarize(trials: Sequence[Trial]) -> Summary:
-    """A cell shows its commonest failure if any trial failed, else a pass if any passed."""
+    """Summarise a cell by its commonest failure if any trial failed, or else by a pass if any."""
     ended = [trial for trial in trials if not trial.cut_short]
     counts = Counter(trial.outcome.value for trial in ended)
     failures = list(by_bug(ended).values())
@@ -48,7 +48,7 @@ def summarize(trials: Sequence[Trial]) -> Summary:
 
 
 def rate_interval(failed: int, ran: int) -> tuple[float, float]:
-    """Wilson's 95% interval, which stays honest for few trials and for rates near 0 or 1."""
+    """Return Wilson's 95% interval, which stays valid for few trials and for rates near 0 or 1."""
     z = 1.96
     centre = failed + z * z / 2
     spread = z * math.sqrt(failed * (ran - failed) / ran + z * z / 4)
@@ -64,7 +64,7 @@ def rate_text(failed: int, ran: int) -> str:
 
 
 def percent(share: float) -> str:
-    """Never rounds a doubt away to 0% or 100%."""
+    """Format a share as a percentage. Only exactly 0 or 1 is shown as 0% or 100%."""
     if 0 < share < 0.01:
         return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
     if 0.99 < share < 1:

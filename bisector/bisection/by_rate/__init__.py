@@ -1,1 +1,1 @@
-"""The search for a symptom that a trial shows or does not show, perhaps only now and then."""
+"""Searches for a symptom that a trial shows or does not show, perhaps only now and then."""

@@ -1,4 +1,4 @@
-"""Evidence that later evidence speaks against, more than chance would.
+"""Detects trials that later trials contradict by more than chance would explain.
 
 The search takes trials to be independent draws at a steady rate. These are the usual ways in
 which they are not.
@@ -92,7 +92,7 @@ def _tainted(taint: Taint, events: Sequence[Event]) -> Contradiction | None:
 
 
 def fails_only_in_a_crowd(readings: Sequence[Reading]) -> bool:
-    """Until a failure has been seen alone, the trials may be failing each other."""
+    """Say whether every failure came while other trials ran, so that they may be its cause."""
     failed = [seen for reading in readings for seen, v in reading.judged if v is not Verdict.GOOD]
     return bool(failed) and all(Taint.CROWDED in seen.taints for seen in failed)
 
@@ -126,7 +126,7 @@ def _surprise(before: Sequence[Event], stretch: Sequence[Event]) -> tuple[float,
 
 
 def _outage(events: Sequence[Event]) -> Contradiction | None:
-    """Everything failed for a while, and has just begun to pass again."""
+    """Detect an outage: everything failed for a while, and has just begun to pass again."""
     stretches = [list(same) for _, same in groupby(events, lambda event: event[1] is Verdict.GOOD)]
     if len(stretches) < 3 or stretches[-1][0][1] is not Verdict.GOOD:
         return None
@@ -148,7 +148,7 @@ def _outage(events: Sequence[Event]) -> Contradiction | None:
 
 
 def _vanished(events: Sequence[Event]) -> Contradiction | None:
-    """Whatever failed has passed every trial since."""
+    """Detect a failure that went away: whatever failed has passed every trial since."""
     last = max((at for at, event in enumerate(events) if event[1] is not Verdict.GOOD), default=-1)
     failing = {record: counts for record, counts in _tally(events[: last + 1]).items() if counts[1]}
     since = _tally(events[last + 1 :])
@@ -169,7 +169,7 @@ def _vanished(events: Sequence[Event]) -> Contradiction | None:
 
 @dataclass(frozen=True)
 class MachineCheck:
-    """An environment that passed before, to be run again in case the machine has changed."""
+    """Asks to rerun an environment that passed before, in case the machine has changed."""
 
     record: Record
     failed: bool = False  # it has been run again, and the machine has changed

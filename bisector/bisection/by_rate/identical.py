@@ -1,4 +1,4 @@
-"""Commits that build the same files. A search takes a run of them as one candidate."""
+"""Groups commits that build the same files. A search takes a run of them as one candidate."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,4 @@
-"""Turning trials into answers by how often they show the symptom."""
+"""Turns trials into answers by how often they show the symptom."""
 
 import math
 from typing import TYPE_CHECKING
@@ -42,7 +42,11 @@ class RateMethod:
         return self.bisector.oracle.looks_bad(self.bisector.record(candidate))
 
     def remaining_failures(self, candidate: Candidate) -> Search[list[Trial] | None]:
-        """One failure may be an outage, so it takes two; or one hang, which is a long wait."""
+        """Return the trials in which anything is still wrong, or None if that cannot be told.
+
+        One failure may be an outage, so two are needed. One hang is enough, since each is a long
+        wait.
+        """
         oracle, needed = self.bisector.oracle, passes_needed(self.failure_rate or 1)
         record = self.bisector.record(candidate)
         while True:
@@ -80,7 +84,10 @@ class RateMethod:
         return float(1 - error_rate ** (1 / (self._passes_for_absence(bad_end) - 0.01)))
 
     def _passes_for_absence(self, bad_end: Candidate) -> int:
-        """Cheap trials rule out a rarer failure than dear ones."""
+        """Return how many passes are needed to call a failure absent.
+
+        Cheap trials are repeated more, so they rule out a rarer failure than expensive ones.
+        """
         bisector, case = self.bisector, self.bisector.subject.case
         if self.failure_rate:
             rate = self.failure_rate / 2

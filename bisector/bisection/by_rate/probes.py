@@ -1,4 +1,4 @@
-"""Which candidates to try next: the pure search, told of clues, identical builds and costs."""
+"""Chooses the next candidates by giving the pure search clues, identical builds and costs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +15,10 @@ from bisector.bisection.search.step import NextProbe, Tally, next_step, spread
 
 class ProbeChooser:
     def __init__(self, log: TrialLog, query: Query, built: set[int]) -> None:
-        """`built` has the indexes, along the query's path, of the candidates that need no build."""
+        """Set up the choice of probes for one query.
+
+        `built` has the indexes, along the query's path, of the candidates that need no build.
+        """
         self._log = log
         self._query = query
         self._built = built

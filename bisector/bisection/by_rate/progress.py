@@ -1,4 +1,4 @@
-"""Where an unfinished search stands, in words, and how long it may yet take."""
+"""Describes where an unfinished search stands, and how long it may yet take."""
 
 import math
 from collections.abc import Sequence

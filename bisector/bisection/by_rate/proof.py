@@ -1,4 +1,4 @@
-"""The closing proof: fresh trials of both sides, in turn, alone and from clean builds.
+"""The closing proof runs fresh trials of both sides, in turn, alone and from clean builds.
 
 A machine that fails for a while makes every environment fail. It cannot make one side fail twice
 and the other pass after each, unless it happens to do so twice.
@@ -60,7 +60,7 @@ def closing_trial(
 
 
 def repeat_in_turn(readings: Mapping[int, Reading], probe: int, sure: float) -> NextTrial | None:
-    """Where the search wants to repeat a side of a steady boundary, make that part of the proof."""
+    """Make the search's repeat of a side of a steady boundary count as part of the proof."""
     good = max((index for index, reading in readings.items() if reading.passes), default=None)
     bad = min((index for index, reading in readings.items() if reading.failures), default=None)
     if good is None or bad is None or bad != good + 1 or probe not in (good, bad):

@@ -1,4 +1,4 @@
-"""With no end known: look for failures among the candidates, then where each came and went."""
+"""Scans candidates for failures when no end is known, then finds where each came and went."""
 
 import time
 from collections import Counter
@@ -118,7 +118,10 @@ class Scan:
                 return
 
     def _is_due(self, candidate: Candidate, round_number: int) -> bool:
-        """Stored trials count toward the rounds, but each candidate is seen afresh once."""
+        """Say whether the candidate needs a trial in this round.
+
+        Stored trials count toward the rounds, but each candidate gets at least one fresh trial.
+        """
         reading = self._bisector.read(candidate)
         if reading.record.obstacle:
             return False
@@ -128,7 +131,7 @@ class Scan:
         return not ended and reading.passes < round_number
 
     def _confirm(self) -> Search[bool]:
-        """See each failure afresh, alone and to its end. Return True if any stands."""
+        """Rerun each failure alone and to its end. Return True if any is confirmed."""
         bisector, oracle, tries = self._bisector, self._oracle, Counter[Record]()
         while True:
             records = bisector.tried(self._candidates)

@@ -1,4 +1,4 @@
-"""One search for the candidate at which the failure rate steps up."""
+"""Runs one search for the candidate at which the failure rate steps up."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ _MACHINE_CHANGED = (
 
 @dataclass(frozen=True)
 class State:
-    """What the trials so far say."""
+    """Holds what the trials so far say."""
 
     query: Query
     readings: dict[int, Reading]  # of the candidates that were tried, by index along the path
@@ -50,7 +50,7 @@ class State:
 
 @dataclass(frozen=True)
 class Probe:
-    """A trial of the candidate at this index, which may be repeated on idle cores."""
+    """Asks for a trial of the candidate at this index, which may be repeated on idle cores."""
 
     index: int
     may_widen: bool = True  # other candidates may be tried side by side in its place
@@ -65,7 +65,7 @@ Wish = Probe | NextTrial | GiveUp | None
 
 
 def check_the_machine(state: State) -> Wish:
-    """If nothing has passed for a while, run something again that passed before."""
+    """Ask to rerun something that passed before, if nothing has passed for a while."""
     return _machine(state, insist=False)
 
 
@@ -79,7 +79,7 @@ def stop_if_nothing_is_tested(state: State) -> Wish:
 
 
 def check_the_bad_end(state: State) -> Wish:
-    """If the good end gives no evidence, only the bad end can say what that means."""
+    """Ask for the bad end if the good end gives no evidence, to learn what that means."""
     good = state.readings.get(0)
     if good and good.others and not good.runs and state.last not in state.readings:
         return Probe(state.last)
@@ -107,7 +107,7 @@ def prove_the_answer(state: State) -> Wish:
 
 
 def rule_out_a_broken_machine(state: State) -> Wish:
-    """Before answering that everything fails, see that what once passed still does."""
+    """Check that what once passed still does, before answering that everything fails."""
     return _machine(state, insist=True) if state.estimate.status is Status.ALWAYS_BAD else None
 
 
@@ -187,7 +187,10 @@ class RateSearch:
         return bisector.oracle.request(records, build_next=later, progress=progress)
 
     def _suspects_the_caches(self, wish: GiveUp | None, state: State) -> bool:
-        """If all failed while sharing caches, drop the failures and return True to start again."""
+        """Drop the failures if all trials failed while sharing caches.
+
+        Return True to start again.
+        """
         hopeless = (wish and wish.reason) or not any(r.trusted.passes for r in state.every)
         if not hopeless or not self._bisector.log.separate_caches():
             return False

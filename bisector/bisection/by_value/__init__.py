@@ -1,1 +1,1 @@
-"""The search for a change in a measured value, such as a time."""
+"""Searches for a change in a measured value, such as a time."""

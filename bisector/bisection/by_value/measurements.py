@@ -33,7 +33,10 @@ class NothingToMeasure(Exception):
 
 
 class PairedMeasurements:
-    """All the pairs of one bisection. Searches that compare the same two records share them."""
+    """Holds all the pairs of one bisection.
+
+    Searches that compare the same two records share them.
+    """
 
     def __init__(self, measure: Measure) -> None:
         self.measure = measure
@@ -55,7 +58,7 @@ class PairedMeasurements:
         return [self.value(seen) for seen, verdict in judged if verdict is Verdict.GOOD]
 
     def add(self, sides: Sides, pair: Pair, learn: bool) -> None:
-        """With `learn`, the pairs of these sides decide how to measure."""
+        """Add a pair. With `learn`, the pairs of these sides decide how to measure."""
         own = self.taken.setdefault(sides, [])
         own.append(pair)
         self._records |= dict.fromkeys(sides)
@@ -83,7 +86,7 @@ class PairedMeasurements:
 
 
 class PathMeasurements:
-    """The pairs among one search's candidates, by their indexes."""
+    """Holds the pairs among one search's candidates, by their indexes."""
 
     def __init__(
         self,
@@ -94,7 +97,10 @@ class PathMeasurements:
         progress: Callable[[str], Progress | None],
         is_explained: bool = False,
     ) -> None:
-        """While `learning`, the first two candidates that are compared decide how to measure."""
+        """Set up the measurements along one path.
+
+        While `learning`, the first two candidates that are compared decide how to measure.
+        """
         self.shared = shared
         self.records = bisector.tried(path)
         self._bisector = bisector
@@ -137,7 +143,10 @@ class PathMeasurements:
         return sorted(values, key=shared.scale.height)[len(values) // 2]
 
     def usable(self, index: int) -> Search[bool]:
-        """A candidate's first trial warms the caches, and is in no pair."""
+        """Say whether the candidate gives a value, running it if need be.
+
+        A candidate's first trial warms the caches, and is in no pair.
+        """
         candidate, measure = self._path[index], self.shared.measure
         record = self.records[index] = self._bisector.record(candidate)
         while not self._is_exhausted(record) and not measure.read(record).passes:
@@ -169,7 +178,7 @@ class PathMeasurements:
         return seen if seen and (seen, Verdict.GOOD) in measure.read(record).judged else None
 
     def take(self, span: Span) -> Search[None]:
-        """Each pair runs in the other order from the last, so that a trend favours neither side."""
+        """Run one more pair, in the opposite order to the last, so that a trend favours neither."""
         sides, shared = self.sides(span), self.shared
         doing = f"comparing {self._path[span[0]].label} and {self._path[span[1]].label}"
         seen: dict[int, Observation | None] = {}
@@ -189,7 +198,10 @@ class PathMeasurements:
             raise StartAgain
 
     def proof_start(self, span: Span) -> int:
-        """The pairs of a bisection's two ends were not picked for their size, so they all count."""
+        """Return the index of the span's first pair that counts toward its proof.
+
+        The pairs of a bisection's two ends were not picked for their size, so they all count.
+        """
         sides, shared = self.sides(span), self.shared
         only_pair = shared.taken.keys() <= {sides}
         return shared.proof_starts.setdefault(

@@ -1,4 +1,4 @@
-"""Turning trials into answers by the values that they measure."""
+"""Turns trials into answers by the values that they measure."""
 
 from typing import TYPE_CHECKING
 

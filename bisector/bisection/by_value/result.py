@@ -1,4 +1,4 @@
-"""What one search of measured values found, as boundaries, steps and a stage."""
+"""Presents what one search of measured values found as boundaries, steps and a stage."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -39,7 +39,7 @@ class ValueResult:
 
     @property
     def largest_rise(self) -> Jump | None:
-        """The step for the worse that changes the value most."""
+        """Return the step for the worse that changes the value most."""
 
         def weight(jump: Jump) -> float:
             rise = self._values[jump.span[1]] - self._values[jump.span[0]]
@@ -109,7 +109,10 @@ class ValueResult:
         return Estimate(Status.FOUND, low, high, inside, self._confidence)
 
     def _readings(self, span: Span | None, jump: Jump | None) -> dict[int, Reading]:
-        """At the two sides of a change, the side that did worse in a pair counts as failed."""
+        """Return each candidate's trials with their verdicts, by index.
+
+        At the two sides of a change, the side that did worse in a pair counts as failed.
+        """
         records = self._measured.records
         readings = {index: self._measure.read(record) for index, record in records.items()}
         if not span or span not in self._pairs:

@@ -1,4 +1,4 @@
-"""Putting measured values on a scale on which their changes add up."""
+"""Puts measured values on a scale on which their changes add up."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ _OFF_THE_SCALE = 1e6
 
 
 class Scale:
-    """It compares ratios if the ends are positive, and else differences beside the larger end."""
+    """Compares ratios if the ends are positive, and else differences relative to the larger end."""
 
     def __init__(self, ends: Sequence[float]) -> None:
         finite = [value for value in ends if math.isfinite(value)]

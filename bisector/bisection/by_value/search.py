@@ -1,4 +1,4 @@
-"""One search for the candidates at which a measured value steps."""
+"""Runs one search for the candidates at which a measured value steps."""
 
 import math
 from collections.abc import Callable
@@ -70,7 +70,10 @@ class ValueSearch:
         )
 
     def _floor(self) -> float:
-        """A later search must account for a fair part of the step that led to it."""
+        """Return the size up to which a change does not count.
+
+        A later search must account for a fair part of the step that led to it.
+        """
         least, tolerance = self._measure.floor, self._measure.tolerance
         if tolerance is not None:
             least = math.log1p(tolerance) if self._measured.shared.scale.is_ratio else tolerance

@@ -1,4 +1,4 @@
-"""What every kind of suspect can do."""
+"""Defines what every kind of suspect can do."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from bisector.model import Cell, Environment
 
 @dataclass(frozen=True)
 class Company:
-    """The changes that could not be tested apart from one that is being narrowed."""
+    """Holds the changes that could not be tested apart from one that is being narrowed."""
 
     narrowed: Sequence[Change] = ()  # these are at their exact versions, and stay
     following: Sequence[Change] = ()  # these move in step with it

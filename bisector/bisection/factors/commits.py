@@ -1,4 +1,4 @@
-"""The commit that a package is built from."""
+"""This factor varies the commit that a package is built from."""
 
 from dataclasses import replace
 from pathlib import Path

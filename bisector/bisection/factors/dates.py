@@ -1,4 +1,4 @@
-"""The moment as of which the packages are resolved."""
+"""This factor varies the moment as of which the packages are resolved."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What installed packages require of each other: which move in step, and which conflict."""
+"""Reads what installed packages require of each other: which move in step, and which conflict."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ from bisector.packages.lock import Lock, Pin, lock_of
 
 @dataclass(frozen=True)
 class Demand:
-    """One package's limit on the version of another."""
+    """Describes one package's limit on the version of another."""
 
     asker: Pin
     requirement: Requirement
@@ -47,7 +47,7 @@ def conflicts(demands: Iterable[Demand], lock: Lock) -> list[Demand]:
 
 
 class InStep:
-    """The changes between two candidates that their metadata does not allow without each other."""
+    """Groups the changes between two candidates that their metadata allows only together."""
 
     def __init__(self, good: Candidate, bad: Candidate, demands: Iterable[Demand]) -> None:
         self._changes = good.diff(bad)

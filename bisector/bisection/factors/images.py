@@ -1,4 +1,4 @@
-"""The image that a case runs in, with the rest of its platform."""
+"""This factor varies the image that a case runs in, with the rest of its platform."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""The packages of an environment, each at its version."""
+"""This factor varies the version of each package in an environment."""
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -42,7 +42,7 @@ def without_listed(recipe: Recipe, listed: Collection[str]) -> Recipe:
 
 
 class PackageFactor(Factor):
-    """It remembers what the environments that it has seen held, and what their packages require."""
+    """Remembers the packages of the environments that it has seen, and what those require."""
 
     kind = Kind.PACKAGE
     cause_kind = "package"
@@ -113,10 +113,11 @@ class PackageFactor(Factor):
     def versions_between(
         self, change: Change, good: Candidate, bad: Candidate, company: Company
     ) -> list[Candidate]:
-        """Each release comes with the versions of its followers that its own day had.
+        """Return a candidate for each release inside the change.
 
-        A package that is narrowed already stays at its bad version, or at its good one where only
-        that allows the release. A release that neither allows is no candidate.
+        Each release comes with the versions that the packages which follow it had on its release
+        date. A package that is narrowed already stays at its bad version, or at its good one where
+        only that allows the release. A release that neither allows is no candidate.
         """
         if not change.pin:
             return []

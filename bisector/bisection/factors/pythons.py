@@ -1,4 +1,4 @@
-"""The version of Python."""
+"""This factor varies the version of Python."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ PYTHON = Suspect(Kind.PYTHON, "python")
 
 
 class _Request(NamedTuple):
-    """How a cell asks for the interpreter."""
+    """Says how a cell asks for the interpreter."""
 
     versions: tuple[str, ...]
     provider: str | None

@@ -1,4 +1,4 @@
-"""All the factors together: from a candidate to its cell, and from an environment back."""
+"""Combines the factors, to turn a candidate into its cell and an environment into a candidate."""
 
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ from bisector.model import Cell, Environment
 
 class Factors:
     def __init__(self, subject: Subject, installs: bool) -> None:
-        """With `installs`, each trial is the install itself."""
+        """Create the factors. With `installs`, each trial is the install itself."""
         self._subject = subject
         self._installs = installs
         self._releases = ReleaseFactor(subject)
@@ -57,7 +57,10 @@ class Factors:
         )
 
     def aligned(self, good: Candidate, bad: Candidate) -> tuple[Candidate, Candidate]:
-        """An install that failed did not come to every package, so it has not removed the rest."""
+        """Return both candidates, with the packages that a failed install lacks taken from `good`.
+
+        An install that failed did not reach every package, so the missing ones were not removed.
+        """
         if not self._installs:
             return good, bad
         whole = good.having(bad.values)

@@ -1,4 +1,4 @@
-"""The release of the searched package. A matrix may choose a whole other cell for each."""
+"""This factor varies the searched package's release. A matrix may choose another cell for each."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

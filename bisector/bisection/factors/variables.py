@@ -1,4 +1,4 @@
-"""The environment variables that a case gets."""
+"""This factor varies the environment variables that a case gets."""
 
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Searching commits: along first parents, then into a merge that is blamed."""
+"""Searches commits along first parents, and then inside a merge that is blamed."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -106,7 +106,7 @@ class CommitSearch:
         return None
 
     def _settle(self, newest: str) -> None:
-        """One set of dependencies and one project folder serve every commit."""
+        """Choose the one project folder and the one dependency date that serve every commit."""
         source, recipe = self.source, self.bisector.factors.cell(self.around).recipe
         if not source.subdirectory and not source.build:
             self.source = replace(

@@ -1,4 +1,4 @@
-"""Searching the moments at which the resolved dependencies changed."""
+"""Searches the moments at which the resolved dependencies changed."""
 
 from datetime import datetime
 

@@ -1,4 +1,4 @@
-"""Searching when nobody said which end is the good one."""
+"""Searches when nobody said which end is the good one."""
 
 from collections.abc import Sequence
 

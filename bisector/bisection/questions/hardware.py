@@ -1,4 +1,4 @@
-"""Searches that the GPU at hand cuts short: builds that cannot use it, or no GPU at all."""
+"""Shortens a search when some builds cannot use this machine's GPU, or when it has no GPU."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,10 @@ from bisector.text import count
 
 
 def control(bisector: Bisector, title: str, end: Candidate) -> Boundary | None:
-    """A control shows only that the case works, so one end will do. Return None if it fails."""
+    """Run the case as a control at one end. Return None if it fails.
+
+    A control shows only that the case works, so one end is enough.
+    """
     record, due = bisector.record(end), max(CONTROL_PASSES, bisector.subject.case.repeat)
     if not record.cell or bisector.oracle.relative:
         return None

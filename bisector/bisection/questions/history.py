@@ -1,4 +1,4 @@
-"""The questions that a commit search asks of a repository's history."""
+"""Answers the questions that a commit search asks of a repository's history."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -69,7 +69,7 @@ class History:
         return self._git("merge-base", one, other, check=False) or None
 
     def line(self, old: str, new: str) -> list[tuple[str, str]]:
-        """Hashes and dates from `old` to `new`, along first parents while they lead there."""
+        """Return hashes and dates from `old` to `new`, along first parents where possible."""
         rows = self._git("log", "--ancestry-path", "--format=%H %cI %P", f"{old}..{new}")
         known = {words[0]: words[1:] for words in map(str.split, rows.splitlines())}
         path = []
@@ -80,18 +80,24 @@ class History:
         return [(old, self.date(old)), *path[::-1]]
 
     def whole_line(self, new: str) -> list[tuple[str, str]]:
-        """The same, from the root."""
+        """Return hashes and dates from the root to `new`, along first parents."""
         rows = self._git("log", "--first-parent", "--reverse", "--format=%H %cI", new).splitlines()
         return [(row.split()[0], row.split()[1]) for row in rows]
 
     def changed_files(self, commits: Sequence[str]) -> dict[str, list[str]]:
-        """What each changes from the one before it. Only trees are read, which any clone has."""
+        """Return the files that each commit changes from the one before it.
+
+        Only trees are read, which even a partial clone has.
+        """
         listed = self._compare(commits, "--name-only", "--no-renames", "--always")
         parts = re.split(r"(?m)^([0-9a-f]{40,64})$", listed)[1:]
         return {c: files.split("\n")[1:] for c, files in zip(parts[::2], parts[1::2], strict=True)}
 
     def touching(self, commits: Sequence[str], word: str) -> set[str]:
-        """Those that add or remove a use of it. A partial clone would fetch every file to tell."""
+        """Return the commits that add or remove a use of the word.
+
+        Return none for a partial clone, which would have to fetch every file to tell.
+        """
         clone = self.mirror.clone
         if clone and any(key.endswith(".promisor") for key, _ in clone.for_fetching):
             return set()
@@ -112,14 +118,14 @@ class History:
         return self._git("show", "--no-patch", "--format=%P", commit).split()
 
     def between(self, old: str, new: str) -> list[str]:
-        """Every commit that `new` has and `old` lacks, merged ones too, oldest first."""
+        """Return every commit that `new` has and `old` lacks, merged ones too, oldest first."""
         return self._git("rev-list", "--reverse", "--topo-order", f"{old}..{new}").split()
 
     def has_merges(self, one: str, other: str) -> bool:
         return bool(self._git("rev-list", "--merges", "--max-count=1", f"{one}...{other}"))
 
     def project_folder(self, commit: str, package: str) -> str:
-        """Where the project is, if the repository's top is none and one folder plainly is."""
+        """Return the project's folder: the repository's top, or else the only one that fits."""
         files = self._git("ls-tree", "-r", "--name-only", commit).splitlines()
         marks = (re.fullmatch(r"((?:[^/]+/){0,2})(?:pyproject\.toml|setup\.py)", f) for f in files)
         folders = sorted({mark[1].rstrip("/") for mark in marks if mark})
@@ -134,7 +140,7 @@ class History:
         raise UsageError(f"{self.name} has {found}. Give --subdirectory or --build.")
 
     def project_names(self, commit: str) -> set[str]:
-        """Those that the projects near its top give themselves in so many words."""
+        """Return the names that projects near the top of the repository state literally."""
         files = "pyproject.toml", "setup.cfg", "setup.py"
         places = [f":(glob){level}{name}" for level in ("", "*/") for name in files]
         rows = self._git("grep", "-h", "-w", "name", commit, "--", *places, check=False)

@@ -1,4 +1,4 @@
-"""Searching a list of images."""
+"""Searches a list of images."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -74,7 +74,10 @@ def _past_backports(
     inside: Sequence[Candidate],
     every: Sequence[Candidate],
 ) -> Boundary:
-    """If the lower side came out later, it may differ by a change that was carried back to it."""
+    """Search the older releases if the boundary's lower side may hold a backport.
+
+    If the lower side came out later, it may differ by a change that was backported to it.
+    """
     older, newer = _by_age(boundary)
     if _line(older) == _line(newer) or not came_later(older, newer):
         return boundary

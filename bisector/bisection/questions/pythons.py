@@ -1,4 +1,4 @@
-"""Searching the versions of Python."""
+"""Searches the versions of Python."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -48,7 +48,7 @@ class _Pythons:
     """One provider serves the whole search, since providers' builds differ in more than version."""
 
     def __init__(self, bisector: Bisector, first: Callable[[Sequence[Version]], Version]) -> None:
-        """uv is the provider if it can supply the version that `first` picks from its list."""
+        """Choose uv as the provider if it can supply the version that `first` picks."""
         self._bisector = bisector
         self._base = bisector.subject.cell()
         self._provider = "uv"

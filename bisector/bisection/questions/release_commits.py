@@ -1,4 +1,4 @@
-"""From two boundary releases to the commit between them."""
+"""Narrows a boundary between two releases to the commit between them."""
 
 import re
 from collections.abc import Iterator

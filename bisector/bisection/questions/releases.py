@@ -1,4 +1,4 @@
-"""Searching a package's releases."""
+"""Searches a package's releases."""
 
 from collections.abc import Sequence
 
@@ -127,7 +127,7 @@ def scan_releases(bisector: Bisector, package: str, versions: str) -> Conclusion
 def _between_ends(
     bisector: Bisector, package: str, releases: list[Release], fix: bool | None, claims: int
 ) -> Boundary:
-    """`fix` is None if nobody said which end is good."""
+    """Search from the first release to the last. `fix` is None if nobody said which end is good."""
     subject = bisector.subject
     title, every = f"releases of {package}", release_candidates(package, releases)
     good, bad = (every[-1], every[0]) if fix else (every[0], every[-1])

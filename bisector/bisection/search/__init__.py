@@ -1,1 +1,1 @@
-"""Which candidate to try next, and when to stop. Pure functions of the evidence."""
+"""Decides which candidate to try next and when to stop, with pure functions of the evidence."""

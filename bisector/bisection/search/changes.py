@@ -1,4 +1,4 @@
-"""Where a measured value steps, among ordered candidates.
+"""Finds where a measured value steps, among ordered candidates.
 
 Rough estimates lead the search down the half that holds more of the change. A step is claimed only
 after new pairs of its two sides pass a sequential test. The search takes no trial itself: it passes
@@ -33,11 +33,11 @@ _PAIRS_TO_LOCATE = 120
 class Measurements(Protocol):
     @property
     def pairs(self) -> Mapping[Span, Pairs]:
-        """The relative changes from the first of two candidates to the second, so far."""
+        """Return the relative changes so far, from the first of two candidates to the second."""
 
     @property
     def noise(self) -> float:
-        """The spread of one such change."""
+        """Return the spread of the change that one pair measures."""
 
     def exact_change(self, span: Span) -> float | None:
         """Return the change without a pair, if every repeat has given the same value."""
@@ -83,9 +83,10 @@ class ChangeSearch:
         sign: int,
         needs_proof: bool = True,
     ) -> None:
-        """Changes up to `floor` do not count. `sign` is that of a bad one, or 0 for either.
+        """Set up a search among `size` candidates.
 
-        Without `needs_proof`, the search ends at the first step that is worth a look.
+        Changes up to `floor` do not count. `sign` is that of a bad change, or 0 for either. Without
+        `needs_proof`, the search ends at the first step that is worth a look.
         """
         self.proven: dict[Span, Jump] = {}
         self.likeliest: Span | None = None  # the narrowest that is seen to hold the change
@@ -178,7 +179,10 @@ class ChangeSearch:
         return None
 
     def _next_error_rate(self) -> float:
-        """However many claims are tried, their error rates add up to the one allowed."""
+        """Return the error rate for the next claim.
+
+        The rates of all claims sum to the allowance.
+        """
         self._claims += 1
         if self._claims == 1:
             return self._error_rate * _FIRST_CLAIM_SHARE

@@ -1,4 +1,4 @@
-"""What paired differences say, however heavy their tails and whenever one chooses to stop.
+"""Tests paired differences in a way that holds for heavy tails and for any stopping time.
 
 Evidence is the wealth of a gambler who bets that the value has changed. If it has not, the wealth
 reaches 1/p with a chance of at most p, at any moment (Ville's inequality). Half of the stake is on
@@ -67,7 +67,10 @@ def center(differences: Pairs) -> float:
 
 @lru_cache(maxsize=1024)
 def _center(differences: tuple[float, ...]) -> float:
-    """The Hodges-Lehmann estimate is nearly as exact as the mean, and outliers do not move it."""
+    """Return the Hodges-Lehmann estimate.
+
+    It is nearly as exact as the mean, and outliers do not move it.
+    """
     return median((a + b) / 2 for a, b in combinations_with_replacement(differences, 2))
 
 

@@ -1,4 +1,4 @@
-"""What passes and failures say about where a failure begins.
+"""Infers from passes and failures where a failure begins.
 
 Three kinds of explanation compete:
 
@@ -49,7 +49,7 @@ class Counts(NamedTuple):
 
 
 class _Fit(NamedTuple):
-    """How well one explanation fits, and the failure rates it expects on either side.
+    """Says how well one explanation fits, and which failure rates it expects on either side.
 
     Noise is the entropy that a trial would still have if the rate were known.
     """
@@ -62,7 +62,7 @@ class _Fit(NamedTuple):
 
 
 class _Side(NamedTuple):
-    """One side's fit for each background rate, and the same times the side's rate and noise."""
+    """Holds one side's fit for each background rate, and that fit times its rate and its noise."""
 
     log_scale: float
     weights: list[float]
@@ -71,7 +71,7 @@ class _Side(NamedTuple):
 
 
 class _Segment(NamedTuple):
-    """Boundaries from `first` to `last`, each with a probability of `density` times its weight."""
+    """Covers the boundaries `first` to `last`. Each has probability `density` times its weight."""
 
     first: int
     last: int
@@ -86,12 +86,16 @@ class _Segment(NamedTuple):
 
 
 class Posterior:
-    """Beliefs about the candidates `low` to `high`, given the counts observed at some of them."""
+    """Holds beliefs about the candidates `low` to `high`, given the counts observed at some."""
 
     def __init__(
         self, low: int, high: int, observed: Mapping[int, Counts], weights: Sequence[float] = ()
     ) -> None:
-        """`weights` says how likely each is to be the first bad one. By default all are alike."""
+        """Compute the posterior from the observed counts.
+
+        `weights` says how likely each candidate is to be the first bad one. By default all are
+        alike.
+        """
         self._low, self._weights, self.is_weighted = low, weights, bool(weights)
         place = self._place = list(accumulate(weights)) or range(high + 1)
         passes = sum(counts.passes for counts in observed.values())

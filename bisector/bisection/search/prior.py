@@ -1,11 +1,11 @@
-"""How likely each candidate is to be the first bad one, before any is tried."""
+"""Estimates how likely each candidate is to be the first bad one, before any is tried."""
 
 from collections.abc import Sequence
 from enum import IntEnum
 
 
 class Nearness(IntEnum):
-    """Of what a candidate changes, to the failure."""
+    """Says how near a candidate's changes are to the failure."""
 
     UNRELATED = 0  # docs and tests
     CODE = 1
@@ -26,7 +26,7 @@ _SHARES = {
 
 
 def weights(nearness: Sequence[Nearness]) -> list[float]:
-    """None is zero. Empty if the candidates are all alike."""
+    """Return each candidate's prior weight, never zero, or an empty list if all are alike."""
     if len(set(nearness)) < 2:
         return []
     weight, total = {}, 0.0

@@ -47,7 +47,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class Estimate:
-    """What the search concludes, with candidates given by index."""
+    """Holds what the search concludes, with candidates given by index."""
 
     status: Status
     last_good: int | None = None
@@ -73,7 +73,7 @@ class Estimate:
 
 @dataclass(frozen=True)
 class NextProbe:
-    """The candidate to try next with the best guess so far, or None with the final answer."""
+    """Holds the next candidate to try and the best guess so far, or None and the final answer."""
 
     probe: int | None
     answer: Estimate
@@ -132,7 +132,7 @@ def next_step(
 def spread(
     size: int, tallies: Mapping[int, Tally], many: int, prior: Sequence[float] = ()
 ) -> list[int]:
-    """New candidates to try at once, which cut the suspects into equally likely parts."""
+    """Return new candidates to try at once, which cut the suspects into equally likely parts."""
     evidence = _Evidence(size, tallies)
     posterior = Posterior(evidence.low, evidence.high, evidence.observed, prior)
     good = max(filter(evidence.passed, evidence.observed), default=size)
@@ -160,7 +160,7 @@ def _check_arguments(
 
 
 class _Evidence:
-    """The tallies, arranged for the questions that the search asks."""
+    """Arranges the tallies for the questions that the search asks."""
 
     def __init__(self, size: int, tallies: Mapping[int, Tally]) -> None:
         self.size = size
@@ -333,7 +333,7 @@ def _new_options(posterior: Posterior, known: list[int], runs: Mapping[int, int]
 
 
 def _untestable_runs(evidence: _Evidence, known: list[int]) -> dict[int, int]:
-    """For each untestable candidate, count those found beside it with nothing testable between."""
+    """Return, for each untestable candidate, the length of the untestable run that it is in."""
     lengths: dict[int, int] = {}
     for untestable, group in groupby(known, key=evidence.untestable.__contains__):
         if untestable:

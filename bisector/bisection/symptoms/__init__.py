@@ -1,1 +1,1 @@
-"""What makes a trial good, bad or no evidence."""
+"""Decides what makes a trial good, bad or no evidence."""

@@ -1,4 +1,4 @@
-"""What a search needs to know of the symptom that it hunts."""
+"""Defines what a search needs to know of the symptom that it hunts."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""From a symptom to the oracle that judges it."""
+"""Chooses the oracle that judges a symptom."""
 
 import re
 

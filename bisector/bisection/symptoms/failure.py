@@ -1,4 +1,4 @@
-"""The oracle that hunts one hang or crash."""
+"""This oracle hunts one hang or crash."""
 
 import re
 from collections import defaultdict
@@ -115,14 +115,20 @@ class FailureOracle(Oracle):
         return [t for t in tests if any(test_key(p) in trial.skipped_tests for p in places[t])]
 
     def _still_counts(self, trial: Trial) -> bool:
-        """A trial that was stopped counts only while no pass has come near its time."""
+        """Say whether the trial is still evidence.
+
+        A trial that was stopped counts only while no pass has come near its time.
+        """
         pace = self._pace
         if trial.cut_short:
             return bool(pace and pace.outlasted_by(trial))
         return trial.outcome is not Outcome.HANG or trial.stuck or not pace or pace.passed_by(trial)
 
     def _is_final(self, trial: Trial) -> bool:
-        """A trial is not known to hang if healthy trials come near the limit that it reached."""
+        """Say whether the trial's verdict is final.
+
+        A trial is not known to hang if healthy trials come near the limit that it reached.
+        """
         pace = self._pace
         slow = trial.outcome is Outcome.HANG and pace and not pace.outlasted_by(trial)
         return not trial.cut_short and not (slow and not trial.stuck)
@@ -174,7 +180,10 @@ class FailureOracle(Oracle):
         return self._target if held and len(groups[leader]) <= held + 1 else leader
 
     def _needs_second_failure(self, records: Mapping[int, Record], top: int) -> bool:
-        """One failure at the bad end may be an outage, so it must recur after a pass elsewhere."""
+        """Say whether the bad end must fail again before its failure is trusted.
+
+        One failure at the bad end may be an outage, so it must recur after a pass elsewhere.
+        """
         end = self.read(records[top])
         if self._settled or end.passes or end.record.obstacle:
             return False
@@ -191,9 +200,10 @@ class FailureOracle(Oracle):
         return bool(later_passes) and hunted[-1].order < min(later_passes)
 
     def follow_rewording(self, records: Mapping[int, Record]) -> int | None:
-        """A failure that differs only in its message is the hunted one if nothing passes between.
+        """Learn other wordings of the failure. Return an index if that takes another trial.
 
-        So the search looks for the two neighbours between which the message changed. If it meets a
+        A failure that differs only in its message is the hunted one if nothing passes between. So
+        the search looks for the two neighbours between which the message changed. If it meets a
         pass instead, the other wording is an older bug, and stays no evidence.
         """
         while self._target:
@@ -256,7 +266,10 @@ class FailureOracle(Oracle):
         return True
 
     def needs_repeat(self, record: Record, sightings: Sequence[Trial]) -> bool:
-        """Similar failures may differ only in a part that repeats of this record show to vary."""
+        """Say whether repeats of this record may show that two failures are one.
+
+        Similar failures may differ only in a part that varies from trial to trial.
+        """
         own = [signature_of(trial) for trial in self.sightings(record)]
         if record.obstacle or not 0 < len(own) < NOISY_VALUES or len(record.seen) > 20 * len(own):
             return False

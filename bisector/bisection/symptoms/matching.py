@@ -1,4 +1,4 @@
-"""The part of a log that `--match` reads: what happened, and not what was only named or quoted."""
+"""Selects the part of a log that `--match` reads: what happened, not what was named or quoted."""
 
 import re
 

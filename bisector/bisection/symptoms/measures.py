@@ -1,4 +1,4 @@
-"""The oracles that read a number from each trial: its time, its memory, or one that it prints."""
+"""These oracles read a number from each trial: its time, its memory, or one that it prints."""
 
 import math
 import re
@@ -20,7 +20,7 @@ _PATIENCE = 20
 
 
 class RelativeOracle(Oracle):
-    """It compares each trial with another. A trial that fails is no evidence."""
+    """Compares each trial with another. A trial that fails is no evidence."""
 
     relative = True
     bad_title = ""

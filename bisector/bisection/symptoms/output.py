@@ -1,4 +1,4 @@
-"""The oracle that compares standard output with the good end's."""
+"""This oracle compares standard output with the good end's."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""How long healthy trials take, which says when one is probably hung."""
+"""Tracks how long healthy trials take, which says when one is probably hung."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ def _clearly_longer(healthy: float) -> float:
 
 @dataclass(frozen=True)
 class Pace:
-    """The slowest pass so far."""
+    """Remembers the slowest pass so far."""
 
     seconds: float = 0.0
     silence: float = 0.0

@@ -1,4 +1,4 @@
-"""Whether two outputs say the same, apart from what varies between runs of one environment."""
+"""Compares two outputs, ignoring what varies between runs of one environment."""
 
 import re
 from collections import Counter
@@ -26,7 +26,7 @@ class PrintedOutput:
 
     @cached_property
     def lines(self) -> list[tuple[Words, str]]:
-        """Each line as words, and as it was printed."""
+        """Return each line as words, and as it was printed."""
         printed = self.text.splitlines()
         return [(tuple(_WORD.findall(_ALWAYS_VARYING.sub("*", line))), line) for line in printed]
 
@@ -36,7 +36,7 @@ def _shape(line: Words) -> Words:
 
 
 class Reference:
-    """What several runs of the good end agree on."""
+    """Holds what several runs of the good end agree on."""
 
     def __init__(self, runs: Sequence[PrintedOutput], tolerance: float) -> None:
         self._first, self._tolerance = runs[0], Decimal(tolerance)
@@ -58,7 +58,7 @@ class Reference:
 
     @property
     def ignored(self) -> list[str]:
-        """The lines that vary, wholly or in part."""
+        """Return the lines that vary, wholly or in part."""
         unsteady = [
             text for line, text in self._first.lines if _shape(line) in self._coming_and_going
         ]
@@ -98,7 +98,10 @@ class Reference:
         return abs(a - b) <= self._tolerance * max(abs(a), abs(b))
 
     def _is_version(self, one: str, other: str, run: PrintedOutput) -> bool:
-        """A case that prints a package's version would differ at every release."""
+        """Say whether the two words are one package's version in each of the two runs.
+
+        A case that prints a package's version would otherwise differ at every release.
+        """
         named = (
             name
             for name, version in self._first.versions.items()

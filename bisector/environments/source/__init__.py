@@ -1,1 +1,1 @@
-"""Building packages from a commit, an sdist or a project's folder."""
+"""Builds packages from a commit, an sdist or a project's folder."""

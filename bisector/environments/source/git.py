@@ -1,4 +1,4 @@
-"""Calling git, and reading what a user's own clone is made of."""
+"""Calls git, and reads the layout and settings of a user's own clone."""
 
 import os
 import re
@@ -39,7 +39,7 @@ def git(
     env: Mapping[str, str] | None = None,
     given: str = "",
 ) -> str:
-    """In the repository at `folder`, and in none above it. `given` is its standard input."""
+    """Run git in the repository at `folder`, never one above it. `given` is its standard input."""
     os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
     from git import Git, GitCommandNotFound
 
@@ -90,7 +90,7 @@ class Clone:
 
     @property
     def for_fetching(self) -> Settings:
-        """Its logins, and where a partial clone gets the objects that it lacks."""
+        """Return the settings for its logins, and for where a partial clone fetches objects."""
         config = dict(self.config)
         kept = [(key, value) for key, value in self.config if _FOR_FETCHING.fullmatch(key)]
         for key, url in self.config:
@@ -102,7 +102,7 @@ class Clone:
         return kept
 
     def submodule_copies(self) -> Settings:
-        """Has git take each submodule from this clone's copy of it."""
+        """Return settings that make git take each submodule from this clone's copy of it."""
         copies = []
         for parent, folders, files in os.walk(self.common / "modules"):
             if "HEAD" in files:

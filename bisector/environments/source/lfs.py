@@ -1,4 +1,4 @@
-"""Files in Git LFS. git itself checks out only their pointers, so that none can stop a checkout."""
+"""Fills in Git LFS files. git checks out only their pointers, so that none can stop a checkout."""
 
 import re
 import shutil
@@ -11,7 +11,7 @@ _POINTER_BYTES = 1024
 
 
 def fill_pointers(mirror: Mirror, commit: str) -> dict[str, bytes]:
-    """Put in each file that can be had. Gives the pointers that are left, by name."""
+    """Replace each pointer whose file is available. Return the remaining pointers, by name."""
     listed = mirror.git("ls-files", "-z", ":(attr:filter=lfs)", check=False).split("\0")
     paths = {name: mirror.folder / name for name in listed if name}
     small = {

@@ -1,4 +1,4 @@
-"""A private mirror of a git repository. That of a local one borrows its objects."""
+"""Keeps a private mirror of a git repository. The mirror of a local one borrows its objects."""
 
 import fcntl
 import re
@@ -37,7 +37,7 @@ def local_repository(location: str) -> Path | None:
 
 @cache
 def _lease(folder: Path) -> ExitStack:
-    """Keep `cache prune` from a mirror for as long as this process lives."""
+    """Stop `cache prune` from removing a mirror for as long as this process lives."""
     held = ExitStack()
     held.enter_context(locked(folder.with_suffix(".lease"), fcntl.LOCK_SH))
     return held
@@ -85,7 +85,7 @@ class Mirror:
         return (self.clone and self.clone.upstream) or self.location
 
     def upstream(self) -> str:
-        """Where people browse the project: a local checkout's own origin, if it has one."""
+        """Return where people browse the project: a local checkout's own origin, if it has one."""
         return without_credentials(self._upstream)
 
     def fetch(self) -> None:
@@ -117,7 +117,7 @@ class Mirror:
             self.git("fetch", "--quiet", "origin", "+HEAD:refs/source/HEAD", check=False)
 
     def _borrow(self, clone: Clone) -> None:
-        """Only the names are copied, so the size of the history does not matter."""
+        """Share the clone's objects and copy only its refs, however long its history is."""
         source = Path(self.location)
         asked = [
             "for-each-ref",
@@ -144,7 +144,7 @@ class Mirror:
 
     @contextmanager
     def checkout(self, commit: str) -> Iterator[Path]:
-        """The commit's files with its submodules, held still until the block ends."""
+        """Check out the commit with its submodules, and lock the files until the block ends."""
         if not self.has(commit):
             self.fetch()
         with self.locked():

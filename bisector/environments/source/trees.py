@@ -1,4 +1,4 @@
-"""Source trees to build wheels from: a commit, an sdist, or a project's folder."""
+"""Provides source trees to build wheels from: a commit, an sdist, or a project's folder."""
 
 import io
 import os
@@ -62,7 +62,7 @@ def commit_origin(repository: str, commit: str, subdirectory: str) -> SourceTree
 
 
 def folder_origin(folder: Path, worktree_stamp: str | None = None) -> SourceTree:
-    """A working tree is without its ignored files."""
+    """Return a folder as a source tree. A working tree leaves out its ignored files."""
 
     @contextmanager
     def files(reach: Reach) -> Iterator[Tree]:
@@ -91,7 +91,7 @@ def folder_origin(folder: Path, worktree_stamp: str | None = None) -> SourceTree
 def sdist_origin(
     package: str, recipe: Recipe, cutoff: str | None, listings: Listings
 ) -> SourceTree:
-    """The newest sdist that the recipe allows. uv cannot choose: it would build to find out."""
+    """Return the newest sdist that the recipe allows. uv would have to build one to choose."""
     lines = [*recipe.pins, *recipe.requirements, *recipe.constraints]
     wanted = [parsed for line in lines if name_of(line) == package and (parsed := parse(line))]
     allowed = [

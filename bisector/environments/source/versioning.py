@@ -1,4 +1,4 @@
-"""What a build needs if it takes its version from git: the history, and git itself."""
+"""Supplies the history, and git itself, to a build that takes its version from git."""
 
 import os
 import re
@@ -21,7 +21,7 @@ _LEFT_OUT = {"objects", "lfs", "logs", "bisector"}
 
 
 class Reach(Enum):
-    """How a build gets at git's objects."""
+    """Says how a build gets at git's objects."""
 
     SHARED = "it reads this machine's"
     LIGHT = "a copy of every commit and tag, but of one commit's files only"
@@ -29,7 +29,7 @@ class Reach(Enum):
 
 
 def history_files(mirror: Mirror, commit: str, reach: Reach) -> Files:
-    """A `.git` for a build tree. The caller holds the mirror."""
+    """Return the files of a `.git` folder for a build tree. The caller holds the mirror's lock."""
     files: Files = {}
     for parent, folders, names in os.walk(mirror.git_dir):
         folders[:] = set(folders) - (_LEFT_OUT if parent == str(mirror.git_dir) else set())
@@ -59,7 +59,7 @@ def _pack(mirror: Mirror, commit: str, reach: Reach, objects: Path) -> None:
 
 
 def lend_git(cache: Cache, leases: ExitStack) -> str:
-    """A folder with this machine's git and its libraries, for an image that has none."""
+    """Return a folder with this machine's git and its libraries, for an image that has none."""
     backend, program = cache.backend, shutil.which("git")
     if backend.shares_files or not program or not shutil.which("ldd"):
         return ""

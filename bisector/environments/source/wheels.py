@@ -1,4 +1,4 @@
-"""Building wheels from source. Each is kept under its source and what it was built against."""
+"""Builds wheels from source. Each is cached by its source and by what it was built against."""
 
 import shlex
 import time
@@ -70,7 +70,7 @@ class Wheel:
 
 
 def project_parts(project: str) -> tuple[Path, str]:
-    """A project's path, and its `[extras]`."""
+    """Split a project into its path and its `[extras]`."""
     path, bracket, extras = project.rpartition("[")
     named = bracket and extras.endswith("]") and not Path(project).exists()
     return (Path(path), bracket + extras) if named else (Path(project), "")
@@ -92,7 +92,7 @@ class Wheels:
     def for_recipe(
         self, recipe: Recipe, python: Interpreter, cutoff: str | None, leases: ExitStack
     ) -> list[Wheel]:
-        """Its projects, then its sources. Each source is built against those before it."""
+        """Build the recipe's projects, then its sources, each source against those before it."""
         wheels = []
         for project in recipe.projects:
             path, extras = project_parts(project)
@@ -188,7 +188,11 @@ class Wheels:
 
 
 def _absent(pointers: dict[str, bytes], listed: str) -> list[str]:
-    """What to say of LFS files that are absent. A wheel that holds one is not the commit's."""
+    """Return a note on the LFS files that are absent.
+
+    Raise `Broken` if the wheel holds a pointer to one, since it is then not the commit's real
+    wheel.
+    """
     for name, pointer in pointers.items():
         if f", {zlib.crc32(pointer)}, {len(pointer)})" in listed:
             raise Broken(f"it needs {name}, which Git LFS lacks; try `git lfs fetch --all`")
@@ -199,7 +203,7 @@ def _absent(pointers: dict[str, bytes], listed: str) -> list[str]:
 
 
 def _tools(recipe: Recipe, number: int, cutoff: str | None) -> Recipe:
-    """The environment that a source is built in, where it is not isolated or has a command."""
+    """Return the recipe to build a source in, for one that is not isolated or has a command."""
     source = recipe.sources[number]
     if source.isolated:
         asked = source.requirements or _LEGACY_BUILD
@@ -231,7 +235,7 @@ class _Job:
     _kept_tools: bool = False
 
     def build(self, name: str, prepare: Callable[[Recipe, ExitStack], CacheEntry]) -> str:
-        """Build in the tree of this name, and give the wheel's file name."""
+        """Build in the tree of this name, and return the wheel's file name."""
         cache = self.uv.cache
         cache.obtain(name, self.leases, self._new_tree)
         with cache.exclusively(name):
@@ -239,8 +243,8 @@ class _Job:
             if not done.ok and not done.timed_out and self._kept_tools:
                 # Its backend may ask for more tools than the project lists.
                 first = done = self._attempt(name, prepare, fresh=False)
-            doubtful = (self.kept_tree or self.tools.cutoff) and not self.uv.attempt
-            if not done.ok and not done.timed_out and doubtful:
+            may_pass_afresh = (self.kept_tree or self.tools.cutoff) and not self.uv.attempt
+            if not done.ok and not done.timed_out and may_pass_afresh:
                 # What earlier commits left, or today's build tools, must not condemn this one.
                 done = self._attempt(name, prepare, fresh=True)
             if not self.source.commit:
@@ -326,7 +330,10 @@ class _Job:
     def _lasting_tools(
         self, needs: list[str] | None, prepare: Callable[[Recipe, ExitStack], CacheEntry]
     ) -> str | None:
-        """What an isolated build would install for each commit, made once and with its bytecode."""
+        """Return a cached environment of build tools, with their bytecode, if one can be used.
+
+        An isolated build would install the same tools again for each commit.
+        """
         if self.source.commit and needs != [] and not self.python.sites:
             wanted = tuple(needs or _LEGACY_BUILD)
             today = replace(self.tools, requirements=wanted, deps="latest", cutoff=None)

@@ -1,1 +1,1 @@
-"""A matrix file: its YAML, its schema, and the files that it names."""
+"""Reads a matrix file: its YAML, its schema, and the files that it names."""

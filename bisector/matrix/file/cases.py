@@ -1,4 +1,4 @@
-"""A case's section as a `Case`: its command, and the content of its files."""
+"""Turns a case's section into a `Case`, with its command and the content of its files."""
 
 import glob
 import os
@@ -56,7 +56,7 @@ def read_file(document: Document, place: Place, path: Path, name: str) -> CaseFi
 def load_case(
     document: Document, folder: Path, name: str, section: CaseSection, typed: bool = False
 ) -> LoadedCase:
-    """A case that was `typed` on the command line starts in `folder`, even within a project."""
+    """Load a case. One `typed` on the command line starts in `folder`, even within a project."""
     place = ("cases", name)
     project = (
         _project(document, (*place, "project"), folder, section.project)
@@ -154,7 +154,10 @@ def _project(document: Document, place: Place, folder: Path, text: str) -> Proje
 def _listed_files(
     document: Document, place: Place, folder: Path, names: list[str]
 ) -> dict[str, Path]:
-    """Each keeps its path from the matrix's folder, or only its name if it is outside."""
+    """Return the listed files by their paths in the trial's folder.
+
+    Each keeps its path from the matrix's folder, or only its name if it is outside.
+    """
     paths: dict[str, Path] = {}
     for pattern in names:
         for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True)) or [pattern]:
@@ -193,7 +196,10 @@ def _split(document: Document, place: Place, command: str | list[str]) -> list[s
 def _bring(
     word: str, position: int, folder: Path, root: Path, paths: dict[str, Path], case: CaseSection
 ) -> str:
-    """A script that the command names comes along unasked, so that it counts as the case."""
+    """Add a script that the command names to `paths`, and return the word to use for it.
+
+    The user need not list the script: it is copied anyway, so that it counts as part of the case.
+    """
     name, colons, test = word.partition("::")
     path = Path(os.path.normpath(folder / name))
     program = position == 0 and name.startswith(".")
@@ -214,7 +220,7 @@ def _bring(
 def _metadata(
     document: Document, place: Place, script: CaseFile
 ) -> tuple[tuple[str, ...], str | None]:
-    """A script's dependencies, and the Pythons that it allows."""
+    """Return a script's PEP 723 dependencies, and the Pythons that it allows."""
     source = script.content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     if not (block := _PEP_723.search(source)):
         return (), None

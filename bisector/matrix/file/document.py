@@ -1,4 +1,4 @@
-"""A YAML file as plain data, with every scalar as text and the line of every key."""
+"""Reads a YAML file as plain data, with every scalar as text and the line of every key."""
 
 import re
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ class Document:
     root: Node = field(default_factory=lambda: Node(0, None))
 
     def error(self, place: Place, message: str) -> UsageError:
-        """At the line of that key, or of the nearest key above it that the file has."""
+        """Return an error at that key's line, or at the nearest key above it that the file has."""
         node = self.root
         for step in place:
             if isinstance(node.value, dict) and step in node.value:
@@ -49,7 +49,7 @@ class Document:
         return self.error_at(node.line, message)
 
     def error_near(self, text: str, message: str) -> UsageError:
-        """At the first value that holds this text."""
+        """Return an error at the first value that holds this text."""
         nodes = [self.root]
         for node in nodes:
             if isinstance(node.value, str) and text in node.value:

@@ -1,4 +1,4 @@
-"""A matrix, checked and with its files read, before any index is asked."""
+"""Loads a matrix, checks it and reads its files, before any index is asked."""
 
 import os
 from dataclasses import dataclass, field, replace
@@ -46,7 +46,7 @@ class Matrix:
 
     @cached_property
     def project_needs(self) -> dict[str, Gathered]:
-        """By case, what its project needs if it is not a package."""
+        """Return, for each case, what its project needs if that is not a package."""
         projects = {name: loaded.project for name, loaded in self.cases.items() if loaded.project}
         return {
             name: gather(
@@ -65,7 +65,7 @@ class Matrix:
 
     @cached_property
     def wanted(self) -> dict[int, Gathered]:
-        """Each layer's requirements, by the layer's identity."""
+        """Return each layer's requirements, by the layer's `id`."""
         placed = [*layers(self.spec), ((), self.last), *(((), s) for s in self.sections.values())]
         for _, layer in placed:
             for name, values in layer.env.items():
@@ -96,7 +96,7 @@ class Matrix:
         return Source(name)
 
     def select(self, kind: str, names: list[str]) -> list[str]:
-        """The named cases or platforms in the matrix's order; all of them if none is named."""
+        """Return the named cases or platforms in the matrix's order, or all if none is named."""
         known = list(self.spec.cases if kind == "case" else self.sections)
         for name in names:
             if name not in known:
@@ -144,7 +144,7 @@ def load_matrix(name: str) -> Matrix:
 
 
 def matrix_for(case: dict[str, Any], name: str) -> Matrix:
-    """The matrix of one script or command, given on the command line."""
+    """Build the matrix of one script or command that was given on the command line."""
     document = Document("the command line")
     return Matrix(document, Path.cwd(), check(document, {"cases": {name: case}}), typed=name)
 
@@ -154,7 +154,7 @@ def _matrix_files() -> list[Path]:
 
 
 def find_case(case: str) -> str:
-    """The one matrix under `matrices/` that has this case."""
+    """Return the one matrix under `matrices/` that has this case."""
     known: dict[str, list[str]] = {}
     unread = []
     for path in _matrix_files():

@@ -1,4 +1,4 @@
-"""A Jupyter notebook as a case."""
+"""Turns a Jupyter notebook into a case."""
 
 import json
 import re
@@ -28,7 +28,7 @@ def runner(name: str) -> CaseFile:
 
 
 def read_notebook(content: bytes) -> Notebook:
-    """Raises ValueError, with the cause and the way out."""
+    """Parse a notebook. Raise ValueError, with the cause and the way out, if it cannot be run."""
     try:
         book = json.loads(content)
         metadata = book.get("metadata", {})

@@ -1,4 +1,4 @@
-"""A working tree that a case runs in, and what it needs installed."""
+"""Describes a working tree that a case runs in, and what it needs installed."""
 
 import tomllib
 from dataclasses import dataclass
@@ -30,7 +30,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def groups_of(config: dict[str, Any]) -> dict[str, list[str]]:
-    """A pyproject's extras and dependency groups, with the groups that each includes."""
+    """Return a pyproject's extras and dependency groups, with included groups expanded."""
     declared = dict(config.get("project", {}).get("optional-dependencies", {}))
     declared |= {"dev": config.get("tool", {}).get("uv", {}).get("dev-dependencies", [])}
     declared |= config.get("dependency-groups", {})
@@ -45,7 +45,7 @@ def groups_of(config: dict[str, Any]) -> dict[str, list[str]]:
 
 
 def read_project(root: Path, extras: str) -> Project | None:
-    """None for a folder that is no project."""
+    """Read the project in a folder. Return None if the folder is not a project."""
     if not any((root / mark).is_file() for mark in _MARKS):
         return None
     config = read_toml(root / "pyproject.toml")

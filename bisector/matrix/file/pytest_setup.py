@@ -1,4 +1,4 @@
-"""What pytest would find at home: its configuration, the files around the tests, its plugins."""
+"""Finds what pytest would use in the project: its configuration, nearby files and plugins."""
 
 import ast
 import configparser
@@ -66,7 +66,7 @@ class PytestSetup:
 
 
 def pytest_arguments(command: Sequence[str]) -> list[str] | None:
-    """None unless the command runs pytest."""
+    """Return the arguments for pytest, or None if the command does not run pytest."""
     if command[0] in ("pytest", "py.test"):
         return list(command[1:])
     pairs = list(pairwise(command))
@@ -209,7 +209,7 @@ def _named_plugins(conftest: Path) -> list[str]:
 
 
 def _declared(top: Path) -> Iterator[str]:
-    """The plugins that the project says its tests need. One that is there changes the run."""
+    """Yield the plugins that the project declares for its tests. Installing one changes the run."""
     groups = groups_of(read_toml(top / "pyproject.toml"))
     lines = [line for name in ("test", "tests", "testing", "dev") for line in groups.get(name, ())]
     for file in sorted([*top.glob("*requirements*.txt"), *top.glob("requirements/*.txt")]):

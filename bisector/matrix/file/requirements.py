@@ -1,4 +1,4 @@
-"""A matrix's `requirements`, with `-r` files read and local projects found."""
+"""Gathers a matrix's `requirements`, reading `-r` files and finding local projects."""
 
 import os
 import re

@@ -38,7 +38,7 @@ def main() -> None:
             self.showtraceback()
 
         def enable_gui(self, gui: object = None) -> None:
-            """%matplotlib asks for an event loop, and there is no window."""
+            """Do nothing. %matplotlib asks for an event loop, but there is no window."""
 
     with open(sys.argv[1], encoding="utf-8") as file:
         cells = [cell for cell in json.load(file)["cells"] if cell["cell_type"] == "code"]

@@ -1,4 +1,4 @@
-"""What a matrix file may say."""
+"""Defines what a matrix file may say."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta
@@ -46,7 +46,7 @@ def parse_size(value: object) -> int:
 
 
 def parse_moment(text: str) -> datetime:
-    """The moment a date ends, in UTC, or the moment that a timestamp names."""
+    """Return the moment at which a date ends in UTC, or the moment that a timestamp names."""
     try:
         if len(text) <= len("2024-01-31"):
             return datetime.combine(date.fromisoformat(text) + timedelta(days=1), time(), UTC)
@@ -81,7 +81,10 @@ def check_python(text: str) -> str:
 
 
 def check_requirement(text: str) -> str:
-    """A requirement, `-r FILE` or a local project. Paths are checked when the matrix is read."""
+    """Check a requirement, `-r FILE` or local project.
+
+    Paths are checked when the matrix is read.
+    """
     if re.match(r"[<>=!~]", text):
         raise ValueError(
             f"'{text}' names no package. In [...] a comma ends the item, so quote the whole "

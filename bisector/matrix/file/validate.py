@@ -1,4 +1,4 @@
-"""Checking a document against the schema, in the user's words."""
+"""Checks a document against the schema, and reports mistakes in the user's words."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -67,7 +67,10 @@ def check(document: Document, data: dict[str, Any]) -> MatrixFile:
 
 
 def first_fault(error: ValidationError) -> tuple[Place, str | None]:
-    """Where it is and what, in the user's words. None for a key that is missing."""
+    """Return the first mistake's place and cause. The cause is None for a missing key.
+
+    The cause is in the user's words, not pydantic's.
+    """
     first = error.errors()[0]
     place = tuple(step for step in first["loc"] if "[" not in str(step))
     cause = _SHAPES.get(first["type"]) or first["msg"].removeprefix("Value error, ")
@@ -103,7 +106,7 @@ def layers(spec: MatrixFile) -> Iterator[tuple[Place, Layer]]:
 
 
 def bare_name(package: str) -> str:
-    """Without its extras."""
+    """Return the package's name without its extras."""
     return package.partition("[")[0]
 
 

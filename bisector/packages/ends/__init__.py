@@ -1,1 +1,1 @@
-"""Readers of the ways in which people describe an environment. Each gives a `Lock`."""
+"""Reads the many ways in which people describe an environment. Each reader returns a `Lock`."""

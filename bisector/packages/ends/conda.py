@@ -1,4 +1,4 @@
-"""`conda list` in each of its forms, and `conda env export`. Mamba's are the same."""
+"""Reads `conda list` in each of its forms, and `conda env export`. Mamba's are the same."""
 
 import re
 from typing import Any
@@ -24,7 +24,10 @@ _SPEC = re.compile(_NAME + r" *(?:={1,2} *(?P<version>[^=\s*]+)(?:[= ](?P<build>
 
 
 def add_conda(entries: Entries, name: str, version: str, build: str, line: int | None) -> None:
-    """A Python package's build names a Python. With no build, only the index can tell."""
+    """Add one of conda's rows, as a Python package or as a native one.
+
+    A Python package's build string names a Python. With no build string, only the index can tell.
+    """
     if build.startswith(("pypi_", "<pip>")):
         entries.add(name, version, line)
     elif build in ("dev_0", "<develop>"):

@@ -1,4 +1,4 @@
-"""What every reader starts from, and collects its packages in."""
+"""Defines what every reader starts from, and what it collects its packages in."""
 
 import re
 import sys
@@ -29,7 +29,7 @@ CONDA_BUILD = re.compile(r"_\d+/(?:work|_h_env)|/(?:conda-bld|croot|feedstock_ro
 
 @dataclass(frozen=True)
 class Given:
-    """A file, and what decides which of its entries count."""
+    """Holds a file, and the settings that decide which of its entries count."""
 
     name: str  # as the user typed it
     path: Path
@@ -52,7 +52,7 @@ class Given:
             raise UsageError(f"the pyproject.toml of {self.name}: {error}. Correct it.") from error
 
     def applies(self, marker: str | None, groups: Collection[str] = ()) -> bool:
-        """On this machine, with this Python."""
+        """Say whether a marker holds on this machine, with this Python."""
 
         def decided(found: re.Match[str]) -> str:
             chosen = groups if found["set"] == "dependency_groups" else self.extras
@@ -104,7 +104,11 @@ class Entries:
         self.lost.append(Lost(canonicalize_name(name), shown, self._place(line), built))
 
     def address(self, name: str, url: str, line: int | str | None = None) -> None:
-        """A URL. A file that is still there is the same file; a folder has moved on since."""
+        """Add a package that came from a URL.
+
+        A local file that is still there is taken to be the same file. A folder may have changed
+        since, so its package is recorded as lost.
+        """
         text, path = f"{canonicalize_name(name)} @ {url}", None
         if not parse(text):
             raise self.fault(line, f"'{text}' is not a package and its address. Correct it.")
@@ -123,7 +127,7 @@ class Entries:
         self.address(name, f"git+{url}@{commit}{below}")
 
     def local(self, name: str, path: str) -> None:
-        """A folder or a file, by its path from the lock."""
+        """Add a package that came from a folder or a file, given by its path from the lock."""
         place = (self.given.folder / (local_path(path) or path)).resolve()
         if not any((place / mark).is_file() for mark in ("pyproject.toml", "setup.py")):
             self.address(name, place.as_uri())
@@ -133,7 +137,7 @@ class Entries:
             self.folders.append(place)
 
     def index(self, url: str) -> None:
-        """An index, or a page or folder of files."""
+        """Add an index, or a page or folder of files."""
         if url in self.indexes.extra_index_urls:
             return
         if url.endswith(".html") or "://" not in url:

@@ -1,4 +1,4 @@
-"""A virtual or conda environment, from its metadata. Nothing in it is run or changed."""
+"""Reads a virtual or conda environment from its metadata. Nothing in it is run or changed."""
 
 import json
 import re

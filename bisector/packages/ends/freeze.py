@@ -1,4 +1,4 @@
-"""`pip freeze`, and any requirements file."""
+"""Reads the output of `pip freeze`, and any requirements file."""
 
 import re
 from pathlib import Path, PureWindowsPath

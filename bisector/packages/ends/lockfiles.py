@@ -1,4 +1,4 @@
-"""The locks of uv, pip, Poetry, PDM and Pipenv, each as its tool would install it by default."""
+"""Reads the locks of uv, pip, Poetry, PDM and Pipenv, as each tool would install by default."""
 
 import re
 from collections import defaultdict
@@ -31,7 +31,10 @@ def _start(given: Given, version: object, newest: int) -> Entries:
 
 
 def _owned(entries: Entries, *marks: str) -> None:
-    """For a lock that does not list its own project."""
+    """Take the lock's folder as its project if one of these files is there.
+
+    This is for a lock that does not list its own project.
+    """
     if any((entries.given.folder / mark).is_file() for mark in marks):
         entries.project = entries.given.folder
 
@@ -61,7 +64,7 @@ def read_uv(given: Given, data: Table) -> Lock:
 
 
 def _reached(given: Given, data: Table, groups: list[str] | str) -> Iterator[Table]:
-    """From the project, along the dependencies whose markers hold."""
+    """Yield the packages that the project reaches along the dependencies whose markers hold."""
     listed: dict[str, list[Table]] = defaultdict(list)
     for package in data["package"]:
         listed[package["name"]].append(package)
@@ -153,7 +156,10 @@ def read_poetry(given: Given, data: Table) -> Lock:
 
 
 def _only_elsewhere(given: Given, packages: list[Table], config: Table) -> set[int]:
-    """Before format 2.1, markers stand only on the dependencies that lead to a package."""
+    """Return the `id` of each package that only other platforms or Pythons need.
+
+    Before format 2.1, markers stand only on the dependencies that lead to a package.
+    """
     if any("groups" in package for package in packages):
         return set()
     tool = config.get("tool", {}).get("poetry", {})

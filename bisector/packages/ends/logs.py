@@ -1,4 +1,4 @@
-"""The install lines of pip, uv, Poetry and PDM, in a log that holds much else."""
+"""Reads the install lines of pip, uv, Poetry and PDM from a log that holds much else."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ _OTHERS = re.compile(
 
 
 def read_install_log(given: Given) -> Lock | None:
-    """Later lines replace earlier ones, as later installs do."""
+    """Read the packages that a log installs. Later lines replace earlier ones, as installs do."""
     installed: dict[str, tuple[int, str]] = {}
     lines = [line.strip() for line in given.text.split("\n")]
     # Without uv's plus signs, a line that starts with a dash is an item of a list.

@@ -1,4 +1,4 @@
-"""A listing without what a terminal, a CI service or a bug tracker put around it."""
+"""Strips what a terminal, a CI service or a bug tracker put around a listing."""
 
 import re
 
@@ -28,7 +28,7 @@ def is_fenced(text: str) -> bool:
 
 
 def blocks(text: str) -> list[str]:
-    """Each fenced block, or else the whole. Blank lines keep the others at their numbers."""
+    """Return each fenced block, or else the whole text. Blank lines keep the line numbers right."""
     found: list[list[str]] = []
     lines, inside = list(map(_bare, printable(text).replace("\xa0", " ").split("\n"))), False
     for number, line in enumerate(lines):
@@ -48,7 +48,7 @@ def _bare(line: str) -> str:
 
 
 def python_in(text: str) -> str | None:
-    """The one that was named last, with its patch number if that was named too."""
+    """Return the Python that the text names last, with its patch number if that is named too."""
     named = [full or short for full, short in _PYTHON.findall(text)]
     return (
         next((v for v in named[::-1] if v.startswith(f"{named[-1]}.")), named[-1])

@@ -1,4 +1,4 @@
-"""What libraries print for a bug report: `collect_env`, and `show_versions()` and its like."""
+"""Reads what libraries print for a bug report: `collect_env`, `show_versions()` and the like."""
 
 import re
 

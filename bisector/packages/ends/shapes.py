@@ -1,4 +1,4 @@
-"""Which reader a description is for. Its content decides, since people rename files."""
+"""Chooses the reader for a description. The content decides, since people rename files."""
 
 import json
 import re

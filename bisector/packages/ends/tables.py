@@ -1,4 +1,4 @@
-"""Listings with a row for each package: `pip list`, `poetry show`, `pdm list`."""
+"""Reads listings with a row for each package: `pip list`, `poetry show` and `pdm list`."""
 
 import re
 from typing import Any
@@ -25,7 +25,7 @@ def _add(entries: Entries, number: int, row: re.Match[str], located: bool) -> No
 
 
 def read_pip_list(given: Given) -> Lock | None:
-    """The rows below a header, whatever comes before and after them."""
+    """Read the rows below a header, whatever comes before and after them."""
     lines, entries, header = _lines(given), Entries(given), ""
     inside = False
     for (number, line), (_, following) in zip(lines, [*lines[1:], (0, "")], strict=False):
@@ -41,7 +41,7 @@ def read_pip_list(given: Given) -> Lock | None:
 
 
 def read_rows(given: Given) -> Lock | None:
-    """With no header, every line must be a row."""
+    """Read a listing that has no header, in which every line must be a row."""
     lines, entries = _lines(given), Entries(given)
     rows = [_ROW.fullmatch(line) for _, line in lines]
     if 2 * sum(bool(row and "." in row[3]) for row in rows) <= len(lines):

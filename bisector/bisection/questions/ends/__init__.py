@@ -1,1 +1,1 @@
-"""Searching between two environments that the user describes."""
+"""Searches between two environments that the user describes."""

@@ -1,4 +1,4 @@
-"""Making two described environments whole: what they need or hold, and do not pin."""
+"""Completes two described environments with the packages that they need or hold but do not pin."""
 
 from collections.abc import Collection
 from contextlib import suppress

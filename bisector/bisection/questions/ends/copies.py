@@ -1,4 +1,4 @@
-"""From what a user's environment held to what can be installed here, with each difference said."""
+"""Turns what a user's environment held into what installs here, and reports each difference."""
 
 import re
 from collections import defaultdict
@@ -28,7 +28,7 @@ _RENAMINGS = (
 
 
 def indexes_for(own: Indexes, ends: Sequence[Lock], listings: Listings) -> Indexes:
-    """The user's indexes with those that the ends name. The user's own login is kept."""
+    """Return the user's indexes plus those that the ends name. The user's own login is kept."""
 
     def address(url: str) -> str:
         return (without_logins(Indexes(url)).index_url or "").rstrip("/")
@@ -52,7 +52,7 @@ def indexes_for(own: Indexes, ends: Sequence[Lock], listings: Listings) -> Index
 
 
 class Catalogue:
-    """The release on the index for each of some pins."""
+    """Looks up the release on the index for each of some pins."""
 
     def __init__(self, listings: Listings, indexes: Indexes, pins: Iterable[Pin]) -> None:
         self.listings, self.indexes = listings, indexes
@@ -88,7 +88,7 @@ class Catalogue:
 
 class Copier:
     def __init__(self, catalogue: Catalogue, builds: Callable[[Pin], bool]) -> None:
-        """`builds` tries whether a release can be built here."""
+        """Set up the copying. `builds` tests whether a release can be built here."""
         self._catalogue = catalogue
         self._builds = builds
         self._said: dict[str, dict[str, None]] = defaultdict(dict)
@@ -101,7 +101,10 @@ class Copier:
         self._said[text][item] = None
 
     def copy(self, end: Lock, other: Lock) -> Lock:
-        """With the index's names. What the index lacks becomes lost, if that could matter."""
+        """Return the end with its packages named as on the index.
+
+        A package that the index lacks is recorded as lost, if that could matter.
+        """
         pins: dict[str, Pin] = {}
         lost = list(end.lost)
         # Where pip has replaced conda's package, pip's is the one that is imported.
@@ -140,7 +143,10 @@ class Copier:
         return Pin.parse(f"{name}=={release.version if stand_in else pin.version}")
 
     def _is_foreign(self, release: Release, pin: Pin) -> bool:
-        """With wheels only for other systems, an sdist may or may not be for this one."""
+        """Say whether the release is only for another system.
+
+        If all its wheels are for other systems, only building its sdist can tell.
+        """
         wheels = [file for file in release.files if file.name.endswith(".whl")]
         elsewhere = wheels and not any(usable_here(w) or "linux" in w.name for w in wheels)
         return not installable(release) or bool(elsewhere and not self._builds(pin))

@@ -1,4 +1,4 @@
-"""Two environments as the user describes them: made into two complete candidates."""
+"""Turns two environments, as the user describes them, into two complete candidates."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -72,7 +72,10 @@ def lock_candidates(bisector: Bisector, cell: Cell, locks: Sequence[Lock]) -> li
 
 
 def _as_they_are(bisector: Bisector, ends: list[Candidate]) -> list[Candidate]:
-    """pip leaves environments whose packages contradict each other, or lack what they need."""
+    """Return the ends, relaxing the resolver as far as is needed to install them as described.
+
+    pip leaves environments whose packages contradict each other, or lack what they need.
+    """
 
     def resolve() -> bool:
         try:

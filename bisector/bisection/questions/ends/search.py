@@ -1,4 +1,4 @@
-"""Searching between two ends that may differ in many things at once."""
+"""Searches between two ends that may differ in many things at once."""
 
 from collections.abc import Sequence
 
@@ -33,7 +33,8 @@ def ends_of(question: Question, bisector: Bisector) -> tuple[list[Candidate], li
                 f"{question.good_vars.name} and {question.bad_vars.name} set the same variables."
                 f"{said if left_out else ''} Compare their packages with --good-env and --bad-env."
             )
-        notes += [said.strip()] if left_out else []
+        if left_out:
+            notes.append(said.strip())
     return ends, notes
 
 
