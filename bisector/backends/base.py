@@ -115,7 +115,8 @@ def text(data: bytes | bytearray) -> str:
 
 def files_below(folder: Path, without: str = "") -> list[str]:
     """Every file and link, by its relative name, but for one folder at the top."""
-    names, pending = [], [""] * folder.is_dir()
+    names = []
+    pending = [""] if folder.is_dir() else []
     for parent in pending:
         for entry in os.scandir(folder / parent):
             if entry.is_symlink() or entry.is_file():

@@ -76,10 +76,12 @@ def _blocks(process: str, seen: dict[str, str], depth: int | None) -> Iterator[l
         yield [*lines, *_innermost(body)]
         lines = []
     others = Counter((name, tuple(_innermost(body, 3)[1:])) for n, name, body in bare if n != pid)
-    for (name, innermost), times in others.items() if not depth else ():
-        yield [*lines, f"{count(times, 'native thread')} ({name}):", *innermost]
-        lines = []
-    if lines := lines + re.findall(r"(?m)^Native frames are missing.*", python) * (not depth):
+    if not depth:
+        for (name, innermost), times in others.items():
+            yield [*lines, f"{count(times, 'native thread')} ({name}):", *innermost]
+            lines = []
+        lines += re.findall(r"(?m)^Native frames are missing.*", python)
+    if lines:
         yield lines
 
 
@@ -89,9 +91,12 @@ def _folded(frames: list[str], depth: int | None) -> list[str]:
     kept: list[str] = []
     for plumbing, group in groupby(frames[:-1], lambda frame: bool(_PLUMBING.search(frame))):
         run = list(group)
-        kept += [f"  [{len(run)} frames of the standard library]"] if plumbing and run[1:] else run
+        if plumbing and len(run) > 1:
+            kept.append(f"  [{len(run)} frames of the standard library]")
+        else:
+            kept += run
     kept += frames[-1:]
-    if depth and kept[depth:]:
+    if depth and len(kept) > depth:
         return [f"  [{len(kept) - depth + 1} outer frames]", *kept[1 - depth :]]
     return kept
 
@@ -108,7 +113,7 @@ def _innermost(thread: str, most: int = _INNERMOST) -> list[str]:
     ]
     last = (
         inside[-1] + 2
-        if inside and frames[most:] and "_start" not in frames[inside[-1]][0]
+        if inside and len(frames) > most and "_start" not in frames[inside[-1]][0]
         else len(frames)
     )
     shown = [f"  {one_line(n, 60)} ({lib.rpartition('/')[2]})" for n, lib in frames[:last][-most:]]

@@ -97,7 +97,9 @@ class FailureCheck(EditCheck):
         return not times
 
     def _passes(self, repro: Repro, times: int, limits: Limits) -> Search[bool]:
-        for _ in range(times if GOOD in self.sides.cells else 0):
+        if GOOD not in self.sides.cells:
+            return True
+        for _ in range(times):
             if not _passed((yield from self.sides.trial(repro, GOOD, limits)).trial):
                 return False
         return True
@@ -217,8 +219,12 @@ class GapCheck(EditCheck):
             if not (pair := (yield from self._pair(repro, number))):
                 return False
             share = self._share(pair)
-            # Far too small a gap is seldom noise.
-            votes += 1 if share >= least else -1 if share > least / 3 else -2
+            if share >= least:
+                votes += 1
+            elif share > least / 3:
+                votes -= 1
+            else:
+                votes -= 2  # far too small a gap is seldom noise
             if exact or votes >= lead or votes <= min(-2, 1 - lead):
                 break
         return votes >= (1 if exact else lead)

@@ -41,7 +41,8 @@ def header(cell: Cell, environment: Environment, named: Collection[str], title: 
     }
     lines = [*_toml("requires-python", f"=={python}"), *_toml("dependencies", wanted)]
     tool = [line for key, value in settings.items() if value for line in _toml(key, value)]
-    lines += ["", "[tool.uv]", *tool] if tool else []
+    if tool:
+        lines += ["", "[tool.uv]", *tool]
     block = "".join(f"# {line}".rstrip() + "\n" for line in ("/// script", *lines, "///"))
     return f"{without_login(redact(block))}\n{MARK} It shows: {one_line(title, 300)}\n"
 

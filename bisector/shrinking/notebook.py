@@ -11,7 +11,8 @@ def as_script(content: bytes) -> str:
         tags, source = cell["metadata"].get("tags", ()), _plain("".join(cell["source"]))
         if "raises-exception" in tags:
             source = f"try:\n{textwrap.indent(source, ' ')}\n pass\nexcept Exception:\n pass"
-        parts += [source] * ("skip-execution" not in tags)
+        if "skip-execution" not in tags:
+            parts.append(source)
     return "\n".join(parts)
 
 

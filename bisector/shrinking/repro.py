@@ -94,8 +94,8 @@ def parts_of(cell: Cell) -> list[Part]:
     """All that might be dropped."""
     case = cell.case
     names = {
-        PartKind.COMMAND: [""] * (case.command != plain_command(cell)),
-        PartKind.PROJECT: [""] * bool(case.project),
+        PartKind.COMMAND: [""] if case.command != plain_command(cell) else [],
+        PartKind.PROJECT: [""] if case.project else [],
         PartKind.FILE: [file.path for file in case.files if file is not case.script],
         PartKind.DATA: list(case.data),
         PartKind.VARIABLE: list(cell.env),

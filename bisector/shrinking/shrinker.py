@@ -117,10 +117,13 @@ class Shrinker:
         frames = frames_in(shown.trial.stack or "")
         lines = [f.line for f in frames if f"/{f.file}".endswith(f"/{script.path}")]
         guesses = [s for line in lines[::-1][:2] for s in edits.slices(self.best.source, line)]
-        any(self._edit(guess) for guess in guesses if Repro(guess).lines < self.best.lines)
+        for guess in guesses:
+            if Repro(guess).lines < self.best.lines and self._edit(guess):
+                return
 
     def _drop_unused(self) -> None:
-        any(self._edit(edits.without_unused(self.best.source, wide)) for wide in (True, False))
+        if not self._edit(edits.without_unused(self.best.source, assignments=True)):
+            self._edit(edits.without_unused(self.best.source, assignments=False))
 
     def _inline(self) -> None:
         while any(map(self._edit, edits.inlinings(self.best.source))):
@@ -153,7 +156,7 @@ class Shrinker:
         self._drop([part for part in packages if part.name in used])
 
     def _drop(self, parts: Sequence[Part]) -> None:
-        if parts and not self._try(self.best.without(parts)) and parts[1:]:
+        if parts and not self._try(self.best.without(parts)) and len(parts) > 1:
             self._drop(parts[: len(parts) // 2])
             self._drop(parts[len(parts) // 2 :])
 

@@ -198,7 +198,9 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
     space.fill(request)
     processes.adopt_orphans()
     wakeups = _listen_for_children()
-    ends = [os.pipe() for _ in range(1 + request["stdout_apart"])]
+    ends = [os.pipe()]
+    if request["stdout_apart"]:
+        ends.append(os.pipe())
     outputs, writers = [Output(end[0]) for end in ends], [end[1] for end in ends]
     output = outputs[0]
     kills = meters.oom_kills(request["contained"])
@@ -225,7 +227,7 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
         _watch(request, space, outputs, wakeups, facts)
     for each in outputs:
         each.drain()
-    if outputs[1:]:
+    if len(outputs) > 1:
         facts["stdout"] = outputs[1].log()
     facts.update(log=output.log(), records=space.read_records(), folder=space.work)
     facts["cached"] = space.is_cached()

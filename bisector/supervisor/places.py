@@ -34,7 +34,9 @@ def look_up(texts: "list[bytes]", folder: str) -> "dict[tuple[str, int], tuple[s
 
 def _class(lines: "list[bytes]") -> str:
     """The one around the last of these lines."""
-    depth = len(lines[-1]) - len(lines[-1].lstrip()) + bool(_DEFINITION.match(lines[-1]))
+    depth = len(lines[-1]) - len(lines[-1].lstrip())
+    if _DEFINITION.match(lines[-1]):
+        depth += 1  # a definition's first line counts as inside it
     for line in reversed(lines):
         if not depth:
             break

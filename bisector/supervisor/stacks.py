@@ -112,7 +112,9 @@ def _trace(found: "list[Process]", tracer: "list[str]", records: str, numbered: 
         for process in pythons[start : start + width]:
             path = os.path.join(os.path.dirname(records), "%d.trace" % process["pid"])
             with open(path, "wb") as file:
-                command = [*tracer, str(process["pid"]), "native", *["number"] * numbered]
+                command = [*tracer, str(process["pid"]), "native"]
+                if numbered:
+                    command.append("number")
                 try:
                     job = subprocess.Popen(
                         command, stdin=subprocess.DEVNULL, stdout=file, stderr=file

@@ -71,14 +71,18 @@ def _wanted(tree: "dict[str, Any]", site: str) -> "dict[str, tuple[Any, ...]]":
                 else [name]
             )
         ]
-        for layout in _LAYOUTS if module not in _TEST_FOLDERS else ():
+        if module in _TEST_FOLDERS:
+            continue
+        for layout in _LAYOUTS:
             own = [
                 n for n in wanted if n.startswith((layout + module + "/", layout + module + ".py"))
             ]
-            for name in own if replaced else ():
-                if not _is_test(name[len(layout) :]):
+            if not own:
+                continue
+            for name in own:
+                if replaced and not _is_test(name[len(layout) :]):
                     del wanted[name]
-            for name in files if own else ():
+            for name in files:
                 if replaced or "__pycache__" not in name:
                     wanted.setdefault(layout + name, (os.path.join(site, name),))
     return wanted
@@ -116,7 +120,8 @@ def take(tree: "dict[str, Any]", site: str) -> str:
         if stat.S_ISDIR(status.st_mode):
             if status.st_mode & 0o777 != 0o755:
                 os.chmod(path, 0o755)
-            stray += [] if name in folders else [path]
+            if name not in folders:
+                stray.append(path)
         elif made.get(name) == (wanted.get(name), _mark(status)):
             kept[name] = made[name]
         else:

@@ -36,8 +36,9 @@ class Probes:
     ) -> str | None:
         """Gives the probe's last line."""
         script, said = cell.platform.probe, None
-        for device in devices if script else ():
-            assert script
+        if not script:
+            return None
+        for device in devices:
             key = environment, device, script, digest(cell.env, passed_on(cell))
             with self._locks[key]:
                 if key not in self._verdicts:

@@ -44,7 +44,7 @@ class Stops:
         self._first: dict[str, float] = {}
         self._lock = threading.Lock()
 
-    def doubt(self, case: Case, trial: Trial, facts: Facts, began: float) -> str | None:
+    def reason_to_retry(self, case: Case, trial: Trial, facts: Facts, began: float) -> str | None:
         """What ended it, if it has to be run again. `began` is on the monotonic clock."""
         by = trial.signal if trial.signal in _STOPS else None
         by = by or next((name for name, n in _STOPS.items() if trial.exit_code == 128 + n), None)

@@ -104,7 +104,10 @@ def _ask_gpus(
 
 
 def _quick_looks(process: Process, among: int) -> list[str]:
-    return ["python"] * (_SPINNING_SAMPLES if process["spinning"] else 1) + ["number"] * (among > 1)
+    looks = ["python"] * (_SPINNING_SAMPLES if process["spinning"] else 1)
+    if among > 1:
+        looks.append("number")
+    return looks
 
 
 def _trace(process: Process, looks: list[str]) -> None:

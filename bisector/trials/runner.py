@@ -144,11 +144,11 @@ class Runner:
             warnings: tuple[str, ...] = ()
             for _ in range(_MOST_ATTEMPTS):
                 try:
-                    result, doubtful = self._attempt(cell, builder, cut, alone)
+                    result, disturbed = self._attempt(cell, builder, cut, alone)
                 except _Discarded as reason:
                     warnings += reason.args
                     continue
-                if alone or not doubtful:
+                if alone or not disturbed:
                     trial = replace(result.trial, warnings=result.trial.warnings + warnings)
                     return replace(result, trial=trial)
                 alone = True
@@ -224,7 +224,7 @@ class Runner:
                     builder.discard(ready)
                 if lost and facts["status"] != 0:
                     raise _Discarded
-                if by := self._stops.doubt(case, result.trial, facts, began):
+                if by := self._stops.reason_to_retry(case, result.trial, facts, began):
                     raise _Discarded(
                         f"an earlier try was ended by {by}, perhaps from outside, and is not "
                         "counted"

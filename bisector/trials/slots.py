@@ -58,7 +58,8 @@ class Gpus:
                 self._changed.wait()
             devices = sorted(free, key=self._sharers.__getitem__)[:wanted]
             self._sharers.update(devices)
-            self._taken.update(() if share else devices)
+            if not share:
+                self._taken.update(devices)
         try:
             yield devices
         finally:
@@ -88,7 +89,8 @@ class Turns:
     def turn(self, alone: bool = False) -> Iterator[Turn]:
         turn = Turn()
         with self._changed:
-            self._waiting_alone += alone
+            if alone:
+                self._waiting_alone += 1
             self._changed.wait_for(lambda: not (self._turns if alone else self._waiting_alone))
             for other in self._turns:
                 other.shared = turn.shared = True
@@ -97,7 +99,8 @@ class Turns:
             yield turn
         finally:
             with self._changed:
-                self._waiting_alone -= alone
+                if alone:
+                    self._waiting_alone -= 1
                 self._turns.remove(turn)
                 self._changed.notify_all()
 

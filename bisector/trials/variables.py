@@ -67,7 +67,8 @@ def case_variables(
     given: dict[str, str | None] = {}
     if not share:
         env["PATH"] = os.environ.get("PATH")
-        env |= {} if cell.platform.callers_gpus else access.visibility(devices)
+        if not cell.platform.callers_gpus:
+            env |= access.visibility(devices)
         if devices or ready.borrowed:  # drivers and vendors' builds are often found through it
             env["LD_LIBRARY_PATH"] = os.environ.get("LD_LIBRARY_PATH")
         given |= matching([*_PROXIES, *_CERTIFICATES])

@@ -53,13 +53,14 @@ def _named(devices: Sequence[Device], words: str) -> list[Device]:
             for device in devices
             if device.gpu_id == gpu_id
             or (
-                word[4:]
+                len(word) > len("gpu-")
                 and any(n.lower().startswith(word) for n in (device.id, device.parent, device.uuid))
             )
         ]
         if not fitting:
             break
-        named += [fitting[0]] * (fitting[0] not in named)
+        if fitting[0] not in named:
+            named.append(fitting[0])
     return named
 
 

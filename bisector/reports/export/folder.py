@@ -56,7 +56,8 @@ def export_pair(pair: Pair, output: Path | None, shrunk: bool) -> tuple[Path, li
         "ISSUE.md": issue_text(plan, good, pair, limits),
         "log.txt": entry.read_log(trial),
     }
-    texts |= {"run-good.sh": run_script(good), "requirements-good.txt": good.lock} if good else {}
+    if good:
+        texts |= {"run-good.sh": run_script(good), "requirements-good.txt": good.lock}
     try:
         if folder.exists() and any(folder.iterdir()):
             raise UsageError(f"{folder} is not empty. Remove it, or give --output another folder.")
@@ -80,7 +81,8 @@ def export_pair(pair: Pair, output: Path | None, shrunk: bool) -> tuple[Path, li
 def _good_limits(plan: Plan, good: Plan | None) -> Iterator[str]:
     if good and good.environment.image != plan.environment.image:
         yield f"The good side ran in another image, {good.environment.image}. Run its script there."
-    yield from (limit for limit in (good.limits if good else ()) if limit not in plan.limits)
+    if good:
+        yield from (limit for limit in good.limits if limit not in plan.limits)
 
 
 def _note_secrets(cell: Cell) -> None:

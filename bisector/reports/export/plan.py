@@ -186,8 +186,9 @@ class Plan:
             yield "The case's project is no longer where it ran, so its files are not included."
         elif case.project:
             changed = project_stamp(Path(case.project)) != case.project_stamp
+            remark = ", which have changed since the run" if changed else ""
             yield (
-                f"case/ holds the project's files{', which have changed since the run' * changed}. "
+                f"case/ holds the project's files{remark}. "
                 "Look through them before you publish the folder."
             )
         if case.pass_env:

@@ -19,8 +19,10 @@ def run_script(plan: Plan) -> str:
     case, trial = plan.cell.case, plan.trial
     limits = {"timeout": case.timeout, "idle-timeout": case.idle_timeout, "memory": case.memory}
     options = [f"--{name} {value}" for name, value in limits.items() if value]
-    options += [f"--repeat {plan.repeat}"] * (plan.repeat > 1)
-    options += [_word(f"--workdir={case.workdir}")] * bool(case.workdir)
+    if plan.repeat > 1:
+        options.append(f"--repeat {plan.repeat}")
+    if case.workdir:
+        options.append(_word(f"--workdir={case.workdir}"))
     options += [_word(f"--data={name}") for name in case.data]
     options += [
         _word(f"--unset={name}" if value is None else f"--env={name}={value}")

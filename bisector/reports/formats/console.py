@@ -72,7 +72,7 @@ def _changes(page: Page, view: View) -> None:
             name = change.kind.upper() if change.is_news else change.kind
             page.say(f"{name}: {change.title}", "bold" if change.is_news else "", "  ", 4)
             page.facts(change.facts, 4)
-        if changes[most:]:
+        if len(changes) > most:
             page.say(f"{kind[0]}: and {count(len(changes) - most, 'more cell')}", lead="  ")
 
 
@@ -107,11 +107,10 @@ def _table(page: Page, view: View, table: Table) -> None:
 
 
 def _label(row: Row) -> str:
-    return (
-        f"  {one_line(row.detail)}"
-        if row.detail
-        else one_line(row.case) + " (control)" * row.control
-    )
+    if row.detail:
+        return f"  {one_line(row.detail)}"
+    label = one_line(row.case)
+    return f"{label} (control)" if row.control else label
 
 
 def _columns(view: View, table: Table) -> list[list[str]]:
@@ -184,7 +183,7 @@ def _failures(page: Page, view: View) -> None:
             page.say(f"{showing.case}: {showing.text}", lead="   ", hang=5)
             if log := entry.log_path(trial):
                 page.line(f"   cell {entry.origin(trial)[1]}, log: ", near(log))
-        if failure.showings[3:]:
+        if len(failure.showings) > 3:
             page.say(f"and in {count(len(failure.showings) - 3, 'more case')}", lead="   ")
     _more(page, view.failures, MOST_FAILURES, "failure")
 
@@ -227,6 +226,6 @@ def _answer(page: Page, answer: Answer) -> None:
 
 
 def _more(page: Page, items: Sequence[object], shown: int, noun: str) -> None:
-    if items[shown:]:
+    if len(items) > shown:
         left = count(len(items) - shown, f"more {noun}")
         page.say(f"Not shown: {left}. `bisector report --format html` has them all.", "dim")

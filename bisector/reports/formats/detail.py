@@ -69,9 +69,8 @@ def print_cell(entry: Entry, trial: Trial | None, console: Console, full: bool =
     trial = trial or next(iter(entry.trials), None)
     if log := entry.log_path(trial):
         facts.append(("log", near(log)))
-    facts += (
-        [("artifact", near(entry.run.path / name)) for name in trial.artifacts] if trial else []
-    )
+    if trial:
+        facts += [("artifact", near(entry.run.path / name)) for name in trial.artifacts]
     if entry.command:
         facts.append(("repeat", entry.command))
     page.facts(facts)

@@ -43,13 +43,16 @@ def render_junit(view: View) -> str:
 def _cell(entry: Entry, log: str | None, change: Shift | None) -> Element:
     cell, trial = entry.cell, entry.summary.trial
     seconds = sum(each.seconds for each in entry.trials)
-    test = _test(cell.case.name, entry.label + " (control)" * cell.control, seconds)
+    label = f"{entry.label} (control)" if cell.control else entry.label
+    test = _test(cell.case.name, label, seconds)
     if trial is None:
         _add(test, "skipped", message=NOT_RUN)
     elif trial.outcome.failed:
         facts = cell_facts(entry, trial)
-        facts += [(change.kind.value, f"was {change.was}")] if change else []
-        facts += [("repeat", entry.command)] if entry.command else []
+        if change:
+            facts.append((change.kind.value, f"was {change.was}"))
+        if entry.command:
+            facts.append(("repeat", entry.command))
         lines = [f"{name}: {one_line(text, 1000)}" for name, text in facts]
         body = "\n".join([*lines, "", excerpt(trial.stack or "", STACK_CHARACTERS)])
         _add(test, "failure", body, message=signature_of(trial).title, type=trial.outcome.value)

@@ -27,7 +27,7 @@ def render_markdown(view: View) -> str:
         head.append(f"> **Incomplete.** {prose(' '.join(view.gaps), 1500)}")
     if view.verdict:
         head.append(f"**{view.verdict}**")
-    head.append(prose(" ".join([f"{view.tally}."] * bool(view.entries) + [_when(view)])))
+    head.append(prose(f"{view.tally}. {_when(view)}" if view.entries else _when(view)))
     grid = [block for table in view.tables for block in _table(view, table)]
     if view.has_controls:
         grid.insert(0, CONTROL)
@@ -60,7 +60,8 @@ def render_markdown(view: View) -> str:
 def answer_markdown(answer: Answer) -> str:
     finding = answer.finding
     parts = [f"### {prose(answer.headline)}", bullets(answer.facts[:60])]
-    parts += [fenced("\n".join(rows))] if (rows := values.table(finding)) else []
+    if rows := values.table(finding):
+        parts.append(fenced("\n".join(rows)))
     parts += [prose(note) for note in (*finding.notes[:10], *answer.way_out)]
     if finding.stack:
         parts.append(fenced(brief_stack(finding.stack, 24)))
@@ -100,11 +101,13 @@ def _table(view: View, table: Table) -> Iterator[str]:
 
 def _column(column: Column) -> str:
     text = f"{column.value} to {column.through}" if column.through else column.value
-    return prose(text, 100) + " (yanked)" * column.yanked
+    label = prose(text, 100)
+    return f"{label} (yanked)" if column.yanked else label
 
 
 def _row(row: Row) -> str:
-    return prose(", ".join(filter(None, [row.case, row.detail])), 150) + " (control)" * row.control
+    label = prose(", ".join(filter(None, [row.case, row.detail])), 150)
+    return f"{label} (control)" if row.control else label
 
 
 def _mark(view: View, entry: Entry | None) -> str:
@@ -115,7 +118,7 @@ def _failure(failure: Failure) -> str:
     entry, trial = failure.showings[0].example
     facts = [f"- also as {prose(variant)}" for variant in failure.variants[:3]]
     facts += [f"- {prose(f'{s.case}: {s.text}')}" for s in failure.showings[:10]]
-    if failure.showings[10:]:
+    if len(failure.showings) > 10:
         facts.append(f"- and in {count(len(failure.showings) - 10, 'more case')}")
     if entry.command:
         facts.append(f"- repeat: {code(entry.command)}")

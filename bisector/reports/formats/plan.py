@@ -18,7 +18,8 @@ class DryRun:
         lines = []
         for cell, ready, obstacle in self.rows:
             state = "skipped" if obstacle else "built" if ready else "to build"
-            marks = [*(["control"] * cell.control), *(f"{name} is yanked" for name in cell.yanked)]
+            marks = ["control"] if cell.control else []
+            marks += [f"{name} is yanked" for name in cell.yanked]
             remark = "".join(f" ({mark})" for mark in ([obstacle] if obstacle else marks))
             lines.append(f"{state:<9} {one_line(f'{cell.case.name}: {cell.label}{remark}', 300)}")
         lines.append(

@@ -126,7 +126,8 @@ class Answer:
             "first fixed": f.first_fixed,
         }
         facts = [("signature", f.signature)] if f.signature else []
-        facts += [("at the bad end", f.bad_end_signature)] if f.bad_end_signature else []
+        if f.bad_end_signature:
+            facts.append(("at the bad end", f.bad_end_signature))
         facts += [
             (name, _candidate(label, seen.get(label))) for name, label in ends.items() if label
         ]
@@ -140,8 +141,10 @@ class Answer:
         if commit := f.commit:
             facts += [("commit", f"{commit.hash} {commit.subject}")]
             facts += [("author", f"{commit.author}, {commit.date[:10]}")]
-            facts += [("files", _listed(commit.files, 8))] if commit.files else []
-            facts += [("link", commit.link)] if commit.link else []
+            if commit.files:
+                facts.append(("files", _listed(commit.files, 8)))
+            if commit.link:
+                facts.append(("link", commit.link))
         if f.culprits or len(f.causes) > 1 or not (f.last_good or f.last_bad):
             facts += [("cause", _cause_change(cause)) for cause in self._causes]
         facts += step_facts(f)

@@ -38,12 +38,15 @@ class Shift:
 
     @property
     def caveat(self) -> str | None:
-        doubtful = self.kind in (CellChangeKind.NEW_FAILURE, CellChangeKind.CHANGED_SIGNATURE) or (
+        may_be_flake = self.kind in (
+            CellChangeKind.NEW_FAILURE,
+            CellChangeKind.CHANGED_SIGNATURE,
+        ) or (
             self.kind is CellChangeKind.NEWLY_FLAKY
             and self.before
             and not self.before.summary.failures
         )
-        if doubtful and not self.is_news:
+        if may_be_flake and not self.is_news:
             return "too few trials to tell it from a flake that the baseline missed"
         return None
 

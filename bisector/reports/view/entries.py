@@ -18,7 +18,7 @@ class Entry:
     """One cell of a report."""
 
     origins: tuple[tuple[Run, int], ...]  # each run that holds its trials, and its number there
-    where: dict[str, str] = field(default_factory=dict)  # tells it from its twins in other runs
+    where: dict[str, str] = field(default_factory=dict)  # tells it from the same cell elsewhere
 
     @cached_property
     def trials(self) -> list[Trial]:
@@ -118,22 +118,22 @@ def _values(command: Sequence[str], flag: str) -> list[str]:
 
 
 def merge(runs: Sequence[Run]) -> list[Entry]:
-    twins: dict[object, list[Entry]] = defaultdict(list)
+    duplicates: dict[object, list[Entry]] = defaultdict(list)
     for run in runs:
         for number, stored in enumerate(run.cells):
             if not stored.searched:
                 entry = Entry(((run, number),))
-                twins[stored.cell.case.name, frozenset(entry.axes.items())].append(entry)
-    return [entry for same in twins.values() for entry in _reconcile(same)]
+                duplicates[stored.cell.case.name, frozenset(entry.axes.items())].append(entry)
+    return [entry for same in duplicates.values() for entry in _reconcile(same)]
 
 
-def _reconcile(twins: list[Entry]) -> list[Entry]:
-    if len(twins) == 1:
-        return twins
-    ran = [entry for entry in twins if entry.summary.ran]
+def _reconcile(duplicates: list[Entry]) -> list[Entry]:
+    if len(duplicates) == 1:
+        return duplicates
+    ran = [entry for entry in duplicates if entry.summary.ran]
     if not ran:
         order = [None, "skipped", "broken"]
-        return [max(twins, key=lambda entry: order.index(entry.summary.outcome))]
+        return [max(duplicates, key=lambda entry: order.index(entry.summary.outcome))]
     # Pooling a pass on one machine with a crash on another would invent a flake.
     pools: dict[object, tuple[tuple[Run, int], ...]] = defaultdict(tuple)
     for entry in ran:

@@ -73,7 +73,9 @@ class Explainer:
             return Explanation(caveat="in every cell that ran" if len(failed) > 1 else None)
         # Another failure may hide this one, so such cells count only if none passes.
         healthy = self._passing or self._all & ~failing
-        caveat = self._doubt(failed) if self._passing else "the other cells fail in another way"
+        caveat = (
+            self._too_few_trials(failed) if self._passing else "the other cells fail in another way"
+        )
         if found := self._conjunctions(failing, healthy):
             return Explanation(_said(found[0]), tuple(map(_said, found[1:4])), caveat)
         if terms := self._disjunction(failing, healthy):
@@ -82,7 +84,7 @@ class Explainer:
         advice = caveat or "if it is flaky, --repeat will show that"
         return Explanation(caveat=f"no simple condition separates it from the rest; {advice}")
 
-    def _doubt(self, failed: Mapping[int, int]) -> str | None:
+    def _too_few_trials(self, failed: Mapping[int, int]) -> str | None:
         rate = sum(failed.values()) / sum(self._points[index].ran for index in failed)
         if rate == 1:
             return None

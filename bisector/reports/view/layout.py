@@ -44,7 +44,7 @@ class Table:
         hidden = []
         if passing := len(self.rows) - len(rows):
             hidden.append(f"{count(passing, 'row')} where every cell passes")
-        if rows[most:]:
+        if len(rows) > most:
             hidden.append(count(len(rows) - most, "other row" if passing else "row"))
         return Table(self.title, self.axis, self.columns, rows[:most]), " and ".join(hidden)
 
@@ -93,7 +93,8 @@ def _table(entries: list[Entry]) -> Table:
     if len(values["python"]) == 1 and pythons:
         title.append(f"python {' and '.join(pythons)}")
     gpus = {t.gpu for entry in entries if (t := entry.summary.trial) and t.gpu}
-    title += sorted(gpus) if len(gpus) == 1 else []
+    if len(gpus) == 1:
+        title.extend(gpus)
 
     cases: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:

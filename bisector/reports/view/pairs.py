@@ -61,8 +61,10 @@ def failing_script(case: Case, trial: Trial) -> CaseFile | None:
     test = signature_of(trial).test.partition("::")[0]
     if test and (own := case.file_named(test)):
         return own
-    for folder in (case.workdir, "") if test and case.project else ():
-        root = Path(case.project or "").resolve()
+    if not test or not case.project:
+        return case.script
+    root = Path(case.project).resolve()
+    for folder in (case.workdir, ""):
         if (path := (root / folder / test).resolve()).is_file() and path.is_relative_to(root):
             return CaseFile(str(path.relative_to(root)), path.read_bytes())
     return case.script

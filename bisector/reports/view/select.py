@@ -118,7 +118,7 @@ def _ambiguous(run: Run, entries: list[Entry]) -> UsageError:
         + one_line(f"{e.cell.case.name} ({e.label})")
         for e in failing_first[:MOST_LISTED]
     ]
-    if entries[MOST_LISTED:]:
+    if len(entries) > MOST_LISTED:
         lines.append(f"       and {len(entries) - MOST_LISTED:,} more")
     return UsageError(
         f"{count(len(entries), 'cell')} of {run.path.name} match. Give a number or a failure's "

@@ -50,7 +50,8 @@ def step_facts(finding: Finding) -> Iterator[tuple[str, str]]:
         before, after = (value_text(v, finding.unit, digits) for v in (step.before, step.after))
         share = "" if step.share is None else f"{step.share:.0%} of the whole change"
         sizes = ", ".join(filter(None, [change_text(step), share]))
-        yield "step", f"{place}: {before} -> {after}" + f" ({sizes})" * bool(sizes)
+        text = f"{place}: {before} -> {after}"
+        yield "step", f"{text} ({sizes})" if sizes else text
 
 
 def table(finding: Finding) -> list[str]:
@@ -119,7 +120,8 @@ def chart(finding: Finding, stage: Stage) -> Chart | None:
     steps = [s for s, (start, end) in spans.items() if not any(start < at < end for at in measured)]
     labelled: list[int] = []
     for at in [*(places[side] for s in steps for side in (s.first_bad, s.last_good)), *measured]:
-        labelled += [at] * all(abs(x(at) - x(other)) > 18 for other in labelled)
+        if all(abs(x(at) - x(other)) > 18 for other in labelled):
+            labelled.append(at)
 
     def point(at: int, own: Measured) -> ChartPoint:
         label = stage.candidates[at].label

@@ -96,8 +96,9 @@ class View:
                     found[trial.outcome.value, trial.reason or "no reason was kept"][entry] = None
                 for warning in trial.warnings:
                     found["warning", warning][entry] = None
-            for note in entry.environment.notes if entry.environment else ():
-                found["warning", note][entry] = None
+            if environment := entry.environment:
+                for note in environment.notes:
+                    found["warning", note][entry] = None
         remarks = [Remark(kind, text, list(entries)) for (kind, text), entries in found.items()]
         return sorted(remarks, key=lambda remark: remark.kind)
 
@@ -163,7 +164,9 @@ class View:
         if not summary.failures:
             return summary.outcome.value
         letters = list(dict.fromkeys(self.letter(same[0]) or "?" for same in summary.failures))
-        text = f"{summary.outcome}:{'+'.join(letters[:2])}{'+' * bool(letters[2:])}"
+        text = f"{summary.outcome}:{'+'.join(letters[:2])}"
+        if len(letters) > 2:
+            text += "+"
         return f"{text} {summary.failed}/{summary.ran}" if summary.flaky else text
 
 

@@ -155,7 +155,11 @@ def _exit(failure: ProcessFailure, status: int) -> ProcessFailure:
         known = replace(known, detail=f"{failure.exception}: {known.detail}")
     elif re.fullmatch(r"(?:sys\.)?exit\(.*|importing .*", known.detail):
         known = replace(known, place="", detail="")
-    title = kind + (known.place and f" in {known.place}") + (known.detail and f": {known.detail}")
+    title = kind
+    if known.place:
+        title += f" in {known.place}"
+    if known.detail:
+        title += f": {known.detail}"
     signature = replace(known, title=title, kind=kind)
     return replace(failure, signature=signature, exception=None, exit_code=status)
 

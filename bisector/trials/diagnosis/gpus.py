@@ -24,7 +24,8 @@ def describe_gpus(
     said = [text(answer) for answer in answers if answer is not None]
     if None in answers:
         yield f"The GPU's driver gave no answer in {PATIENCE:.0f} s, so it is stuck itself."
-    for device in {device.gpu_id: device for device in devices}.values() if said else ():
+    distinct = {device.gpu_id: device for device in devices} if said else {}
+    for device in distinct.values():
         states = [state for answer in said if (state := read_state(device, answer))]
         told = _activity(states, holders) if states else f"gives no state: {one_line(said[0], 100)}"
         yield f"GPU {device.index} ({device.name}) {told}"
@@ -41,7 +42,8 @@ def _activity(states: Sequence[State], holders: Sequence[int] | None) -> str:
     figures = [f"use {', '.join(f'{use:.0f}%' for use in uses)}" if uses else "use not reported"]
     if last.memory is not None and last.capacity:
         figures.append(f"{size_text(last.memory)} of {size_text(last.capacity)}")
-    figures += [f"{last.watts:.0f} W"] if last.watts is not None else []
+    if last.watts is not None:
+        figures.append(f"{last.watts:.0f} W")
     if holders is None:
         verdict = "just after the crash"
     elif not uses:

@@ -73,13 +73,20 @@ def _compare(
             own = [f for f in at.frames if all(f not in frames for frames in others)]
             fork = (own or at.frames[-1:])[0]
             place += f", from {fork.file.rpartition('/')[2]}:{fork.line}"
-        verb = ("waits", "wait") if at.waiting or pids[1:] else ("is", "are")
-        verb = ("spins", "spin") if at.spinning else verb
-        parts.append(f"{_listed(pids, names)} {verb[len(pids) > 1]} in {place}")
-    more = sum(map(len, groups[_MOST_GROUPS:]))
-    sentence = "; ".join([*parts[::-1], *[f"{more} more are elsewhere"] * bool(more)])
+        if len(pids) > 1:
+            verb = "spin" if at.spinning else "wait"
+        elif at.spinning:
+            verb = "spins"
+        else:
+            verb = "waits" if at.waiting else "is"
+        parts.append(f"{_listed(pids, names)} {verb} in {place}")
+    parts.reverse()
+    if more := sum(map(len, groups[_MOST_GROUPS:])):
+        parts.append(f"{more} more are elsewhere")
+    sentence = "; ".join(parts)
     under = f"under {parent[0]} {parent[1]}, " if parent else ""
-    return Comparison(under + sentence, tuple(pids[0] for pids in groups) if groups[1:] else ())
+    odd = tuple(pids[0] for pids in groups) if len(groups) > 1 else ()
+    return Comparison(under + sentence, odd)
 
 
 def _place(at: Suspect) -> str:
@@ -95,8 +102,15 @@ def _listed(pids: Sequence[int], names: Mapping[int, Name]) -> str:
     known = known or [("process", pid) for pid in pids]
     kind, runs = known[0][0], list[list[int]]()
     for number in sorted(number for _, number in known):
-        runs += [[]] if not runs or runs[-1][-1] != number - 1 else []
+        if not runs or runs[-1][-1] != number - 1:
+            runs.append([])
         runs[-1].append(number)
-    words = [w for run in runs for w in ([f"{run[0]} to {run[-1]}"] if run[3:] else map(str, run))]
-    plural = ("es" if kind == "process" else "s") * (len(pids) > 1)
-    return f"{kind}{plural} {' and '.join(filter(None, [', '.join(words[:-1]), words[-1]]))}"
+    words = []
+    for run in runs:
+        if len(run) > 3:
+            words.append(f"{run[0]} to {run[-1]}")
+        else:
+            words.extend(map(str, run))
+    if len(pids) > 1:
+        kind += "es" if kind == "process" else "s"
+    return f"{kind} {' and '.join(filter(None, [', '.join(words[:-1]), words[-1]]))}"

@@ -94,7 +94,9 @@ def samples(process: Process) -> list[list[Thread]]:
 def steady_threads(process: Process) -> list[Thread]:
     """Each with the frames that all samples share, and the main one last."""
     taken, threads = samples(process), []
-    for first in taken[0] if taken else ():
+    if not taken:
+        return []
+    for first in taken[0]:
         same = [thread for sample in taken for thread in sample if thread.id == first.id]
         # A dump that was cut off lacks its outermost frames, and would share none with the rest.
         [(root, _)] = Counter(map(_root, same)).most_common(1)
