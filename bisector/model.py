@@ -1,4 +1,4 @@
-"""What is asked and what happened. Every layer shares these records, and results store them."""
+"""These records say what is asked and what happened. All layers share them, and runs store them."""
 
 import hashlib
 import posixpath
@@ -44,7 +44,7 @@ class Case:
     cache_scope: str = ""  # if set, each environment has caches of its own under this name
 
     def file_named(self, word: str) -> CaseFile | None:
-        """The one that a word of its command, or a test's id, stands for."""
+        """Return the case's file that a word of its command, or a test's id, refers to."""
         name = word.partition("::")[0]
         copy = f".named/{posixpath.basename(name)}" if name.startswith("/") else name
         paths = posixpath.normpath(posixpath.join(self.workdir, copy)), name
@@ -52,14 +52,14 @@ class Case:
 
     @property
     def script(self) -> CaseFile | None:
-        """The Python script or notebook that its command runs."""
+        """Return the Python script or notebook that the command runs."""
         named = [file for word in self.command if (file := self.file_named(word))]
         ends = (".ipynb", ".py")
         return next((file for end in ends for file in named if file.path.endswith(end)), None)
 
     @cached_property
     def identity(self) -> str:
-        """Equal for two cases whose trials are samples of the same thing."""
+        """Return a hash that is equal for two cases whose trials are samples of the same thing."""
         files = [(f.path, hashlib.sha256(f.content).hexdigest(), f.executable) for f in self.files]
         limits = (self.timeout, self.idle_timeout, self.memory, self.gpus, self.network)
         tree = filter(None, (self.workdir, self.project_stamp))
@@ -68,7 +68,7 @@ class Case:
 
 @dataclass(frozen=True)
 class Image:
-    """A named image, or the text of a Dockerfile with its context folder and arguments."""
+    """An image is given by name, or as the text of a Dockerfile with its context and arguments."""
 
     name: str | None = None
     dockerfile: str | None = None
@@ -94,7 +94,7 @@ class Platform:
 
 @dataclass(frozen=True)
 class Indexes:
-    """Where packages come from. No `index_url` means the user's own setting."""
+    """These say where packages come from. With no `index_url`, the user's own setting applies."""
 
     index_url: str | None = None
     extra_index_urls: tuple[str, ...] = ()
@@ -120,7 +120,7 @@ class Indexes:
 
 @dataclass(frozen=True)
 class Source:
-    """How to build one package from its source: a commit, or else its sdist."""
+    """This says how to build one package from source: from a commit, or else from its sdist."""
 
     package: str
     repository: str | None = None
@@ -168,12 +168,12 @@ class Cell:
 
     @property
     def control(self) -> bool:
-        """The bug needs other hardware, so a pass here says nothing about it."""
+        """Return True if the bug needs other hardware, so a pass here says nothing about it."""
         return self.case.accelerator not in (None, self.platform.accelerator)
 
     @property
     def axes(self) -> dict[str, str]:
-        """With the case's name, these tell the cell from every other in its matrix."""
+        """Return the values that, with the case's name, identify this cell in its matrix."""
         variables = {
             name: "unset" if (v := self.env[name]) is None else v for name in self.env_axes
         }
@@ -209,7 +209,7 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class Environment:
-    """What a recipe resolved to."""
+    """An environment is what a recipe resolved to."""
 
     key: str
     python: str  # the full version
@@ -301,7 +301,11 @@ class Trial:
 
     @property
     def failed(self) -> bool:
-        """A broken trial has a signature only where the install itself was on trial."""
+        """Return True if the trial failed.
+
+        A broken trial counts if it has a signature, which it has only when the install itself is
+        being tested.
+        """
         return self.outcome.failed or (self.outcome is Outcome.BROKEN and bool(self.signature))
 
     @property
@@ -315,7 +319,7 @@ def signature_of(failed: Trial) -> Signature:
 
 @dataclass(frozen=True)
 class Result:
-    """A trial with everything that is stored beside it. It can cross machines."""
+    """A result is a trial with all that is stored beside it. It can be sent between machines."""
 
     trial: Trial
     log: str = ""

@@ -1,1 +1,1 @@
-"""Where commands run: this machine, or a container."""
+"""Backends run commands, either on this machine or in a container."""

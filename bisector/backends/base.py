@@ -1,4 +1,4 @@
-"""The seam below building and supervising: a backend runs commands and moves files."""
+"""A backend runs commands and moves files. Builds and trials both go through this interface."""
 
 import marshal
 import os
@@ -34,7 +34,7 @@ class Completed:
 
 @dataclass(frozen=True)
 class Confinement:
-    """What one trial may use."""
+    """These are the resources that one trial may use."""
 
     devices: tuple[Device, ...] = ()
     network: bool = False
@@ -72,7 +72,7 @@ class Backend(Protocol):
         """Copy the named files and links, which are relative to `source`, replacing old ones."""
 
     def lend(self, file: Path) -> str:
-        """Where build steps, and never a trial, can read a file that may hold secrets."""
+        """Return a path where build steps, but no trial, can read a file that may hold secrets."""
 
     def remove(self, folders: Sequence[str]) -> None: ...
 
@@ -114,7 +114,7 @@ def text(data: bytes | bytearray) -> str:
 
 
 def files_below(folder: Path, without: str = "") -> list[str]:
-    """Every file and link, by its relative name, but for one folder at the top."""
+    """List every file and link by its relative name, skipping the top-level folder `without`."""
     names = []
     pending = [""] if folder.is_dir() else []
     for parent in pending:

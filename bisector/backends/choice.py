@@ -1,4 +1,4 @@
-"""Which backend runs each platform."""
+"""Choose the backend that runs each platform."""
 
 import threading
 from typing import TYPE_CHECKING
@@ -18,7 +18,7 @@ DEFAULT_IMAGE = Image("debian:bookworm-slim")
 
 
 class Backends:
-    """Opens each backend once, when it is first needed."""
+    """This opens each backend once, when it is first needed."""
 
     def __init__(self, mode: str, pull: str, listener: Listener, build: bool = True) -> None:
         self.mode = mode
@@ -32,7 +32,10 @@ class Backends:
         self._lock = threading.Lock()
 
     def choose(self, platform: Platform) -> Backend:
-        """Raises `Skipped` for a platform that needs an image and cannot have it."""
+        """Return the platform's backend.
+
+        Raise `Skipped` if it needs an image and cannot have it.
+        """
         cause = "--backend local was given"
         if self.mode == "docker" or (self.mode == "auto" and platform.image):
             found = self._container(platform.image or DEFAULT_IMAGE)
@@ -49,7 +52,7 @@ class Backends:
         return self._local
 
     def _container(self, image: Image) -> "Docker | InfrastructureError":
-        """The backend for an image, or why the engine cannot supply it."""
+        """Return the backend for an image, or the error if the engine cannot supply it."""
         from bisector.backends.docker import images
         from bisector.backends.docker.backend import Docker
         from bisector.backends.docker.engine import Engine

@@ -1,4 +1,4 @@
-"""The backend that runs everything on this machine."""
+"""This backend runs everything on this machine."""
 
 import os
 import selectors
@@ -108,7 +108,10 @@ class Local:
             shutil.rmtree(folder, ignore_errors=True)
 
     def supervise(self, command: Sequence[str], request: Facts, limits: Confinement) -> Facts:
-        """The command answers any number of requests, for any environment of its interpreter."""
+        """Send one request to a supervisor, and return its facts.
+
+        The command starts a server, which is reused for any environment of the same interpreter.
+        """
         with self._lock:
             idle = self._idle.setdefault((os.path.realpath(command[0]), *limits.env.items()), [])
             server = idle.pop() if idle and not self._closed else None
@@ -178,7 +181,10 @@ def _collect(
     most: int,
     enough: Callable[[bytearray], bool] = lambda stdout: False,
 ) -> tuple[bytearray, bytearray, bool]:
-    """Read to the end, or until `enough`. `communicate` would close stdin, our lifeline."""
+    """Read to the end, or until `enough`.
+
+    `communicate` would close standard input, which tells the child to stop.
+    """
     assert child.stdout and child.stderr
     stdout, stderr = bytearray(), bytearray()
     end = None if timeout is None else time.monotonic() + timeout

@@ -1,1 +1,1 @@
-"""One view of a run, and the formats that render it."""
+"""Build one view of a run, and render it in several formats."""

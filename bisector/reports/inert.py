@@ -1,4 +1,4 @@
-"""Keeping what a case printed from acting on whoever reads it."""
+"""Escape what a case printed, so that no terminal or CI runner takes it for a command."""
 
 import re
 from contextlib import suppress
@@ -12,12 +12,12 @@ _ANYWHERE = re.compile(r"##(?=(?:vso|teamcity)?\[)", re.IGNORECASE)
 
 
 def inert(text: str) -> str:
-    """For a terminal or a CI log. Wrap first: a line break can uncover a command."""
+    """Escape text for a terminal or a CI log. Wrap it first: a line break can uncover a command."""
     return _ANYWHERE.sub("# #", _LEADING.sub(r"\1: ", printable(text)))
 
 
 def inert_markup(markup: str) -> str:
-    """For XML or HTML, where a character reference reads the same as its character."""
+    """Escape CI commands in XML or HTML, where a character reference reads as its character."""
     return _ANYWHERE.sub("#&#35;", _LEADING.sub(r"\1&#58;", markup))
 
 
@@ -26,7 +26,7 @@ def inert_json(document: str) -> str:
 
 
 def excerpt(text: str, characters: int) -> str:
-    """The start and the end of a long text, with more of the end, where failures show."""
+    """Return the start and the end of a long text, with more of the end, where failures show."""
     if len(text) > characters:
         head, tail = text[: characters // 4], text[len(text) - characters * 3 // 4 :]
         head, tail = head.rpartition("\n")[0] or head, tail.partition("\n")[2] or tail
@@ -37,7 +37,7 @@ def excerpt(text: str, characters: int) -> str:
 
 
 def few_lines(text: str, most: int, width: int = 200) -> str:
-    """A stack, cut in the middle: Python puts the failing frame last, and native stacks first."""
+    """Cut a stack in the middle: Python puts the failing frame last, and native stacks first."""
     lines = printable(text).strip("\n").split("\n")
     if len(lines) > most + 1:
         cut = f"[... {len(lines) - most} lines left out ...]"
@@ -46,7 +46,7 @@ def few_lines(text: str, most: int, width: int = 200) -> str:
 
 
 def near(path: Path) -> str:
-    """The path as short as it can be typed from here."""
+    """Return the path relative to the current folder if it is inside it, and otherwise whole."""
     with suppress(ValueError, OSError):
         return str(path.relative_to(Path.cwd()))
     return str(path)

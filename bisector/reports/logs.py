@@ -1,4 +1,4 @@
-"""Log excerpts for a report that must stay small however many cells it has."""
+"""Cut log excerpts for a report that must stay small however many cells it has."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,10 @@ ALL_READING = 400_000_000
 
 
 def log_excerpts(entries: Sequence[Entry]) -> dict[Entry, str]:
-    """Cells that went wrong have first call on the room. A cell left out got none."""
+    """Return the cells' log excerpts within a fixed total size.
+
+    Failed and broken cells come first. A cell for which no room is left is missing from the result.
+    """
     wrong = [e for e in entries if e.summary.failures or e.summary.outcome == "broken"]
     rest = [e for e in entries if not e.summary.failures and e.summary.outcome != "broken"]
     excerpts: dict[Entry, str] = {}

@@ -1,4 +1,4 @@
-"""A stack in a few lines, for a summary. `show` and the HTML report have the whole of it."""
+"""Shorten a stack to a few lines for a summary. `show` and the HTML report have all of it."""
 
 import re
 from collections import Counter
@@ -47,7 +47,7 @@ def brief_stack(stack: str, lines: int | None = None) -> str:
 
 
 def _blocks(process: str, seen: dict[str, str], depth: int | None) -> Iterator[list[str]]:
-    """Runs of lines that are shown whole or not at all. `seen` has the processes shown so far."""
+    """Yield groups of lines to show whole or not at all. `seen` has the processes shown so far."""
     if not process.startswith("Process "):
         yield few_lines(process.strip(), depth or 24).splitlines()
         return
@@ -102,7 +102,7 @@ def _folded(frames: list[str], depth: int | None) -> list[str]:
 
 
 def _innermost(thread: str, most: int = _INNERMOST) -> list[str]:
-    """What the thread has called into, below its Python frames."""
+    """Return lines for the native frames that the thread has called from its Python frames."""
     frames = _NATIVE_FRAME.findall(thread.rpartition("(Python) File")[2])
     frames = [frame for frame in frames if not _INTERPRETER.match(frame[0])] or frames
     # The C library's own layers would crowd out whoever called it.

@@ -1,1 +1,1 @@
-"""Making a case smaller while it still fails on one side and passes on the other."""
+"""Make a case smaller while it still fails on one side and passes on the other."""

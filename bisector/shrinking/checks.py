@@ -1,4 +1,4 @@
-"""Whether an edited case still shows what was bisected. There is a check for each symptom."""
+"""Check that an edited case still shows what was bisected. Each symptom has its own check."""
 
 import math
 from abc import ABC, abstractmethod
@@ -44,14 +44,17 @@ class EditCheck(ABC):
 
     @abstractmethod
     def confirm(self, repro: Repro) -> Search[bool]:
-        """Say the same of the final case, from more trials."""
+        """Say whether the final case shows the symptom, using more trials than `holds`."""
 
     def look_closer(self) -> bool:
-        """From now on, refuse fewer edits by bad luck. Return False if luck plays no part."""
+        """Refuse fewer edits by bad luck from now on. Return False if luck plays no part."""
         return False
 
     def _timeout(self) -> float:
-        """An edit may well make a loop endless, and a smaller script should be no slower."""
+        """Return the time limit for an edited case.
+
+        An edit may well make a loop endless, and a smaller script should be no slower.
+        """
         if self._seconds is None:
             return self.case.timeout
         return min(max(self.case.timeout, self._seconds * 2), 3 * self._seconds + 1)
@@ -68,7 +71,7 @@ def _instead(side: str, trial: Trial) -> str:
 
 class FailureCheck(EditCheck):
     def __init__(self, sides: Sides, bug: SameBug, rate: float, healthy: float | None) -> None:
-        """`healthy` is how long a pass took, if one was seen."""
+        """Set up the check. `healthy` is how long a pass took, if one was seen."""
         super().__init__(sides)
         self._bug, self._rate, self._luck = bug, rate, _EDIT_LUCK
         self._hangs = bug.target.kind == "hang"
@@ -175,7 +178,7 @@ class GapCheck(EditCheck):
     """A time, a memory peak or a printed number must still differ between the sides."""
 
     def __init__(self, sides: Sides, measure: Measure, gap: float) -> None:
-        """`gap` is the bad side's value less the good side's, as the bisection measured it."""
+        """Set up the check. `gap` is the bad side's value minus the good side's, as bisected."""
         super().__init__(sides)
         self._measure, self._gap = measure, gap
 
@@ -265,7 +268,10 @@ class OutputCheck(EditCheck):
         return found
 
     def _is_wanted(self, pair: tuple[str, str]) -> bool:
-        """The rest of the line may hold a clock, or a label that an edit removed."""
+        """Return True if the two lines differ in some of the words that first differed.
+
+        The rest of the line may hold a time, or a label that an edit removed.
+        """
         assert self._wanted
         before, after = (set(line.split()) for line in self._wanted)
         now = [set(line.split()) for line in pair]

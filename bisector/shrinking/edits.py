@@ -1,4 +1,4 @@
-"""Edits that change several places at once, which pysource-minimize does not make."""
+"""These edits change several places at once, which pysource-minimize does not do."""
 
 import ast
 import builtins
@@ -12,7 +12,7 @@ _DEFINITIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef
 
 
 def _uses(tree: ast.AST) -> Counter[str]:
-    """Of each name, as a variable or an attribute."""
+    """Count the uses of each name, as a variable or an attribute."""
     return Counter(
         node.id if isinstance(node, ast.Name) else node.attr
         for node in ast.walk(tree)
@@ -32,7 +32,10 @@ def _bound(node: ast.AST) -> list[str]:
 
 
 def undefined(source: str) -> set[str]:
-    """Names that it reads and never binds. An edit that adds one is not worth a trial."""
+    """Return the names that are read but never bound.
+
+    An edit that adds one is not worth a trial.
+    """
     nodes = list(ast.walk(ast.parse(source)))
     bound = {name for node in nodes for name in _bound(node)} | set(dir(builtins))
     read = {node.id for node in nodes if isinstance(node, ast.Name)}
@@ -53,7 +56,7 @@ def _text(tree: ast.AST) -> str:
 
 
 def without_unused(source: str, assignments: bool) -> str:
-    """Without docstrings, and definitions that nothing reads. With `assignments`, those too."""
+    """Remove docstrings and unused definitions and, with `assignments`, unused assignments."""
     tree = ast.parse(source)
 
     def is_idle(statement: ast.stmt, used: Counter[str]) -> bool:
@@ -79,7 +82,10 @@ def without_unused(source: str, assignments: bool) -> str:
 
 
 def slices(source: str, line: int) -> Iterator[str]:
-    """Only the statement on this line, after those that give it its names. A bold first guess."""
+    """Yield scripts of only the statement on this line and those that define its names.
+
+    They are aggressive first guesses.
+    """
     tree = ast.parse(re.sub(r"\bself\.(?=\w)", "", source))
     statements = sorted((s for block in _blocks(tree) for s in block), key=lambda s: s.lineno)
     givers: dict[str, list[ast.stmt]] = defaultdict(list)
@@ -111,7 +117,7 @@ def slices(source: str, line: int) -> Iterator[str]:
 
 
 def inlinings(source: str) -> Iterator[str]:
-    """Each with one function, class or variable put in the place where it is used once."""
+    """Yield scripts that each inline one function, class or variable that is used once."""
     tree = ast.parse(source)
     used, bound = _uses(tree), Counter(name for node in ast.walk(tree) for name in _bound(node))
     for number, node in enumerate(ast.walk(tree)):
@@ -151,7 +157,7 @@ def _inline_variable(tree: ast.AST, definition: ast.AST, name: str) -> bool:
 
 
 def _inline_call(tree: ast.AST, definition: ast.AST, name: str) -> bool:
-    """The body takes the place of the call's statement. An object's attributes become variables."""
+    """Inline a function's body at its call. An object's attributes become variables."""
     assert isinstance(definition, Function | ast.ClassDef)
     _replace(tree, definition, [ast.Pass()])
     calls = (
@@ -185,7 +191,7 @@ def _inline_call(tree: ast.AST, definition: ast.AST, name: str) -> bool:
 def _body(
     function: Function, given: list[ast.expr], keywords: list[ast.keyword]
 ) -> tuple[list[ast.stmt], ast.expr]:
-    """Its statements, after those that set its parameters; and what it returns."""
+    """Return statements that set the parameters and run the body, and the returned expression."""
     takes = function.args
     names = [each.arg for each in (*takes.posonlyargs, *takes.args)]
     values: dict[str | None, ast.expr | None]

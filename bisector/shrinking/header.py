@@ -1,4 +1,4 @@
-"""What stands above a shrunk script: its PEP 723 block, and the command that runs it."""
+"""Write the header of a shrunk script: its PEP 723 block, and the command that runs it."""
 
 import json
 import shlex
@@ -15,7 +15,11 @@ _WIDTH = 90
 
 
 def header(cell: Cell, environment: Environment, named: Collection[str], title: str) -> str:
-    """Only what is asked for, or `named`, is a dependency. The rest of the lock constrains."""
+    """Return the script's PEP 723 block and title.
+
+    Only a package that is asked for, or `named`, is a dependency. The rest of the lock becomes
+    constraints.
+    """
     pins, recipe = lock_of(environment).pins, cell.recipe
     extras = {name_of(line): p.extras for line in asked_for(cell) if (p := parse(line))}
     wanted, limits = [], []

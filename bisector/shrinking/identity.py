@@ -1,4 +1,4 @@
-"""Whether a failure of an edited script is still the one that was bisected."""
+"""Decide whether a failure of an edited script is still the one that was bisected."""
 
 import re
 from dataclasses import replace
@@ -9,10 +9,13 @@ from bisector.trials.diagnosis.signatures import MODULE, scrub
 
 
 class SameBug:
-    """The script's frames change with it, so they count only if the failure is raised there."""
+    """This matches failures against the bisected one.
+
+    The script's frames change with each edit, so they count only if the failure is raised there.
+    """
 
     def __init__(self, script: str, source: str, seen: list[Signature]) -> None:
-        """`seen` are the failures of one environment, the hunted one first."""
+        """Learn the bug from `seen`, the failures of one environment, with the target first."""
         self._module = script.removesuffix(".py").rpartition("/")[2]
         self._functions = {MODULE, "<lambda>", *re.findall(r"\b(?:def|class) +(\w+)", source)}
         self._identity = Identity()
@@ -24,7 +27,10 @@ class SameBug:
         return self._is_own(self.target)
 
     def matches(self, other: Signature, reworded: bool = False) -> bool:
-        """With `reworded`, the script's lines need not read as they did."""
+        """Return True if `other` is the same bug.
+
+        With `reworded`, the script's lines may differ.
+        """
         target = self.target
         if not self._identity.same(self._stable(target), self._stable(other)):
             return False
@@ -39,7 +45,10 @@ class SameBug:
         return reworded or _spins(target) or self._same_statement(other, strictly=False)
 
     def _same_statement(self, other: Signature, strictly: bool) -> bool:
-        """One edit takes words from a statement or adds some. It never does both."""
+        """Return True if one failing statement's words include all of the other's.
+
+        One edit removes words from a statement or adds some. It never does both.
+        """
         before, after = (
             set(re.findall(r"\w+", "".join(s.calls[-1:]))) for s in (self.target, other)
         )

@@ -1,4 +1,4 @@
-"""A notebook's cells as one script."""
+"""Turn a notebook's cells into one script."""
 
 import json
 import re
@@ -17,7 +17,7 @@ def as_script(content: bytes) -> str:
 
 
 def _plain(source: str) -> str:
-    """Magics that change what the case does become Python, and the rest go."""
+    """Translate the magics that change what the case does into Python, and drop the rest."""
     if cell := re.match(r"(?s)\s*%%(\w+) *([^\n]*)\n?(.*)", source):
         magic, argument, body = cell.groups()
         if magic in ("writefile", "file"):

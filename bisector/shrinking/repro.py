@@ -1,4 +1,4 @@
-"""A case as it shrinks: its script's text, and what it has done without."""
+"""Represent a case as it shrinks: its script's text, and the parts that have been dropped."""
 
 import posixpath
 from collections.abc import Iterable
@@ -42,7 +42,7 @@ class Repro:
         return sum(line.strip()[:1] not in ("", "#") for line in self.source.splitlines())
 
     def cell(self, whole: Cell) -> Cell:
-        """`whole` is one side, with nothing dropped."""
+        """Return the shrunk form of `whole`, which is one side's cell with nothing dropped."""
         case, recipe, script = whole.case, whole.recipe, whole.case.script
         assert script
 
@@ -91,7 +91,7 @@ def asked_for(cell: Cell) -> list[str]:
 
 
 def parts_of(cell: Cell) -> list[Part]:
-    """All that might be dropped."""
+    """List every part of the cell that might be dropped."""
     case = cell.case
     names = {
         PartKind.COMMAND: [""] if case.command != plain_command(cell) else [],

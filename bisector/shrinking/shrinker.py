@@ -1,4 +1,4 @@
-"""The order of the edits: those that save the most time come first."""
+"""Apply the edits in order. Those that save the most time come first."""
 
 import re
 import warnings
@@ -35,7 +35,7 @@ class Shrinker:
     def __init__(
         self, check: EditCheck, first: Kept, held: Collection[str], listener: Listener
     ) -> None:
-        """`held` names the packages in which the two sides differ."""
+        """Start from `first`. `held` names the packages in which the two sides differ."""
         self.history = [first]
         self._check, self._sides, self._listener = check, check.sides, listener
         self._held = {Part(PartKind.PACKAGE, name) for name in held}
@@ -48,7 +48,7 @@ class Shrinker:
         return self.history[-1].repro
 
     def shrink(self) -> None:
-        """Make every edit that keeps the failure. May raise `OutOfTrials`."""
+        """Make every edit that keeps the failure. This may raise `OutOfTrials`."""
         self._slice()
         whole = self._drop_unused, self._drop_statements, self._slice, self._inline
         self._until_settled(*whole)
@@ -137,11 +137,11 @@ class Shrinker:
             minimize(self.best.source, is_kept, retries=0)
 
     def _drop_statements(self) -> None:
-        """Time is not spent on the inside of a statement that may yet go."""
+        """Drop whole statements, spending no time inside a statement that may yet be dropped."""
         self._minimize(lambda repro: repro.lines < self.best.lines and _is_subset(repro, self.best))
 
     def _simplify(self) -> None:
-        """An edit that only changes a constant or a name saves the reader nothing."""
+        """Try edits that remove tokens. Changing only a constant or a name helps no reader."""
         self._minimize(lambda repro: _words(repro.source) < _words(self.best.source))
 
     def _drop_parts(self) -> None:
@@ -161,7 +161,7 @@ class Shrinker:
             self._drop(parts[len(parts) // 2 :])
 
     def _set_variables(self) -> None:
-        """In the script itself, where that works, so that it runs with nothing typed before it."""
+        """Set variables in the script itself where that works, so that it runs with no setup."""
         for name, text in self.best.cell(self._sides.cells[BAD]).env.items():
             if text is not None and HIDDEN not in redact(text) and "$" not in text:
                 rest = self.best.source.removeprefix("import os\n")

@@ -1,4 +1,4 @@
-"""Running a shrinking case on its good and its bad side, through the loop that searches use."""
+"""Run a shrinking case on its good and its bad side, through the loop that searches use."""
 
 import math
 import time
@@ -21,7 +21,7 @@ class Unconfined(Exception):
 
 
 class _LatestResult:
-    """Stores no trial. Only those of the script that is kept are written, at the end."""
+    """This keeps only the latest result. The final script's trials are stored at the end."""
 
     result: Result
 
@@ -38,7 +38,7 @@ class _LatestResult:
 
 class Sides:
     def __init__(self, executor: Executor, cells: dict[str, Cell]) -> None:
-        """With no good cell, the signature alone decides."""
+        """Set up the trial loop. With no good cell, the signature alone decides."""
         self.cells = cells
         self.confined = True
         self.taken: list[tuple[str, Result]] = []  # since it was last emptied

@@ -1,4 +1,4 @@
-"""Exceptions and frames as plain data. The hook loads this only when something has failed."""
+"""Turn exceptions and frames into plain data. The hook loads this only after a failure."""
 
 import sys
 
@@ -15,7 +15,7 @@ _MOST_NAMESAKES = 30
 
 
 def stack(frame: "FrameType | None") -> "list[FrameType]":
-    """Outermost first."""
+    """Return the frame and its callers, outermost first."""
     frames = []
     while frame is not None:
         frames.append(frame)
@@ -36,7 +36,10 @@ def _message(error: BaseException) -> str:
 
 
 def _namesakes(frame: "FrameType") -> "list[str] | None":
-    """Who else in the frame's package has a function of its name. None if that is too many."""
+    """List the modules and classes in the frame's package that have a function of its name.
+
+    Return None if there are too many.
+    """
     name, package = frame.f_code.co_name, str(frame.f_globals.get("__name__")).partition(".")[0]
     found = set()
     for title, module in list(sys.modules.items()):
@@ -81,7 +84,7 @@ def describe(error: BaseException) -> "dict[str, object]":
 
 
 def waiting_tasks() -> "list[list[Place]]":
-    """Where each task of this thread's event loop waits. No thread's stack shows that."""
+    """Return where each task of this thread's event loop waits. No thread's stack shows that."""
     asyncio: Any = sys.modules.get("asyncio")
     loop = asyncio and asyncio._get_running_loop()
     if not loop:

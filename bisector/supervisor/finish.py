@@ -1,4 +1,4 @@
-"""The last step of a build, run by the new environment's interpreter.
+"""The new environment's interpreter runs this as the last step of a build.
 
 It compiles bytecode, lends the scripts of a system Python, and prints what is installed.
 """
@@ -76,7 +76,7 @@ def _lend_scripts(folder: str, scripts: str) -> None:
 
 
 def _modules(packages: str, metadata: str) -> "list[str]":
-    """The top-level names that one installed package can be imported by."""
+    """List the top-level names that one installed package can be imported by."""
     lines = read(os.path.join(packages, metadata, "RECORD")).decode("utf-8", "replace").splitlines()
     files = [line.partition(",")[0] for line in lines]
     tops = {

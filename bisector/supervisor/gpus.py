@@ -1,4 +1,4 @@
-"""Asking a GPU's driver how it is. A stuck driver never answers, so every question is bounded."""
+"""Query a GPU's driver. A stuck driver never answers, so every query has a time limit."""
 
 import os
 import select
@@ -10,7 +10,7 @@ _PAUSE = 0.2
 
 
 def ask(command: "list[str]", patience: float = PATIENCE) -> "bytes | None":
-    """What the command prints, or None if it does not end in time."""
+    """Return what the command prints, or None if it does not end in time."""
     job = subprocess.Popen(
         command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )
@@ -28,7 +28,7 @@ def ask(command: "list[str]", patience: float = PATIENCE) -> "bytes | None":
 
 
 def sample(command: "list[str]", times: int) -> "list[bytes | None]":
-    """Up to the first answer that does not come."""
+    """Run the command so many times and return its outputs, stopping at the first timeout."""
     answers: list[bytes | None] = []
     while command and len(answers) < times and None not in answers:
         time.sleep(_PAUSE if answers else 0)

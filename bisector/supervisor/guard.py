@@ -1,4 +1,4 @@
-"""Runs one build command, and ends all that it started when it ends or when the tool does.
+"""Run one build command, and end all that it started when it ends or when the tool does.
 
 The end of standard input means that the tool is gone, or has given up on the command.
 """

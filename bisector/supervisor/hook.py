@@ -1,4 +1,4 @@
-"""Runs first in every Python process of a trial, and records how that process fails."""
+"""This runs first in every Python process of a trial, and records how that process fails."""
 
 import atexit
 import faulthandler
@@ -81,7 +81,7 @@ def _watch_signals() -> None:
 
 
 def _watch_multiprocessing() -> None:
-    """Its children print an exception and exit, without calling any hook."""
+    """Record the exceptions of multiprocessing's children, which exit without calling any hook."""
     from multiprocessing.process import BaseProcess
 
     base: Any = BaseProcess
@@ -117,7 +117,7 @@ def _on_exception(kind: "Any", error: BaseException, trace: "Any") -> None:
 
 
 def _note_open_files() -> None:
-    """A case can open a GPU and end between two looks from outside."""
+    """Note the open devices, since a case can open a GPU and end between two samples."""
     try:
         numbers = os.listdir("/proc/self/fd")
         paths = [os.path.realpath("/proc/self/fd/" + number) for number in numbers]
@@ -167,7 +167,7 @@ def _fork_on_python36(fork: "Any" = os.fork) -> int:
 
 
 class _Variables(dict):  # type: ignore[type-arg]
-    """What stands behind `os.environ`. It notes each name that is asked for in vain."""
+    """This dictionary backs `os.environ`. It notes each name that is looked up but not set."""
 
     missed: "set[bytes]" = set()  # noqa: RUF012
 

@@ -1,4 +1,4 @@
-"""Python programs on the PATH that belong to another Python, and so test that one's packages.
+"""Find programs on the PATH that belong to another Python, and so would test its packages.
 
 Run as a module, it fills a folder with stand-ins that note each use and then run the real one.
 """

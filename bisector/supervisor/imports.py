@@ -1,4 +1,4 @@
-"""Noting where each of the environment's packages is really imported from."""
+"""Note where each of the environment's packages is really imported from."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ else:
 
 
 class Watcher:
-    """Stands first among the finders, and finds nothing."""
+    """This is the first import finder. It only observes, and never finds a module."""
 
     def __init__(self, note: "Callable[[str], None]") -> None:
         self._note = note
@@ -26,10 +26,10 @@ class Watcher:
             self._saw(name, spec.origin if spec else None)
 
     def find_module(self, name: str, path: object = None) -> None:
-        """Old libraries ask every finder for this."""
+        """Find nothing. Old libraries call this method on every finder."""
 
     def look_back(self) -> None:
-        """At what a finder ahead of this one, such as pytest's, has imported."""
+        """Note the modules that a finder ahead of this one, such as pytest's, has imported."""
         for name in self._unseen.intersection(sys.modules):
             self._saw(name, getattr(sys.modules[name], "__dict__", {}).get("__file__"))
 

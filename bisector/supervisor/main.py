@@ -1,7 +1,7 @@
-"""The supervisor: the parent of one trial.
+"""The supervisor is the parent process of one trial.
 
-It reads a request from standard input and writes raw facts to standard output, each a length
-and a marshalled dictionary. The end of standard input means that the tool is gone.
+It reads a request from standard input and writes raw facts to standard output, each a length and a
+marshalled dictionary. The end of standard input means that the tool is gone.
 """
 
 import marshal
@@ -103,7 +103,7 @@ def _become_case(
 def _start(
     request: "Record", space: Workspace, sandboxed: bool, pipes: "list[int]"
 ) -> "tuple[int, bytes]":
-    """The case's pid, and why it could not start."""
+    """Start the case. Return its pid and, if it could not start, the reason."""
     reader, writer = os.pipe()
     pid = os.fork()
     if not pid:

@@ -1,4 +1,4 @@
-"""What the case uses and what it is denied: processor time, memory and devices."""
+"""Measure what the case uses and what it is denied: processor time, memory and devices."""
 
 import os
 import time
@@ -9,7 +9,7 @@ _PAGE = os.sysconf("SC_PAGE_SIZE")
 
 
 class Starvation:
-    """Adds up the wall time that the case lost to other work on the machine."""
+    """This adds up the wall time that the case lost to other work on the machine."""
 
     def __init__(self) -> None:
         self.lost = 0.0
@@ -46,7 +46,7 @@ class Starvation:
 
 
 class Peak:
-    """The most memory that the case's processes have held at once."""
+    """This tracks the most memory that the case's processes have held at once."""
 
     def __init__(self) -> None:
         self.bytes = 0
@@ -80,7 +80,7 @@ class Peak:
 
 
 def cpu_seconds(pids: "list[int]") -> float:
-    """Of processes that have not ended, with the children that they waited for."""
+    """Return the CPU time of these live processes and of the children that they waited for."""
     stats = (read("/proc/%d/stat" % pid).rpartition(b") ")[2].split() for pid in pids)
     return sum(int(word) for stat in stats for word in stat[11:15]) / os.sysconf("SC_CLK_TCK")
 
@@ -98,7 +98,7 @@ def exceeds_memory(pids: "list[int]", limit: int) -> bool:
 
 
 def oom_kills(contained: bool) -> int:
-    """How often the kernel has killed for memory, in this container or on this machine."""
+    """Count the kernel's out-of-memory kills, in this container or on this machine."""
     if not contained:
         return field("/proc/vmstat", b"oom_kill")
     files = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
@@ -106,7 +106,7 @@ def oom_kills(contained: bool) -> int:
 
 
 def open_devices(pid: int, names: "tuple[str, ...]") -> bool:
-    """Whether the process has open a device file of one of these names."""
+    """Return True if the process has a device file with one of these names open."""
     for number in listing("/proc/%d/fd" % pid):
         try:
             if os.path.basename(os.readlink("/proc/%d/fd/%s" % (pid, number))) in names:

@@ -1,4 +1,4 @@
-"""The case's output, kept as its head and its tail."""
+"""Capture the case's output, keeping its head and its tail."""
 
 import os
 import select

@@ -1,4 +1,4 @@
-"""The class and the text of each line that a failure's stacks name."""
+"""Look up the class and the text of each line that a failure's stacks name."""
 
 import os
 import re
@@ -33,7 +33,7 @@ def look_up(texts: "list[bytes]", folder: str) -> "dict[tuple[str, int], tuple[s
 
 
 def _class(lines: "list[bytes]") -> str:
-    """The one around the last of these lines."""
+    """Return the name of the class that encloses the last of these lines."""
     depth = len(lines[-1]) - len(lines[-1].lstrip())
     if _DEFINITION.match(lines[-1]):
         depth += 1  # a definition's first line counts as inside it

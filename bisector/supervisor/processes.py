@@ -1,4 +1,4 @@
-"""Seeing and ending every descendant of this process, through /proc."""
+"""Find and end every descendant of this process, through /proc."""
 
 import os
 import time
@@ -8,7 +8,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 def read(path: str, limit: int = -1) -> bytes:
-    """A file's content, or nothing: any process can vanish between two reads."""
+    """Return a file's content, or nothing on an error: a process can vanish between two reads."""
     try:
         with open(path, "rb") as file:
             return file.read(limit)
@@ -24,7 +24,7 @@ def listing(path: str) -> "list[str]":
 
 
 def field(path: str, name: bytes, base: int = 10) -> int:
-    """The number after `name` in a file of one name and value a line."""
+    """Return the number after `name` in a file that has one name and value on each line."""
     for line in read(path).splitlines():
         words = line.split()
         if words and words[0] == name:
@@ -63,7 +63,7 @@ def parent_of(pid: int) -> int:
 
 
 def descendants(root: int = 0) -> "dict[int, int]":
-    """Each descendant of this process, or of `root`, with its parent. Parents come first."""
+    """Map each descendant of this process, or of `root`, to its parent. Parents come first."""
     me = os.getpid()
     listed = os.path.exists("/proc/%d/task/%d/children" % (me, me))
     children: dict[int, list[int]] = {}
@@ -86,7 +86,7 @@ def descendants(root: int = 0) -> "dict[int, int]":
 
 
 def kill_all(patience: float = 10.0) -> "list[int]":
-    """Kill and reap until no child is left. Give the processes that SIGKILL could not end."""
+    """Kill and reap until no child is left. Return the processes that SIGKILL could not end."""
     start = time.monotonic()
     while True:
         try:

@@ -1,4 +1,4 @@
-"""Keeping a local trial's writes out of its environment.
+"""Keep a local trial's writes out of its environment.
 
 Environments are hard links into one cache, so a single edit in place would reach them all.
 """
@@ -58,7 +58,7 @@ def enter(
 
 
 def _overlay(folder: str, name: str) -> None:
-    """Its writes go to the current folder, under this name."""
+    """Mount an overlay on `folder`, so that its writes go to the current folder under `name`."""
     os.mkdir(name + "-upper")
     os.chmod(name + "-upper", os.stat(folder).st_mode)
     os.mkdir(name + "-work")
@@ -68,7 +68,10 @@ def _overlay(folder: str, name: str) -> None:
 
 
 def _set_read_only(path: str, on: bool, flags: int = 0) -> None:
-    """mount_setattr, of Linux 5.12, is the one call that reaches every mount below a path."""
+    """Make a mount read-only or writable.
+
+    mount_setattr, of Linux 5.12, is the one call that can reach every mount below a path.
+    """
     change = (ctypes.c_uint64 * 4)(on, not on, 0, 0)
     arguments = _AT_CWD, os.fsencode(path), flags, change, ctypes.c_size_t(ctypes.sizeof(change))
     if _libc.syscall(ctypes.c_long(_MOUNT_SETATTR), *arguments):
@@ -103,7 +106,10 @@ def _protect(path: str) -> None:
 
 
 def fingerprint(folder: str) -> int:
-    """Changes with any file below the folder. It stands in where namespaces are forbidden."""
+    """Return a number that changes with any file below the folder.
+
+    It takes the sandbox's place where namespaces are forbidden.
+    """
     import zlib
 
     total = 0

@@ -1,6 +1,6 @@
-"""Forks a fresh supervisor for each local trial, which is cheaper than starting an interpreter.
+"""Fork a fresh supervisor for each local trial, which is cheaper than starting an interpreter.
 
-It never sees a request, so nothing carries over from one trial to the next.
+The server never sees a request, so nothing carries over from one trial to the next.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""A shell where a trial would run, with nothing watching it."""
+"""Open a shell where a trial would run, with nothing watching it."""
 
 import ast
 import os

@@ -1,4 +1,4 @@
-"""Looking inside the processes of a trial whose outcome is already settled."""
+"""Take the stacks of a trial whose outcome is already settled."""
 
 import os
 import signal
@@ -59,7 +59,7 @@ def take(
 def observe(
     parents: "dict[int, int]", pause: "Callable[[float], None]", quick: bool = False
 ) -> "list[Process]":
-    """What /proc says of these processes. It disturbs none."""
+    """Return what /proc says of these processes, without disturbing any."""
     found = [_describe(pid, parent) for pid, parent in list(parents.items())[:_MOST_PROCESSES]]
     found = [process for process in found if process["command"]]
     _watch_states(found, pause, 1 if quick else _STATE_SAMPLES)
@@ -88,7 +88,10 @@ def _describe(pid: int, parent: int) -> "Process":
 
 
 def _watch_states(found: "list[Process]", pause: "Callable[[float], None]", samples: int) -> None:
-    """A starved thread is still runnable, so its state tells spinning better than its CPU time."""
+    """Sample the threads' states to find the processes that spin.
+
+    A starved thread is still runnable, so its state shows spinning better than its CPU time does.
+    """
     running: dict[int, list[list[int]]] = {process["pid"]: [] for process in found}
     for number in range(samples):
         pause(0.011 if number else 0)
@@ -169,7 +172,7 @@ def _dump(process: "Process", output: Output, records: str, once: bool) -> None:
 
 
 def _ask(target: int, number: int, path: str, output: Output, patience: float) -> bytes:
-    """Signal, and give what is then added to the file once it has stopped growing."""
+    """Send a signal, and return what is then added to the file, once it has stopped growing."""
     before = size = len(read(path))
     send(target, number)
     send(target, signal.SIGCONT)

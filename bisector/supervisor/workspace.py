@@ -1,4 +1,4 @@
-"""The folder that a trial runs in, made fresh and removed afterwards."""
+"""A trial runs in a fresh folder, which is removed afterwards."""
 
 import os
 import sys
@@ -17,7 +17,10 @@ ARTIFACT_BYTES = 64 * 2**20
 
 
 def _vacant(path: str) -> str:
-    """A working tree may have something there, even a link into the environment."""
+    """Clear a path for a new file, and return it.
+
+    A working tree may have something there, even a link into the environment.
+    """
     if not os.path.lexists(path):
         os.makedirs(os.path.dirname(path), exist_ok=True)
     elif os.path.islink(path) or not os.path.isdir(path):
@@ -70,7 +73,7 @@ class Workspace:
         return any(map(listing, self._caches))
 
     def was_filling_caches(self, seconds: float) -> bool:
-        """In the last so many seconds."""
+        """Return True if a file in the caches was written in the last `seconds`."""
         since = time.time() - seconds
         for parent, _, names in (found for cache in self._caches for found in os.walk(cache)):
             for name in names:
@@ -82,7 +85,7 @@ class Workspace:
         return False
 
     def read_records(self) -> "list[tuple[str, bytes]]":
-        """What the hook wrote in each process, in the order it was last written."""
+        """Return what the hook wrote in each process, in the order it was last written."""
         written = []
         for name in listing(self.records):
             status = os.stat(os.path.join(self.records, name))
@@ -94,12 +97,12 @@ class Workspace:
         return [(name, read(os.path.join(self.records, name), _RECORD_BYTES)) for name in names]
 
     def read_notes(self) -> "dict[str, bytes]":
-        """The files that all processes wrote to, by their kind."""
+        """Return the files that all processes wrote to, by their kind."""
         names = [name for name in listing(self.records) if name.startswith("all.")]
         return {name[4:]: read(os.path.join(self.records, name), _NOTE_BYTES) for name in names}
 
     def read_artifacts(self, patterns: "list[str]") -> "tuple[dict[str, bytes], list[str]]":
-        """The matching files, and the names of those past the size limit."""
+        """Return the matching files, and the names of those past the size limit."""
         if not patterns:
             return {}, []
         import glob
@@ -125,7 +128,10 @@ class Workspace:
         return not all(map(os.path.isdir, self._caches))
 
     def free_bytes(self) -> int:
-        """On the fullest disk that the case writes to. With no inode left there is no room."""
+        """Return the free space on the fullest disk that the case writes to.
+
+        A disk with no inode left has no space.
+        """
         free = []
         for place in (self.root, self.work, *self._caches[:1]):
             try:

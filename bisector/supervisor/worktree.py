@@ -1,7 +1,7 @@
-"""A trial's own copy of a working tree.
+"""Give a trial its own copy of a working tree.
 
-Copies are kept and reused. Before each trial, one is put back as it should be, so the cost is
-that of what the last trial changed, and not of the tree.
+Copies are kept and reused. Before each trial, one is put back as it should be, so the cost is that
+of what the last trial changed, and not of the tree.
 """
 
 import fcntl
@@ -23,7 +23,7 @@ _TEST_FOLDERS = {"test", "tests", "testing"}
 
 
 def _walk(top: str) -> "Iterator[tuple[str, os.stat_result]]":
-    """Everything below, each folder before what it holds."""
+    """Yield everything below `top`, each folder before what it holds."""
     folders = [""]
     for folder in folders:
         for entry in os.scandir(os.path.join(top, folder)):
@@ -40,7 +40,7 @@ def _is_test(name: str) -> bool:
 
 
 def _wanted(tree: "dict[str, Any]", site: str) -> "dict[str, tuple[Any, ...]]":
-    """For each file, where it comes from: a copy of the snapshot's, or a link."""
+    """Map each file to where it comes from: a copy of the snapshot's file, or a link."""
     wanted: dict[str, tuple[Any, ...]] = {}
     for name, status in _walk(tree["snapshot"]):
         path = os.path.join(tree["snapshot"], name)
@@ -93,7 +93,7 @@ def _mark(status: os.stat_result) -> "tuple[int, int, int]":
 
 
 def take(tree: "dict[str, Any]", site: str) -> str:
-    """A copy that is this process's until it ends."""
+    """Return the path of an up-to-date copy, which this process keeps locked until it ends."""
     os.makedirs(tree["copies"], exist_ok=True)
     number = 0
     while True:

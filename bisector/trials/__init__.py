@@ -1,1 +1,1 @@
-"""Running one trial, and saying what happened in it."""
+"""Run one trial, and say what happened in it."""

@@ -1,4 +1,4 @@
-"""The folders of a trial's HOME that outlive it, so that nothing is fetched or compiled twice."""
+"""Some folders of a trial's HOME outlive it, so that nothing is fetched or compiled twice."""
 
 from contextlib import ExitStack
 
@@ -33,7 +33,7 @@ _COMPILED_ELSEWHERE = {
 def kept_folders(
     case: Case, ready: Ready, cache: Cache, leases: ExitStack
 ) -> tuple[dict[str, str], dict[str, str]]:
-    """Where they are kept, by their place in HOME; and the variables that lead to some of them."""
+    """Return where each folder is kept, by its path in HOME, and variables that point to some."""
     if case.caches is None:
         return {}, {}
     key = ready.environment.key

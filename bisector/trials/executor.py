@@ -1,4 +1,4 @@
-"""What matrices and bisections need of whatever runs their trials."""
+"""Matrices and bisections run their trials through this interface."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Prepared:
 
 @dataclass(frozen=True)
 class Limits:
-    """In place of the case's own. A trial that reaches a tighter one is only "still running"."""
+    """Limits replace the case's own. A trial that reaches a tighter one is only "still running"."""
 
     timeout: float
     idle_timeout: float | None = None
@@ -39,18 +39,21 @@ class Limits:
 
 
 class Executor(Protocol):
-    """Safe to call from several threads."""
+    """An executor runs trials. It is safe to call from several threads."""
 
     @property
     def width(self) -> int:
-        """How many trials it runs at once."""
+        """Return how many trials it runs at once."""
 
     @property
     def looks_ahead(self) -> bool:
-        """Whether it pays to prepare a cell before its turn."""
+        """Return True if it pays to prepare a cell before its turn."""
 
     def obstacle(self, cell: Cell) -> str | None:
-        """Why the cell cannot run here. Without its hardware, no image or index is touched."""
+        """Return why the cell cannot run here, or None.
+
+        If the hardware is missing, no image or index is touched.
+        """
 
     def announce(self, cells: Iterable[Cell]) -> None:
         """Settle where these cells will run, and say so, before any trial."""
@@ -58,15 +61,15 @@ class Executor(Protocol):
     def is_built(self, cell: Cell) -> bool: ...
 
     def resolve(self, cell: Cell) -> Lock:
-        """With nothing installed. Raises `CannotRun`."""
+        """Resolve the cell's packages without installing any. Raise `CannotRun` on failure."""
 
     def prepare(self, cell: Cell) -> Prepared:
-        """Raises `CannotRun`."""
+        """Build the cell's environment if it is not built yet. Raise `CannotRun` on failure."""
 
     def run(self, cell: Cell, cut: Limits | None = None) -> Result:
-        """One new trial. A cell that cannot run is a result too."""
+        """Run one new trial. A cell that cannot run gives a result too."""
 
     def install(self, cell: Cell) -> Result:
-        """One trial of the install itself, as on a new machine. Raises `CannotRun`."""
+        """Run one trial of the install itself, as on a new machine. This may raise `CannotRun`."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""What a trial's GPUs add to it: the platform's probe before, and their state at a failure."""
+"""Run the platform's probe before a GPU trial, and describe the GPUs' state at a failure."""
 
 import threading
 from collections import defaultdict
@@ -21,7 +21,7 @@ _PROBE_SECONDS = 600.0
 
 
 class Probes:
-    """Shows, once for each environment and device, that a kernel runs."""
+    """Probes check, once for each environment and device, that a kernel runs."""
 
     def __init__(self) -> None:
         self._verdicts: dict[object, str | Unsupported] = {}
@@ -34,7 +34,10 @@ class Probes:
         devices: Sequence[Device],
         run: Callable[[Cell, Device], Result],
     ) -> str | None:
-        """Gives the probe's last line."""
+        """Run the probe on each device, and return its last line.
+
+        Raise `Unsupported` if it fails.
+        """
         script, said = cell.platform.probe, None
         if not script:
             return None
@@ -60,7 +63,10 @@ def _verdict(result: Result, device: Device) -> str | Unsupported:
 
 
 class GpuWatch:
-    """Made just before a trial, so that older messages of the kernel are left out."""
+    """This describes a trial's GPUs.
+
+    Create it just before the trial, so that the kernel's older messages are left out.
+    """
 
     def __init__(self, devices: Sequence[Device]) -> None:
         self._devices = devices

@@ -1,4 +1,4 @@
-"""Trials of the install itself: it passes if it installs, and the case is never run."""
+"""Test the install itself: a trial passes if the install works, and the case is never run."""
 
 import re
 from collections.abc import Iterable
@@ -26,12 +26,12 @@ def installed(attempt: Attempt, passed: Trial) -> Result:
 
 
 class Installs:
-    """An executor whose every trial is an install by another executor."""
+    """This executor turns every trial into an install by another executor."""
 
     looks_ahead = False
 
     def __init__(self, inner: Executor, searched: str | None) -> None:
-        """A `searched` package has its version as a build tool too."""
+        """Wrap `inner`. The `searched` package keeps its pinned version as a build tool too."""
         self.width = inner.width
         self._inner = inner
         self._searched = name_of(searched or "")
@@ -51,7 +51,7 @@ class Installs:
         return lock_of(self.prepare(cell).environment)
 
     def prepare(self, cell: Cell) -> Prepared:
-        """Only an install shows the build tools. It then serves as the first trial."""
+        """Install once, as only an install shows the build tools. It serves as the first trial."""
         if (key := _key(cell)) not in self._first:
             self._first[key] = self.install(cell)
         environment = self._first[key].environment

@@ -1,4 +1,4 @@
-"""Signs that something other than the case decided a trial."""
+"""Detect signs that something other than the case decided a trial."""
 
 import re
 import threading
@@ -14,7 +14,11 @@ _STOPS = {"SIGHUP": 1, "SIGINT": 2, "SIGKILL": 9, "SIGTERM": 15}
 
 
 def disk_was_full(facts: Facts, log: str) -> bool:
-    """Libraries have many words for it, and a case may free the room again as it dies."""
+    """Return True if a trial failed on a full disk.
+
+    It checks both the free space and the log: libraries word the error in many ways, and a case may
+    free the space again as it dies.
+    """
     if facts["status"] == 0:
         return False
     free: int = facts["free_bytes"]
@@ -26,7 +30,7 @@ def disk_was_full(facts: Facts, log: str) -> bool:
 
 
 def lacked_memory(case: Case, trial: Trial, facts: Facts) -> bool:
-    """Of the machine's, as opposed to going past the case's own limit."""
+    """Return True if the machine ran out of memory, as opposed to the case passing its limit."""
     if trial.out_of_memory:
         return not case.memory or (facts["limit"] != "memory" and facts["peak"] <= case.memory)
     if not trial.outcome.failed or not trial.signature:
@@ -45,7 +49,10 @@ class Stops:
         self._lock = threading.Lock()
 
     def reason_to_retry(self, case: Case, trial: Trial, facts: Facts, began: float) -> str | None:
-        """What ended it, if it has to be run again. `began` is on the monotonic clock."""
+        """Return the signal that ended the trial, if it has to be run again.
+
+        `began` is on the monotonic clock.
+        """
         by = trial.signal if trial.signal in _STOPS else None
         by = by or next((name for name, n in _STOPS.items() if trial.exit_code == 128 + n), None)
         by = by or ("SIGINT" if trial.exception == "KeyboardInterrupt" else None)

@@ -1,4 +1,4 @@
-"""Looking inside a job that is not ours, and leaving it running."""
+"""Inspect a job that bisector did not start, and leave it running."""
 
 import os
 import re
@@ -44,7 +44,10 @@ class Job:
 
 
 def inspect(pid: int, thorough: bool) -> Job:
-    """If `thorough`, a process whose Python stacks repeat another's still gets native frames."""
+    """Take the stacks of a process and its descendants.
+
+    If `thorough`, a process whose Python stacks repeat another's still gets native frames.
+    """
     family = {pid: processes.parent_of(pid), **processes.descendants(pid)}
     ours = {os.getpid(), *processes.descendants()}
     found = stacks.observe({p: family[p] for p in family if p not in ours}, time.sleep)
@@ -111,7 +114,7 @@ def _quick_looks(process: Process, among: int) -> list[str]:
 
 
 def _trace(process: Process, looks: list[str]) -> None:
-    """Tracing pauses the process for a moment."""
+    """Add the tracer's reports to the process's record. This pauses the process for a moment."""
     pid, tracer = process["pid"], tracer_command()
     if not tracer:
         return
@@ -146,7 +149,7 @@ def _is_refused(process: Process) -> bool:
 
 
 def _code(found: list[Process]) -> Code:
-    """What is neither installed nor Python's own is the user's."""
+    """Classify the frames' files. Any that is neither installed nor Python's own is the user's."""
     files = {frame.file for process in found for frame in frames_in(text(process["trace"]))}
     stdlib = next(
         (known[1] for file in sorted(files) if (known := _STDLIB.match(file))), "/nowhere"

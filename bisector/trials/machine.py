@@ -1,4 +1,4 @@
-"""This machine, as results describe it."""
+"""Describe this machine for the results."""
 
 import math
 import os
@@ -13,7 +13,10 @@ from bisector.text import digest
 
 
 def cores() -> int:
-    """Those that this process may use. A container's quota is often far below the host's count."""
+    """Count the cores that this process may use.
+
+    A container's quota is often far below the host's count.
+    """
     count = len(os.sched_getaffinity(0))
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):

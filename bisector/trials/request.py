@@ -1,4 +1,4 @@
-"""What a supervisor is asked to do for one trial."""
+"""Build the request that tells a supervisor what to do for one trial."""
 
 import os
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ from bisector.trials.variables import case_variables, expand
 
 
 def subjects(cell: Cell, ready: Ready) -> set[str]:
-    """The packages whose versions are being compared."""
+    """Return the packages whose versions are being compared."""
     return {*map(name_of, cell.packages), *ready.built}
 
 

@@ -1,4 +1,4 @@
-"""Running trials on this machine, locally or in its Docker engine."""
+"""Run trials on this machine, locally or in its Docker engine."""
 
 import os
 import threading
@@ -160,7 +160,7 @@ class Runner:
             return not_run(error, builder.backend.name if builder else None)
 
     def kind(self, cell: Cell) -> str:
-        """What two machines must have in common for their trials to be compared."""
+        """Describe what two machines must have in common for their trials to be compared."""
         machine, backend = this_machine(), self.builder(cell).backend.name
         gpus = [f"{name}, driver {driver}" for name, driver in self._gpu_models(cell)]
         return "; ".join([machine.cpu, machine.system, *gpus, f"the {backend} backend"])
@@ -171,7 +171,10 @@ class Runner:
             builder.lasting.close()
 
     def _recipe(self, cell: Cell) -> Recipe:
-        """A build in a container sees no GPU, so it is told which there are."""
+        """Return the cell's recipe.
+
+        A build in a container sees no GPU, so variables are added to tell it which there are.
+        """
         recipe, vendor = cell.recipe, cell.platform.accelerator
         if not (vendor and recipe.sources and self.builder(cell).backend.contains_trials):
             return recipe
@@ -187,7 +190,7 @@ class Runner:
     def _attempt(
         self, cell: Cell, builder: Builder, cut: Limits | None, alone: bool
     ) -> tuple[Result, bool]:
-        """A result, and whether other work may have caused it."""
+        """Run one trial. Return its result, and whether other work may have caused it."""
         case = cell.case
         with (
             builder.prepare(self._recipe(cell), _about(cell)) as ready,
@@ -317,7 +320,10 @@ class Runner:
         return sorted({(gpu.name, gpu.driver) for gpu in gpus})
 
     def _inputs(self, cell: Cell) -> dict[str, str]:
-        """Short, so that a secret cannot be told from its hash."""
+        """Hash the trial's data and passed variables.
+
+        A variable's hash is short, so that a secret cannot be recovered from it.
+        """
         for path in cell.case.data.values():
             if path not in self._stamps:
                 self._stamps[path] = content_stamp(Path(path))

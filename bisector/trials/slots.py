@@ -1,4 +1,4 @@
-"""Taking turns: at the GPUs, at ports, and at having the machine alone."""
+"""Make trials take turns at the GPUs, at ports, and at having the machine alone."""
 
 import re
 import threading
@@ -18,7 +18,7 @@ _PORT_TAKEN = re.compile(r"[Aa]ddress (?:already )?in use|EADDRINUSE")
 
 
 class Gpus:
-    """One trial a device, unless its case shares."""
+    """This gives each device to one trial at a time, unless the case shares its GPU."""
 
     def __init__(self, chosen: Sequence[int] | None) -> None:
         self.survey = cache(lambda accelerator: access.survey(accelerator, chosen))

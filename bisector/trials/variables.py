@@ -1,4 +1,4 @@
-"""The variables that a case gets, and those of its caller that it does not."""
+"""Decide which variables a case gets, and which of its caller's are withheld."""
 
 import fnmatch
 import getpass
@@ -53,7 +53,7 @@ def passed_on(cell: Cell) -> dict[str, str]:
 def case_variables(
     cell: Cell, ready: Ready, devices: Sequence[Device], share: Callable[[Path], str] | None
 ) -> dict[str, str | None]:
-    """All that the case sees. `share` takes a file into its container, if it has one."""
+    """Return every variable that the case sees. `share` takes a file into its container, if any."""
     env: dict[str, str | None] = {
         "LANG": "C.UTF-8",
         "USER": "bisector" if share else _user(),
@@ -86,7 +86,10 @@ def case_variables(
 
 
 def withheld(case: Case, given: Collection[str], asked: Collection[str]) -> tuple[str, ...]:
-    """Those that the case asked for come first, then those that something may read unseen."""
+    """List the caller's variables that the case did not get but may have wanted.
+
+    Those that it asked for come first, then those that native code may read unobserved.
+    """
     names = [n for n in sorted(os.environ) if n not in given and not _AMBIENT.fullmatch(n)]
     mentioned = _mentioned(case.command, case.files)
     wanted = [name for name in names if name in mentioned] + [
@@ -97,7 +100,7 @@ def withheld(case: Case, given: Collection[str], asked: Collection[str]) -> tupl
 
 @lru_cache(maxsize=64)
 def _mentioned(command: tuple[str, ...], files: tuple[CaseFile, ...]) -> set[str]:
-    """A shell reads a variable with no trace, but its script names it."""
+    """Return the variables that the command and shell scripts name. A shell reads them unseen."""
     scripts = [
         f.content.decode("utf-8", "replace")
         for f in files
@@ -113,5 +116,5 @@ def _user() -> str:
 
 
 def expand(text: str, env: dict[str, str | None]) -> str:
-    """There is no shell to do it."""
+    """Expand the BISECTOR_ variables in a text, since no shell is there to do it."""
     return _OURS.sub(lambda found: env.get(found[1] or found[2]) or found[0], text)

@@ -1,1 +1,1 @@
-"""The backend that uses a Docker engine."""
+"""This backend uses a Docker engine."""

@@ -1,4 +1,4 @@
-"""The backend that builds in one long-lived container and runs each trial in a fresh one.
+"""This backend builds in one long-lived container and runs each trial in a fresh one.
 
 Every container reads its standard input from this process and removes itself when that ends.
 """

@@ -1,4 +1,4 @@
-"""What a Dockerfile needs: images, files, and features of the builder."""
+"""Find the images, files and builder features that a Dockerfile needs."""
 
 import glob
 import re
@@ -20,7 +20,7 @@ def _instructions(image: Image) -> list[tuple[str, str]]:
 
 
 def base_images(image: Image) -> list[str]:
-    """What a build would pull. The engine has no switch that forbids it to."""
+    """List the images that a build would pull. The engine has no switch that forbids pulls."""
     arguments: dict[str, str] = {}
     bases: list[str] = []
     stages = {"scratch"}
@@ -43,7 +43,7 @@ def base_images(image: Image) -> list[str]:
 
 
 def copied_paths(image: Image) -> list[Path]:
-    """The files of the context that the Dockerfile reads, so that a change to one rebuilds."""
+    """List the context's files that the Dockerfile reads, so that a change to one rebuilds."""
     paths: list[Path] = []
     for instruction, rest in _instructions(image):
         if instruction in ("COPY", "ADD") and "--from=" not in rest and image.context:
@@ -58,7 +58,7 @@ def copied_paths(image: Image) -> list[Path]:
 
 
 def buildkit_feature(image: Image) -> str | None:
-    """The first that it uses of what the engine's API cannot build."""
+    """Name the first feature in the Dockerfile that the engine's API cannot build, if any."""
     given = set(image.build_args)
     for instruction, rest in _instructions(image):
         if instruction in ("RUN", "COPY", "ADD") and (heredoc := _heredoc(rest)):

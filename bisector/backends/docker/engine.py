@@ -1,4 +1,4 @@
-"""The connection to a Docker engine, and the labelled things that bisector keeps there."""
+"""Connect to a Docker engine, and manage the labelled objects that bisector keeps there."""
 
 import os
 import socket
@@ -83,7 +83,7 @@ class Engine:
             raise Cancelled
 
     def generation(self, create: bool = True) -> str | None:
-        """Names this life of the volume, so that a deleted one is not mistaken for its heir."""
+        """Return the volume's random id, which tells a recreated volume from the deleted one."""
         with self.calling("make its volume"):
             try:
                 found = self.api.inspect_volume(self.volume)
@@ -103,7 +103,10 @@ class Engine:
         )
 
     def labels(self, purpose: str) -> dict[str, str]:
-        """For a new container. From now on a watcher removes our containers if we are killed."""
+        """Return the labels for a new container.
+
+        The first call starts a watcher that removes our containers if this process is killed.
+        """
         with self._lock:
             if self.closed:
                 raise Cancelled
@@ -129,7 +132,10 @@ class Engine:
             time.sleep(0.03)
 
     def remove_unstarted(self) -> None:
-        """Only a container that has run removes itself. A lost engine may leave others."""
+        """Remove old containers that never started.
+
+        Only a container that has run removes itself, so a lost engine may leave others behind.
+        """
         ours = {"label": f"{CACHE}={self.cache}", "status": "created"}
         for container in self.api.containers(all=True, filters=ours):
             if OWNER in container["Labels"] and container["Created"] < time.time() - _STALE_SECONDS:

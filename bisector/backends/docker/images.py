@@ -1,4 +1,4 @@
-"""Getting a platform's image: found on the engine, pulled, or built from its Dockerfile."""
+"""Get a platform's image: find it on the engine, pull it, or build it from its Dockerfile."""
 
 import io
 import os
@@ -23,7 +23,7 @@ _PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY"
 
 
 def obtain(engine: Engine, image: Image, pull: str, listener: Listener, build: bool = True) -> str:
-    """The image's digest. Without `build`, nothing is built or downloaded."""
+    """Return the image's digest. Without `build`, nothing is built or downloaded."""
     if image.dockerfile is None:
         assert image.name
         return _named(engine, image.name, pull, listener, build)

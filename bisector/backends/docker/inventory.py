@@ -1,4 +1,4 @@
-"""What this cache has on a Docker engine. Nothing without its label is ever touched."""
+"""List and prune this cache's objects on a Docker engine. Only those with its label are touched."""
 
 import shutil
 from contextlib import suppress
@@ -17,7 +17,7 @@ class Inventory:
         self._backend: Docker | None = None
 
     def backend(self) -> Docker | None:
-        """A way into the volume, through an image that has built there before."""
+        """Return a backend that reaches the volume, through an image that has built there."""
         if generation := self.engine.generation(create=False):
             for mark in (cache_dir() / "catalog" / f"docker-{generation}").glob("images/*"):
                 with self.engine.calling("look for an image"), suppress(NotFound):

@@ -1,1 +1,1 @@
-"""NVIDIA's and AMD's GPUs: finding them, reading their state, and handing them to a trial."""
+"""Find NVIDIA and AMD GPUs, read their state, and hand them to a trial."""

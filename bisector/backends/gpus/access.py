@@ -1,4 +1,4 @@
-"""Which devices a trial may use, and handing them to it as each vendor documents."""
+"""Choose the devices that a trial may use, and hand them over as each vendor documents."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ _VISIBLE = {"cuda": "CUDA_VISIBLE_DEVICES", "rocm": "ROCR_VISIBLE_DEVICES"}
 
 
 def survey(accelerator: str, chosen: Sequence[int] | None = None) -> Survey:
-    """The usable devices: those `chosen`, or else those that the user's variables leave visible."""
+    """Find the usable devices: those `chosen`, or else those that the user's variables show."""
     found = nvidia.find() if accelerator == "cuda" else amd.find()
     if not found.devices:
         return found
@@ -28,7 +28,7 @@ def survey(accelerator: str, chosen: Sequence[int] | None = None) -> Survey:
 
 
 def visible(devices: Sequence[Device], variables: Mapping[str, str]) -> tuple[list[Device], str]:
-    """What a process with these variables sees, and the last of them that chose."""
+    """Return the devices visible under these variables, and the last variable that applied."""
     layers = [_VISIBLE[devices[0].accelerator]]
     if devices[0].accelerator == "rocm":
         # HIP numbers afresh what ROCr leaves, and obeys CUDA's variable if its own is unset.
@@ -43,7 +43,7 @@ def visible(devices: Sequence[Device], variables: Mapping[str, str]) -> tuple[li
 
 
 def _named(devices: Sequence[Device], words: str) -> list[Device]:
-    """In the order given, and up to the first word that names none."""
+    """Return the devices that `words` lists, in order, up to the first word that names none."""
     ids = list(dict.fromkeys(device.gpu_id for device in devices))
     named: list[Device] = []
     for word in map(str.strip, words.lower().split(",")):
@@ -70,7 +70,7 @@ def callers_visibility() -> dict[str, str]:
 
 
 def build_variables(devices: Sequence[Device]) -> dict[str, str]:
-    """What tells a build that cannot see these devices which kernels to compile."""
+    """Return the variables that tell a build which kernels to compile for GPUs it cannot see."""
     if devices[0].accelerator == "cuda":
         name, targets = "TORCH_CUDA_ARCH_LIST", nvidia.architectures(devices)
     else:
@@ -80,7 +80,7 @@ def build_variables(devices: Sequence[Device]) -> dict[str, str]:
 
 
 def visibility(devices: Sequence[Device]) -> dict[str, str]:
-    """Variables that show a local process these devices and no other."""
+    """Return the variables that show a local process these devices and no other."""
     if not devices:
         return {"CUDA_VISIBLE_DEVICES": ""}  # HIP obeys it too
     accelerator = devices[0].accelerator
@@ -89,7 +89,7 @@ def visibility(devices: Sequence[Device]) -> dict[str, str]:
 
 
 def host_config(devices: Sequence[Device]) -> dict[str, Any]:
-    """Arguments for the Docker SDK that give a container these devices."""
+    """Return the arguments for the Docker SDK that give a container these devices."""
     if not devices:
         return {}
     ids = [device.id for device in devices]
@@ -103,7 +103,7 @@ def host_config(devices: Sequence[Device]) -> dict[str, Any]:
 
 
 def cli_flags(devices: Sequence[Device]) -> list[str]:
-    """The same for `docker run`."""
+    """Return the flags for `docker run` that give a container these devices."""
     config = host_config(devices)
     flags = [f"--device={path}" for path in config.get("devices", ())]
     flags += [f"--group-add={group}" for group in config.get("group_add", ())]

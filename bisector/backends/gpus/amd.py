@@ -1,4 +1,4 @@
-"""AMD's GPUs, as the driver's topology lists them."""
+"""Find AMD GPUs in the driver's topology."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The records of a GPU, and what each vendor calls things."""
+"""These records describe a GPU, and these tables hold each vendor's names for things."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""NVIDIA's GPUs, as nvidia-smi lists them."""
+"""Find NVIDIA GPUs with nvidia-smi."""
 
 import re
 from collections.abc import Sequence
@@ -41,7 +41,7 @@ def find(patience: float = _PATIENCE) -> Survey:
 
 
 def _with_instances(gpus: Sequence[Device], listing: str) -> tuple[Device, ...]:
-    """A GPU that is split by MIG can be used only through its instances."""
+    """Replace each GPU that MIG has split with its instances, as only those can be used."""
     instances: dict[str, list[tuple[str, str]]] = {}
     own: list[tuple[str, str]] = []
     for profile, uuid in _LISTED.findall(listing):
@@ -61,6 +61,6 @@ def _with_instances(gpus: Sequence[Device], listing: str) -> tuple[Device, ...]:
 
 
 def architectures(devices: Sequence[Device]) -> list[str]:
-    """Compute capabilities, such as 9.0. Drivers before release 510 do not give them."""
+    """Return compute capabilities, such as 9.0. Drivers before release 510 do not give them."""
     rows = re.findall(r"(?m)^(\S+), (\d+\.\d+)$", _ask(query("uuid,compute_cap")) or "")
     return sorted({level for uuid, level in rows if uuid in {device.gpu_id for device in devices}})

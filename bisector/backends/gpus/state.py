@@ -1,4 +1,4 @@
-"""Asking how busy a GPU is, and what the kernel has said of it."""
+"""Ask how busy a GPU is, and what the kernel has logged about it."""
 
 import re
 import shutil
@@ -20,7 +20,10 @@ _TROUBLE = re.compile(
 
 @dataclass(frozen=True)
 class State:
-    """None where the driver does not say, as for the use of a GPU that MIG has split."""
+    """One reading of a GPU.
+
+    A field is None if the driver does not report it, such as the use of a GPU that MIG has split.
+    """
 
     percent: float | None
     memory: float | None
@@ -29,7 +32,10 @@ class State:
 
 
 def state_query(devices: Sequence[Device], here: bool = True) -> list[str]:
-    """A command, since even reading a stuck driver's file can wait for ever."""
+    """Return a command that prints the devices' state.
+
+    It is a separate process because even reading a stuck driver's file can block for ever.
+    """
     if not devices:
         return []
     if devices[0].accelerator == "cuda":
@@ -60,7 +66,7 @@ def _number(text: str) -> float | None:
 
 
 def kernel_messages() -> list[str] | None:
-    """Those about trouble with a GPU. None if the kernel's log cannot be read."""
+    """Return the kernel's messages about GPU trouble, or None if its log cannot be read."""
     with suppress(OSError):
         lines = (ask(["dmesg"]) or b"dmesg:").decode("utf-8", "replace").splitlines()
         if not any(line.startswith("dmesg:") for line in lines[:1]):

@@ -1,1 +1,1 @@
-"""A folder that reproduces one cell without bisector."""
+"""Export a folder that reproduces one cell without bisector."""

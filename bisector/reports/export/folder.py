@@ -1,4 +1,4 @@
-"""Writing the folder of an exported cell."""
+"""Write the folder of an exported cell."""
 
 import os
 import re
@@ -19,7 +19,7 @@ MOST_PROJECT_BYTES = 500 * 2**20
 
 
 def export_pair(pair: Pair, output: Path | None, shrunk: bool) -> tuple[Path, list[str]]:
-    """The folder that was written, and sentences on what it cannot reproduce."""
+    """Write the folder. Return its path, and sentences on what it cannot reproduce."""
     shown = (shrunk and pair.shrunk()) or pair
     entry, trial = shown.bad, shown.trial
     case, environment = entry.cell.case, entry.environment
@@ -86,7 +86,10 @@ def _good_limits(plan: Plan, good: Plan | None) -> Iterator[str]:
 
 
 def _note_secrets(cell: Cell) -> None:
-    """The folder is made to be published, so it does not count on the store to have hidden all."""
+    """Register the cell's secrets for redaction.
+
+    The folder is made to be published, so it does not rely on the store to have hidden them all.
+    """
     image = cell.platform.image
     sources = [source.env for source in cell.recipe.sources]
     others = [item for env in (*sources, image.build_args if image else {}) for item in env.items()]

@@ -1,4 +1,4 @@
-"""The text of a bug report on an exported cell."""
+"""Write the text of a bug report on an exported cell."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ SCRIPT, STACK, LOG, LOCK = 8_000, 12_000, 8_000, 12_000
 
 
 def issue_text(plan: Plan, good: Plan | None, original: Pair, limits: Sequence[str]) -> str:
-    """`original` is what was bisected, which `plan` may be shrunk from."""
+    """Return the bug report. `original` is the bisected pair, which `plan` may be shrunk from."""
     entry, trial, case = plan.entry, plan.trial, plan.cell.case
     commands = [f"sh run.sh       # {_ending(plan, original)}: {one_line(original.label(entry))}"]
     if good:
@@ -63,7 +63,7 @@ def _title(plan: Plan, original: Pair) -> str:
 
 
 def _facts(facts: Sequence[tuple[str, str]]) -> str:
-    """A signature is code, where `<module>` needs no escape."""
+    """Format facts as a list. Text with a `<`, such as `<module>`, is code and needs no escape."""
     return "\n".join(f"- {name}: {(code if '<' in text else prose)(text)}" for name, text in facts)
 
 
@@ -78,7 +78,7 @@ def _script(plan: Plan) -> Iterator[str]:
 
 
 def _scope(pair: Pair) -> Iterator[str]:
-    """What the rest of the run says about the same failure."""
+    """Yield what the rest of the run says about the same failure."""
     view, case = build_view([pair.bad.run]), pair.bad.cell.case.name
     letter = pair.trial and view.letter(pair.trial)
     for failure in view.failures:

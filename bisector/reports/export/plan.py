@@ -1,4 +1,4 @@
-"""What it takes to run a stored cell elsewhere, and what cannot be taken along."""
+"""Work out what a stored cell needs to run elsewhere, and what cannot be taken along."""
 
 import math
 import os
@@ -24,7 +24,7 @@ _ON_THIS_MACHINE = re.compile(
 
 @dataclass(frozen=True)
 class Build:
-    """A package that is compiled rather than installed from the lock."""
+    """This package is compiled, not installed from the lock."""
 
     source: Source
     pin: Pin | None
@@ -82,14 +82,14 @@ class Plan:
 
     @cached_property
     def project(self) -> Pin | None:
-        """The case's own, if it was installed from a tree that is still there."""
+        """Return the pin of the case's project, if it was installed from an existing tree."""
         root = self.cell.case.project
         pins = self._pins.values() if root and os.path.isdir(root) else ()
         return next((pin for pin in pins if pin.line.endswith(Path(root or "").as_uri())), None)
 
     @cached_property
     def project_files(self) -> list[str]:
-        """Without a package that would hide the release or commit under test."""
+        """List the project's files, except a package that would hide the version under test."""
         root = self.cell.case.project
         if not root or not os.path.isdir(root):
             return []
@@ -110,14 +110,14 @@ class Plan:
         ]
 
     def tools(self, source: Source) -> list[str]:
-        """What is installed for one build alone."""
+        """List the packages that are installed only for this build."""
         basics = set() if source.isolated else {"setuptools", "wheel"}
         missing = sorted(basics.difference(self.environment.packages))
         return [*missing, *map(without_login, source.requirements)]
 
     @property
     def checkout(self) -> Build | None:
-        """The one that the case finds in BISECTOR_SOURCE_DIR."""
+        """Return the build whose checkout the case finds in BISECTOR_SOURCE_DIR."""
         return next((build for build in self.builds if build.repository), None)
 
     @property
@@ -128,7 +128,7 @@ class Plan:
 
     @cached_property
     def needed(self) -> list[str]:
-        """The variables that whoever runs it must set."""
+        """List the variables that whoever runs the case must set."""
         env = self.cell.env
         names = [name for name, value in env.items() if value and is_secret(value)]
         words = [*self.cell.case.command, *filter(None, env.values())]
@@ -138,7 +138,7 @@ class Plan:
 
     @property
     def repeat(self) -> int:
-        """Enough trials to meet a flaky failure 99 times in 100."""
+        """Return how many trials it takes to see a flaky failure 99 times in 100."""
         summary = self.entry.summary
         if not summary.flaky:
             return 1
@@ -147,7 +147,7 @@ class Plan:
 
     @cached_property
     def limits(self) -> list[str]:
-        """Sentences on what the folder alone does not reproduce."""
+        """Return sentences on what the folder alone does not reproduce."""
         return [*self._local_things(), *self._left_out(), *self._surroundings()]
 
     def _local_things(self) -> Iterator[str]:

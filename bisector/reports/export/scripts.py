@@ -1,4 +1,4 @@
-"""The `run.sh` and the Dockerfile of an exported cell."""
+"""Render the `run.sh` and the Dockerfile of an exported cell."""
 
 import json
 import re
@@ -77,7 +77,7 @@ def _index_flags(indexes: Indexes) -> list[str]:
 
 
 def _word(text: str) -> str:
-    """Quoted, so that the shell expands BISECTOR_SOURCE_DIR and nothing else."""
+    """Quote a word so that the shell expands BISECTOR_SOURCE_DIR and nothing else."""
     parts = [shlex.quote(part) if part else "" for part in SOURCE_DIR.split(text)]
     return '"${BISECTOR_SOURCE_DIR}"'.join(parts) or "''"
 

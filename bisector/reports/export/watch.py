@@ -21,7 +21,7 @@ HANG, CANNOT_RUN = 124, 125
 
 
 def family(case: int, mark: bytes) -> "list[int]":
-    """Workers may leave the process group, but they inherit the variables."""
+    """List the case's processes. Workers may leave the process group, but they inherit `mark`."""
     found = [case]
     for path in glob.glob("/proc/[0-9]*/environ"):
         with suppress(OSError), open(path, "rb") as file:

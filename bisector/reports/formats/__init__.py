@@ -1,1 +1,1 @@
-"""The view as text, HTML, Markdown, JUnit and JSON."""
+"""Render the view as text, HTML, Markdown, JUnit and JSON."""

@@ -1,4 +1,4 @@
-"""The report in a terminal or a CI log. Long lists are cut short; the other formats have all."""
+"""Print the report in a terminal or a CI log. Long lists are cut short, unlike in other formats."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -27,7 +27,7 @@ NARROWEST_LABEL = 14
 
 
 def print_report(view: View, console: Console, error: str = "") -> None:
-    """Without the `error` that stopped the run, which its command is about to print."""
+    """Print the report, leaving out the `error` that stopped the run: the command prints that."""
     page = Page(console)
     if view.gaps:
         gaps = [gap.replace(f": {error}", ".") if error else gap for gap in view.gaps]
@@ -114,7 +114,7 @@ def _label(row: Row) -> str:
 
 
 def _columns(view: View, table: Table) -> list[list[str]]:
-    """Three lines of heading, then a mark for each row."""
+    """Return each column's texts: three lines of heading, then a mark for each row."""
     return [
         [
             one_line(column.value, 24),

@@ -1,4 +1,4 @@
-"""One cell in full."""
+"""Show one cell in full."""
 
 from rich.console import Console
 

@@ -1,4 +1,4 @@
-"""The report as one HTML file that needs no network.
+"""Render the report as one HTML file that needs no network.
 
 The template draws everything but a cell's details, which the page's script fills in from data.
 """
@@ -37,7 +37,7 @@ GLYPHS = {"pass": "✓", "hang": "◔", "crash": "✗", "broken": "⚠", "skippe
 
 @dataclass(frozen=True)
 class Stop:
-    """A candidate in the drawing of a search, or a stretch of them that were never tried."""
+    """In the drawing of a search, a stop is one candidate or a stretch of untried candidates."""
 
     first: Evidence
     last: Evidence
@@ -90,7 +90,10 @@ def render_html(view: View) -> str:
 
 
 def _details(view: View, entries: list[Entry]) -> dict[str, Any]:
-    """Cells refer to their texts by number, as thousands share one lock or one stack."""
+    """Build the data for the page's script.
+
+    Cells refer to their texts by number, because thousands share one lock or one stack.
+    """
     texts: dict[str, int] = {}
 
     def kept(text: str | None) -> int | None:

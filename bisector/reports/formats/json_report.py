@@ -1,4 +1,4 @@
-"""The report as JSON. A field that does not apply is null."""
+"""Render the report as JSON. A field that does not apply is null."""
 
 import json
 from dataclasses import asdict
@@ -26,7 +26,7 @@ def render_json(view: View | DryRun) -> str:
 
 
 def dumps(document: object) -> str:
-    """JSON text that is safe in a CI log."""
+    """Return JSON text that is safe to print in a CI log."""
     return inert_json(json.dumps(document, indent=1)) + "\n"
 
 

@@ -1,4 +1,4 @@
-"""The report as JUnit XML: a suite for each case, and a test for each cell."""
+"""Render the report as JUnit XML, with a suite for each case and a test for each cell."""
 
 from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring

@@ -1,4 +1,4 @@
-"""The report as Markdown that fits a GitHub issue, and so a step summary too."""
+"""Render the report as Markdown that fits a GitHub issue, and so a step summary too."""
 
 from collections.abc import Iterator
 
@@ -129,7 +129,7 @@ def _failure(failure: Failure) -> str:
 
 
 def _fit(blocks: list[str], room: int) -> list[str]:
-    """Whole blocks only, so that no fence or table is left open."""
+    """Return the blocks that fit. None is cut, so that no fence or table is left open."""
     kept = []
     for block in blocks:
         if (size := _size([block])) <= room:

@@ -1,4 +1,4 @@
-"""Pieces of GitHub's Markdown in which foreign text stays text."""
+"""Build pieces of GitHub Markdown in which untrusted text is never read as markup."""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""What a dry run found, as text and as JSON."""
+"""Render what a dry run found, as text and as JSON."""
 
 from dataclasses import dataclass
 

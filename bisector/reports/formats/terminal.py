@@ -1,4 +1,4 @@
-"""Writing lines of foreign text to a terminal or a CI log."""
+"""Write lines of untrusted text to a terminal or a CI log."""
 
 import textwrap
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ UNBROKEN = ("log", "link", "repeat", "artifact")
 
 
 class Page:
-    """Collects lines, so that rich is asked to print once and never to wrap or interpret."""
+    """A page collects lines, so that rich prints once and never wraps or interprets them."""
 
     def __init__(self, console: Console) -> None:
         self._console = console
@@ -23,7 +23,7 @@ class Page:
         self.width = max(40, console.width)
 
     def line(self, *parts: str | tuple[str, str]) -> None:
-        """One line, unbroken, of texts and (text, style) pairs."""
+        """Add one unwrapped line, made of texts and (text, style) pairs."""
         line = Text()
         for part in parts:
             text, style = (part, "") if isinstance(part, str) else part
@@ -36,7 +36,7 @@ class Page:
             self.line()
 
     def say(self, text: str, style: str = "", lead: str = "", hang: int | None = None) -> None:
-        """A paragraph that starts after `lead`, with later lines indented by `hang`."""
+        """Add a paragraph that starts after `lead`, with later lines indented by `hang`."""
         hang = len(lead) if hang is None else hang
         room = max(20, min(self.width, 120) - max(hang, len(lead)))
         lines = textwrap.wrap(one_line(text, 2000), room, break_on_hyphens=False) or [""]

@@ -1,1 +1,1 @@
-"""One view of a run, which every format renders."""
+"""Build the one view of a run that every format renders."""

@@ -1,4 +1,4 @@
-"""A bisection's finding in words, fit to paste into a bug report."""
+"""Put a bisection's finding into words that can be pasted into a bug report."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -86,7 +86,7 @@ class Answer:
 
     @property
     def way_out(self) -> list[str]:
-        """Sentences on what happened when the bad end was tried with the causes undone."""
+        """Return sentences on what happened when the bad end was tried with the causes undone."""
         f = self.finding
         if f.undone == "passes" and f.pins:
             return [f"Pin {' and '.join(f.pins)}. With that, the bad end passed."]

@@ -1,4 +1,4 @@
-"""Changes against a baseline, in words, with the differences that may lie behind them."""
+"""Describe changes against a baseline, with the differences that may lie behind them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ class Shift:
 
     @property
     def differences(self) -> list[str] | None:
-        """What differs in lock, machine and case; None unless both cells ran."""
+        """List what differs in the lock, machine and case. Return None unless both cells ran."""
         if not self.before or not self.before.summary.ran or not self.entry.summary.ran:
             return None
         old, new = _facts(self.before), _facts(self.entry)
@@ -75,7 +75,7 @@ class Shift:
 
 
 def find_shifts(entries: Sequence[Entry], baseline: Run) -> list[Shift]:
-    """News first, then by kind."""
+    """List the changes since the baseline: the significant ones first, then by kind."""
     earlier = {id(stored): Entry(((baseline, n),)) for n, stored in enumerate(baseline.cells)}
     shifts = [
         Shift(c.kind, c.is_news, entries[c.cell], c.trial, earlier.get(id(c.baseline)))
@@ -98,7 +98,7 @@ def _state(summary: Summary, trial: Trial | None) -> str:
 
 
 def _facts(entry: Entry) -> dict[str, str | None]:
-    """The package axes come first, being the likeliest cause."""
+    """Return the facts to compare. The package axes come first, being the likeliest cause."""
     facts: dict[str, str | None] = {}
     if environment := entry.environment:
         axes = {name.partition("[")[0].lower().replace("_", "-") for name in entry.cell.packages}

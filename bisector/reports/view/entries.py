@@ -1,4 +1,4 @@
-"""The cells of one or several runs, merged so that each appears once."""
+"""Merge the cells of one or several runs, so that each appears once."""
 
 import shlex
 from collections import defaultdict
@@ -15,7 +15,7 @@ from bisector.results.summary import Summary, summarize
 
 @dataclass(frozen=True, eq=False)
 class Entry:
-    """One cell of a report."""
+    """An entry is one cell of a report."""
 
     origins: tuple[tuple[Run, int], ...]  # each run that holds its trials, and its number there
     where: dict[str, str] = field(default_factory=dict)  # tells it from the same cell elsewhere
@@ -67,7 +67,7 @@ class Entry:
 
     @property
     def python(self) -> str | None:
-        """The version that ran, or else the one that was asked for."""
+        """Return the Python version that ran, or else the one that was asked for."""
         if environment := self.environment:
             return environment.python
         return None if self.cell.python == "auto" else self.cell.python
@@ -86,7 +86,10 @@ class Entry:
 
     @property
     def command(self) -> str | None:
-        """Runs this cell again. A bisection's candidate has none, being in no matrix."""
+        """Return the command that reruns this cell.
+
+        A bisection's candidate has none, because it is in no matrix.
+        """
         cell, info, trial = self.cell, self.run.info, self.summary.trial
         if not info.matrix or self.run.cells[self.number].searched:
             return None

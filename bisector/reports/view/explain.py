@@ -1,4 +1,4 @@
-"""The simplest condition on the axes that separates failing cells from passing ones."""
+"""Find the simplest condition on the axes that separates failing cells from passing ones."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -20,7 +20,7 @@ LUCK = 0.05
 
 @dataclass(frozen=True)
 class ObservedCell:
-    """A cell that ran."""
+    """This holds the axes and trial counts of a cell that ran."""
 
     axes: Mapping[str, str]
     passed: int
@@ -50,10 +50,10 @@ class _Test:
 
 
 class Explainer:
-    """Explains the failures of one case. A set of cells is the bits of an integer."""
+    """This explains the failures of one case. It stores a set of cells as an integer's bits."""
 
     def __init__(self, points: Sequence[ObservedCell], releases: Collection[str]) -> None:
-        """`releases` names the axes whose values are versions."""
+        """Index the cells by axis. `releases` names the axes whose values are versions."""
         self._points = points
         self._releases = releases
         self._all = (1 << len(points)) - 1
@@ -67,7 +67,7 @@ class Explainer:
                 self._axes[axis] = {value: _bits(cells[value]) for value in in_order(cells)}
 
     def explain(self, failed: Mapping[int, int]) -> Explanation:
-        """`failed` gives, for the index of each point that showed the failure, how many times."""
+        """Explain one failure. `failed` maps a point's index to how many times it showed there."""
         failing = _bits(failed)
         if failing == self._all:
             return Explanation(caveat="in every cell that ran" if len(failed) > 1 else None)
@@ -94,7 +94,10 @@ class Explainer:
         return f"{count(unsure, 'passing cell')} had too few trials to rule it out (raise --repeat)"
 
     def _conjunctions(self, failing: int, healthy: int) -> list[tuple[_Test, ...]]:
-        """The cheapest that hold in every failing cell and no healthy one, each on other axes."""
+        """Find the cheapest conjunctions that hold in every failing cell and in no healthy one.
+
+        Each uses a different set of axes.
+        """
         tests = [found for axis in self._axes if (found := list(self._tests(axis, failing)))]
         if reduce(and_, (found[-1].cells for found in tests), healthy):
             return []
@@ -108,7 +111,7 @@ class Explainer:
         return []
 
     def _tests(self, axis: str, failing: int) -> Iterator[_Test]:
-        """What all the failing cells have in common on an axis, the narrowest last."""
+        """Yield the tests on an axis that every failing cell satisfies, the narrowest last."""
         cells = self._axes[axis]
         values = [value for value in cells if cells[value] & failing]
         others = [value for value in cells if not cells[value] & failing]
@@ -177,7 +180,7 @@ class Explainer:
 
 
 def in_order(values: Iterable[str]) -> list[str]:
-    """Versions oldest first, then the other values as they came."""
+    """Sort the distinct values: versions oldest first, then the others in their given order."""
     distinct = list(dict.fromkeys(values))
     versions = sorted((version, text) for text in distinct if (version := as_version(text)))
     return [text for _, text in versions] + [text for text in distinct if not as_version(text)]

@@ -1,4 +1,4 @@
-"""The distinct failures of a report: lettered, each with where and when it shows."""
+"""Find a report's distinct failures, and give each a letter and the conditions where it shows."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from bisector.text import count
 
 @dataclass(frozen=True)
 class Showing:
-    """One failure in one case."""
+    """A showing is one failure in one case."""
 
     case: str
     cells: dict[Entry, list[Trial]]  # the trials that failed in this way
@@ -48,7 +48,7 @@ class Failure:
 
 
 def find_failures(entries: Sequence[Entry]) -> dict[Signature, Failure]:
-    """The failure that each signature belongs to, lettered in the order of the cells."""
+    """Map each signature to its failure. Failures are lettered in the order of the cells."""
     cases: dict[str, list[Entry]] = defaultdict(list)
     for entry in entries:
         if entry.summary.ran:

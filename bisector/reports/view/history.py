@@ -1,4 +1,4 @@
-"""How each case fared in earlier runs."""
+"""Summarise how each case fared in earlier runs."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +15,7 @@ MOST_CELLS = 15_000
 
 @dataclass(frozen=True)
 class Tick:
-    """One case in one run."""
+    """A tick holds the outcomes of one case in one run."""
 
     started: str
     counts: dict[str, int]  # cells, by outcome
@@ -34,7 +34,7 @@ class Tick:
 
 
 def ticks(runs: Iterable[tuple[str, Iterable[StoredCell]]]) -> dict[str, list[Tick]]:
-    """For each case, oldest first, from the start and the cells of each run."""
+    """Return each case's ticks, oldest first, given the start time and the cells of each run."""
     strips: dict[str, list[Tick]] = defaultdict(list)
     for started, cells in runs:
         counts: dict[str, Counter[str]] = defaultdict(Counter)
@@ -47,7 +47,7 @@ def ticks(runs: Iterable[tuple[str, Iterable[StoredCell]]]) -> dict[str, list[Ti
 
 
 def earlier_runs(runs: Sequence[Run]) -> Iterator[Run]:
-    """The latest runs of the same matrices or cases, stored beside these and begun before them."""
+    """Yield the latest earlier runs of the same matrices or cases that are stored beside these."""
     began = min(run.info.started for run in runs)
     matrices = {run.info.matrix for run in runs} - {None}
     cases = {case for run in runs for case in run.info.cases}

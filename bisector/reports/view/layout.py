@@ -1,4 +1,4 @@
-"""Arranging cells as tables of cases by versions."""
+"""Arrange cells as tables of cases by versions."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -37,7 +37,10 @@ class Table:
         return [entry for row in self.rows for entry in row.entries if entry]
 
     def shortened(self, mark: Callable[[Entry | None], str], most: int) -> tuple["Table", str]:
-        """With at most so many rows, those that pass dropped first; and what was left out."""
+        """Return a table of at most `most` rows, and a phrase for what was left out.
+
+        Rows in which every cell passes are dropped first.
+        """
         if len(self.rows) <= most:
             return self, ""
         rows = [r for r in self.rows if any(mark(e) not in ("pass", "") for e in r.entries)]
@@ -49,7 +52,7 @@ class Table:
         return Table(self.title, self.axis, self.columns, rows[:most]), " and ".join(hidden)
 
     def folded(self, mark: Callable[[Entry | None], str]) -> "Table":
-        """With each stretch of columns that read the same as one column."""
+        """Return a table in which neighbouring columns with the same marks are merged into one."""
 
         def reading(at: int) -> object:
             return self.columns[at].yanked, [mark(row.entries[at]) for row in self.rows]
@@ -66,7 +69,7 @@ class Table:
 
 
 def lay_out(entries: Sequence[Entry]) -> list[Table]:
-    """A table for each platform, and for each matrix where several are merged."""
+    """Build a table for each platform, and for each matrix where several are merged."""
     groups: dict[object, list[Entry]] = defaultdict(list)
     for entry in entries:
         groups[entry.cell.platform.name, *entry.cell.packages].append(entry)

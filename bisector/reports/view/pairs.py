@@ -1,4 +1,4 @@
-"""The failing cell of a stored run, and the passing one that it was told apart from."""
+"""Pair the failing cell of a stored run with the passing cell that it was compared with."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +17,10 @@ class Pair:
     finding: Finding | None = None
 
     def label(self, side: Entry) -> str:
-        """It names the packages in which the proof's two sides differ, where they are few."""
+        """Return a side's label.
+
+        It names the packages in which the proof's two sides differ, if they are few.
+        """
         differs = self.finding.proof.differs if self.finding and self.finding.proof else ()
         own, every = side.environment, (self.bad, self.good or self.bad)
         known = {name for each in every if each.environment for name in each.environment.packages}
@@ -29,7 +32,10 @@ class Pair:
 
     @property
     def shrunk_folder(self) -> Path:
-        """It holds a run for each time that the case was shrunk: the bad cell, then the good."""
+        """Return the folder that holds a run for each time that the case was shrunk.
+
+        Each run has the bad cell, then the good one.
+        """
         return self.bad.run.path / "shrunk" / str(self.bad.number)
 
     def shrunk(self) -> "Pair | None":
@@ -42,7 +48,11 @@ class Pair:
 
 
 def pair_of(entry: Entry, trial: Trial | None, exactly: bool = False) -> Pair:
-    """A bisection's failure stands for the two sides of its proof, unless it is meant `exactly`."""
+    """Return the pair for a cell.
+
+    A bisection's failure selects the two sides of its proof. With `exactly`, it does so only if
+    this cell is the proof's bad side.
+    """
     run, title = entry.run, signature_of(trial).title if trial else None
     findings = [f for f in run.findings if f.case == entry.cell.case.name]
     found = [f for f in findings if trial and (f.log == trial.log or f.signature == title)]
@@ -57,7 +67,7 @@ def pair_of(entry: Entry, trial: Trial | None, exactly: bool = False) -> Pair:
 
 
 def failing_script(case: Case, trial: Trial) -> CaseFile | None:
-    """The file of the test that failed, which a project may hold; else the command's script."""
+    """Return the failed test's file, which may be in the project, or else the command's script."""
     test = signature_of(trial).test.partition("::")[0]
     if test and (own := case.file_named(test)):
         return own

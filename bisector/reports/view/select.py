@@ -1,4 +1,4 @@
-"""Choosing one stored cell, in the same way for `show`, `export` and `shell`."""
+"""Choose one stored cell, in the same way for `show`, `export` and `shell`."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ def pick(
     settings: Sequence[str] | None = None,
     platform: str | None = None,
 ) -> tuple[Entry, Trial | None]:
-    """The cell, and the trial that stands for it or for the failure that was named.
+    """Return the cell, and the trial that represents it or the failure that was named.
 
     `cell` is a number, a failure's letter or a case's name; `settings` are AXIS=VALUE.
     """
@@ -95,7 +95,7 @@ def _having(entries: list[Entry], axis: str, wanted: str) -> list[Entry]:
 
 
 def _values(entry: Entry) -> dict[str, list[str]]:
-    """The ways to spell the cell's value on each axis."""
+    """Return the ways to spell the cell's value on each axis."""
     cell = entry.cell
     values = {name: ["null", "unset"] if v is None else [v] for name, v in cell.env.items()}
     values |= {name.partition("[")[0]: [version] for name, version in cell.packages.items()}

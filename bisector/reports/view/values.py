@@ -1,4 +1,4 @@
-"""Measured values and their steps: in words, and laid out as a chart."""
+"""Present measured values and their steps, in words and as a chart."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ def value_text(value: float | str, unit: str | None, digits: int = 4) -> str:
 
 
 def digits_for(finding: Finding) -> int:
-    """Enough to tell the two sides of every step apart."""
+    """Return how many digits it takes to tell the two sides of every step apart."""
     sides = [(s.before, s.after) for s in finding.steps]
     apart = (
         n for n in range(4, 18) if all(len({value_text(v, None, n) for v in s}) > 1 for s in sides)
@@ -55,7 +55,7 @@ def step_facts(finding: Finding) -> Iterator[tuple[str, str]]:
 
 
 def table(finding: Finding) -> list[str]:
-    """The values of the first search that has any, with the sides of each step among them."""
+    """Tabulate the values of the first stage that has any, including both sides of each step."""
     rows = next((m for s in finding.stages if (m := [c for c in s.candidates if c.measured])), [])
     sides = {label for step in finding.steps for label in (step.last_good, step.first_bad)}
     stride, digits = len(rows) // _MOST_ROWS + 1, digits_for(finding)

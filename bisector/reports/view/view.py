@@ -1,4 +1,4 @@
-"""The one view of a run, or of several merged, that every format renders."""
+"""Build the view of a run, or of several merged runs, that every format renders."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +21,7 @@ CONTROL = "A control lacks the hardware that its bug needs, so its pass does not
 
 @dataclass(frozen=True)
 class Remark:
-    """Something that several cells have in common."""
+    """A remark is a reason or a warning that several cells have in common."""
 
     kind: str  # "broken", "skipped" or "warning"
     text: str
@@ -75,7 +75,7 @@ class View:
 
     @cached_property
     def history(self) -> dict[str, list[Tick]]:
-        """For each case, its earlier runs and then this one."""
+        """Return each case's ticks: those of its earlier runs, then that of this one."""
         earlier = [(run.info.started, run.cells) for run in self.earlier]
         strips = ticks([*earlier, (self.started, [entry.stored for entry in self.entries])])
         cases = dict.fromkeys(e.cell.case.name for e in self.entries if e.summary.trial)
@@ -83,7 +83,7 @@ class View:
 
     @cached_property
     def counts(self) -> dict[str, int]:
-        """Cells by outcome."""
+        """Count the cells by outcome."""
         seen = Counter(str(entry.summary.outcome or NOT_RUN) for entry in self.entries)
         return {name: seen[name] for name in (*map(str, Outcome), NOT_RUN) if seen[name]}
 
@@ -104,7 +104,7 @@ class View:
 
     @cached_property
     def gaps(self) -> list[str]:
-        """Why the report is incomplete, if it is."""
+        """List the reasons why the report is incomplete, if it is."""
         gaps = [*_unfinished(self.runs), *_missing_shards(self.runs)]
         if waiting := self.counts.get(NOT_RUN):
             gaps.append(f"{waiting:,} of {count(len(self.entries), 'cell')} did not run.")
@@ -127,7 +127,7 @@ class View:
 
     @property
     def verdict(self) -> str | None:
-        """How the run stands against its baseline, in a line."""
+        """Say in one line how the run compares with its baseline."""
         if not self.baseline:
             return None
         lead = "News" if self.news else "Nothing new"
@@ -143,7 +143,7 @@ class View:
         return any(entry.cell.control and entry.summary.ran for entry in self.entries)
 
     def idle(self, table: Table) -> str | None:
-        """The words that replace a table in which nothing was tried."""
+        """Return the words that replace a table in which nothing was tried."""
         entries = table.entries
         marks = {self.mark(entry) for entry in entries}
         if len(entries) > 1 and marks in ({"skipped"}, {NOT_RUN}):
@@ -155,7 +155,7 @@ class View:
         return failed.letter if failed else None
 
     def mark(self, entry: Entry | None) -> str:
-        """What a grid shows for a cell, such as `pass`, `crash:A` or `hang:B+C 3/10`."""
+        """Return what a grid shows for a cell, such as `pass`, `crash:A` or `hang:B+C 3/10`."""
         if entry is None:
             return ""
         summary = entry.summary

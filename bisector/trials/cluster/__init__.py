@@ -1,1 +1,1 @@
-"""Running trials on the workers of a Dask cluster, which share no file system."""
+"""Run trials on the workers of a Dask cluster, which share no file system."""

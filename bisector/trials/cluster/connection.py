@@ -1,4 +1,4 @@
-"""The connection to a scheduler, and the workers that come and go behind it."""
+"""Connect to a scheduler, and track its workers as they come and go."""
 
 import importlib.metadata
 import logging
@@ -66,7 +66,7 @@ class Connection:
             return list(filter(None, self._known.values()))
 
     def ask(self, worker: Worker, function: Callable[..., Any], *arguments: Any) -> Any:
-        """At once, beside whatever the worker is running."""
+        """Call a function on the worker at once, beside whatever it is running."""
         answer = self._run(worker.address, remote.aside, function, *arguments)
         if isinstance(answer, Exception):
             raise InfrastructureError(f"worker {worker.address}: {one_line(str(answer))}")
@@ -75,7 +75,7 @@ class Connection:
     def submit(
         self, worker: Worker, needs: dict[str, int], function: Callable[..., Any], *arguments: Any
     ) -> Any:
-        """As a task, which takes its turn with those of the cluster's other users."""
+        """Call a function as a Dask task, which queues with those of the cluster's other users."""
         try:
             # Without a key of its own, Dask would run equal trials once and share the result.
             future = self._client.submit(

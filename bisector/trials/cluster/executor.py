@@ -1,4 +1,4 @@
-"""The coordinator's side: it sends each cell to a worker that can run it."""
+"""The coordinator sends each cell to a worker that can run it."""
 
 import os
 import threading
@@ -33,7 +33,10 @@ class Cluster:
     looks_ahead = False
 
     def __init__(self, address: str, options: Setup, listener: Listener, alike: bool) -> None:
-        """`alike` keeps to equal workers, so that a search cannot blame their difference."""
+        """Connect to the scheduler.
+
+        With `alike`, only equal workers are used, so that a search cannot blame their difference.
+        """
         self._connection = Connection(address, listener)
         self._options = options
         self._listener = listener
@@ -125,7 +128,10 @@ class Cluster:
         return value
 
     def _waiting_for_workers(self, cell: Cell) -> list[Worker]:
-        """No worker at the start is a skip. Losing them all later says nothing about the cell."""
+        """Return the workers that can run the cell, waiting for one if all have been lost.
+
+        Having no worker at the start skips the cell. Losing them all later says nothing about it.
+        """
         end = time.monotonic() + _RETURN_SECONDS
         while True:
             try:
@@ -181,7 +187,7 @@ class Cluster:
         return environment in worker.environments
 
     def _for(self, worker: Worker, cell: Cell) -> Cell:
-        """With this machine's indexes, and its files sent over."""
+        """Return the cell as the worker needs it: with this machine's indexes, and files sent."""
 
         def send(path: Path) -> Path:
             key = self._transfer_key(path)
@@ -228,6 +234,6 @@ def _environment(cell: Cell) -> str:
 
 
 def _demand(cell: Cell) -> str:
-    """Equal for cells that the same workers can run."""
+    """Return a key that is equal for cells that the same workers can run."""
     platform = cell.platform
     return digest(platform.accelerator, platform.image, platform.needs_image, cell.case.gpus)

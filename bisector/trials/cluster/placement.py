@@ -1,4 +1,4 @@
-"""Choosing a worker for each trial. No I/O."""
+"""Choose a worker for each trial. This module does no I/O."""
 
 import threading
 import time
@@ -23,7 +23,7 @@ class Worker:
     environments: set[str] = field(default_factory=set)
 
     def resource(self, cell: Cell) -> str | None:
-        """Its name for the cell's accelerator, if it has enough of them."""
+        """Return the worker's name for the cell's accelerator, if it has enough of them."""
         wanted = cell.platform.accelerator
         enough = (name for name, amount in self.resources.items() if amount >= cell.case.gpus)
         return next((name for name in enough if name.lower() == wanted), None)

@@ -1,4 +1,4 @@
-"""What runs in a worker: a `Runner` for each coordinator."""
+"""This runs in a worker, and keeps a `Runner` for each coordinator."""
 
 import asyncio
 import threading
@@ -76,7 +76,7 @@ def leave(token: str) -> None:
 
 
 async def aside(function: Callable[..., Any], *arguments: Any) -> Any:
-    """For questions that must not wait behind trials, nor stop the worker's heartbeat."""
+    """Call a function in a thread, so that it neither waits for trials nor stops the heartbeat."""
     return await asyncio.to_thread(function, *arguments)
 
 

@@ -1,4 +1,4 @@
-"""The files that a cell names by path, on their way to a worker."""
+"""Send a worker the files that a cell names by path."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ _NAMED = ".named/"
 
 
 def relocate(cell: Cell, move: Callable[[Path], Path]) -> Cell:
-    """The cell with each of this machine's paths replaced."""
+    """Return the cell with each of this machine's paths replaced."""
 
     def place(location: str) -> str:
         return str(move(path)) if (path := local_path(location)) else location

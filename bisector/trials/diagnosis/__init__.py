@@ -1,1 +1,1 @@
-"""From a supervisor's raw facts to an outcome and a signature. No I/O."""
+"""Turn a supervisor's raw facts into an outcome and a signature. This package does no I/O."""

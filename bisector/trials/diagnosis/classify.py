@@ -1,4 +1,4 @@
-"""From a supervisor's raw facts to an outcome. Pure, so that recorded facts can test it."""
+"""Turn a supervisor's raw facts into an outcome. It is pure, so recorded facts can test it."""
 
 import os
 import re
@@ -28,7 +28,7 @@ _UNUSABLE_GPU = re.compile(
 def classify(
     blank: Trial, case: Case, facts: Facts, log: str, gpu_lines: Sequence[str] = ()
 ) -> Trial:
-    """`gpu_lines` says what the GPUs were doing."""
+    """Fill in the trial's outcome from the facts. `gpu_lines` says what the GPUs were doing."""
     trial = replace(blank, seconds=facts["seconds"], longest_silence=facts["silence"])
     if facts["start_error"]:
         reason = f"cannot run '{case.command[0]}': {text(facts['start_error'])}"
@@ -86,7 +86,7 @@ def _limit(case: Case, facts: Facts) -> str:
 
 
 def on_gpu(trial: Trial, used: bool, probed: bool) -> Trial:
-    """A pass on a GPU platform counts only if the case at least opened the GPU."""
+    """Mark a trial as skipped if it passed without opening the GPU, or its build cannot use it."""
     reason = unusable = None
     if trial.outcome is Outcome.PASS and not used:
         reason = "the case passed without using the GPU, which says nothing about it"

@@ -1,4 +1,4 @@
-"""Finding the cause of an abnormal end, behind whatever launcher reported it."""
+"""Find the cause of an abnormal end, behind whatever launcher reported it."""
 
 import ast
 import re
@@ -30,7 +30,7 @@ _THREAD = re.compile(r"(?m)^Exception in thread .*\n(Traceback .*\n(?:\s.*\n)*.*
 
 @dataclass(frozen=True)
 class ProcessFailure:
-    """How one process failed."""
+    """This records how one process failed."""
 
     pid: int
     signature: Signature
@@ -50,7 +50,7 @@ def signal_name(number: int) -> str:
 
 
 def recorded_failures(records: list[tuple[str, bytes]], code: Code) -> list[ProcessFailure]:
-    """What the hook saw in every process, earliest first."""
+    """Return the failures that the hook saw in every process, earliest first."""
     failures: list[ProcessFailure] = []
     for name, content in records:
         pid, _, kind = name.partition(".")
@@ -107,7 +107,7 @@ def _from_event(pid: int, event: dict[str, Any], code: Code) -> ProcessFailure:
 def find_cause(
     pid: int, status: int, failures: list[ProcessFailure], log: str, code: Code
 ) -> ProcessFailure:
-    """Why the case ended. `status` is negative for a signal."""
+    """Return the failure that ended the case. `status` is negative for a signal."""
     own = [failure for failure in failures if failure.pid == pid]
     others = [failure for failure in failures if failure.pid != pid]
     if status < 0:
@@ -143,13 +143,13 @@ def _behind(relay: ProcessFailure, failures: list[ProcessFailure]) -> ProcessFai
 
 
 def _explains(failure: ProcessFailure, status: int) -> bool:
-    """Whether a shell or a wrapper would pass this failure on as that exit code."""
+    """Return True if a shell or a wrapper would pass this failure on as that exit code."""
     number = signal.Signals[failure.signal].value if failure.signal else None
     return status == 1 or (number is not None and status in (128 + number, 256 - number))
 
 
 def _exit(failure: ProcessFailure, status: int) -> ProcessFailure:
-    """An exit code, with where it was called for or the exception that was being handled."""
+    """Describe an exit code by where exit was called, or by the exception being handled."""
     kind, known = f"exit code {status}", failure.signature
     if failure.exception:
         known = replace(known, detail=f"{failure.exception}: {known.detail}")
@@ -174,7 +174,7 @@ def _failed_unittest(pid: int, log: str, code: Code) -> ProcessFailure | None:
 
 
 def side_failures(failures: list[ProcessFailure], log: str, code: Code) -> Iterator[str]:
-    """What failed without deciding the outcome."""
+    """Yield a warning for each failure that did not decide the outcome."""
     for failure in failures:
         if failure.kind in ("signal", "exception"):
             yield f"child {failure.signature.title}"

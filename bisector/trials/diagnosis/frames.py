@@ -1,4 +1,4 @@
-"""Reading stacks from the text that faulthandler, pystack and tracebacks print."""
+"""Read stacks from the text that faulthandler, pystack and tracebacks print."""
 
 import re
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ def frames_in(text: str) -> list[Frame]:
 
 
 def dumped_threads(dump: str) -> list[Thread]:
-    """From faulthandler, which prints the main thread last."""
+    """Parse the output of faulthandler, which prints the main thread last."""
     parts = _DUMPED_THREAD.split(dump)[1:]
     return [
         Thread(int(number or "0", 16), tuple(reversed(frames_in(body))), kind != "Thread")
@@ -50,7 +50,7 @@ def dumped_threads(dump: str) -> list[Thread]:
 
 
 def traced_threads(trace: str) -> list[Thread]:
-    """From pystack."""
+    """Parse the output of pystack."""
     parts = _TRACED_THREAD.split(trace)[1:]
     threads = []
     for number, body in zip(parts[::2], parts[1::2], strict=True):
@@ -66,7 +66,7 @@ def fatal_signal(dump: str) -> str | None:
 
 
 def last_traceback(text: str) -> tuple[list[Frame], str, str] | None:
-    """The frames, type and message of the last traceback in a text."""
+    """Return the frames, type and message of the last traceback in a text."""
     _, marker, rest = text.rpartition("(most recent call last):")
     if not marker or not (found := re.search(r"(?m)^(?:[\w.]+\.)?([A-Za-z_]\w*)(?::\s|:?$)", rest)):
         return None

@@ -1,4 +1,4 @@
-"""What the GPUs were doing, in a few lines. Pure, so that recorded answers can test it."""
+"""Say in a few lines what the GPUs were doing. It is pure, so recorded answers can test it."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import median
@@ -20,7 +20,7 @@ def describe_gpus(
     holders: Sequence[int] | None = None,
     names: Mapping[int, Name] | None = None,
 ) -> Iterator[str]:
-    """`holders` is None once the job has ended."""
+    """Yield lines on each GPU's state and users. `holders` is None once the job has ended."""
     said = [text(answer) for answer in answers if answer is not None]
     if None in answers:
         yield f"The GPU's driver gave no answer in {PATIENCE:.0f} s, so it is stuck itself."

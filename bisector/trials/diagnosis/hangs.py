@@ -1,4 +1,4 @@
-"""Finding where a hang is, among every thread of every process."""
+"""Find where a hang is, among every thread of every process."""
 
 import re
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Processes that do the same work, such as ranks and loader workers, and the odd one out."""
+"""Compare processes that do the same work, such as ranks or loader workers, to find the outlier."""
 
 import re
 from collections import Counter, defaultdict
@@ -21,7 +21,10 @@ class Comparison:
 
 
 def names_of(processes: Sequence[Process]) -> dict[int, Name]:
-    """A child inherits its parent's rank, so each goes to the first Python process that has it."""
+    """Name processes by their rank or worker number.
+
+    A child inherits its parent's rank, so each rank goes to the first Python process that has it.
+    """
     pythons = [p for p in processes if p["dumps"] or b"(Python)" in p["trace"]]
     variable = next(
         (v for v in RANKS if len({p.get("ranks", {}).get(v) for p in pythons} - {None}) > 1), None
@@ -41,7 +44,7 @@ def names_of(processes: Sequence[Process]) -> dict[int, Name]:
 def compare(
     processes: Sequence[Process], code: Code, names: Mapping[int, Name]
 ) -> list[Comparison]:
-    """Of each family: the ranks, and the children of one parent."""
+    """Compare the processes within each family: the ranks, and the children of one parent."""
     families: dict[object, dict[int, Suspect]] = defaultdict(dict)
     for process in processes:
         main = [suspect for suspect in suspects(process, code) if suspect.main and suspect.frames]
@@ -97,7 +100,7 @@ def _place(at: Suspect) -> str:
 
 
 def _listed(pids: Sequence[int], names: Mapping[int, Name]) -> str:
-    """Such as "ranks 0, 2 and 4 to 7"."""
+    """Name the processes in a phrase, such as "ranks 0, 2 and 4 to 7"."""
     known = [names[pid] for pid in pids] if all(pid in names for pid in pids) else []
     known = known or [("process", pid) for pid in pids]
     kind, runs = known[0][0], list[list[int]]()

@@ -1,4 +1,4 @@
-"""Titles that are the same for one bug across versions and paths, and differ between bugs."""
+"""Build titles that are the same for one bug across versions and paths, and differ between bugs."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -39,14 +39,14 @@ _CODE = re.compile(
 
 
 def error_codes(message: str) -> str:
-    """The numbers that say which error it is, unlike a size or a count."""
+    """Return the numbers in a message that identify the error, but not sizes or counts."""
     return ", ".join(
         dict.fromkeys(_CODE.findall(" ".join(message[:1000].strip().splitlines()[:2])))
     )
 
 
 def scrub(message: str) -> str:
-    """A message's first line, without what changes from one run or release to the next."""
+    """Return a message's first line, without what changes from one run or release to the next."""
     lines = [line.strip() for line in redact(message[:4000]).splitlines() if line.strip()]
     # A first line that ends in a colon only introduces the next.
     line = " ".join(lines[: 2 if lines and lines[0].endswith(":") else 1])[:1000]
@@ -57,7 +57,7 @@ def scrub(message: str) -> str:
 
 @dataclass(frozen=True)
 class Code:
-    """Whose code a frame is in."""
+    """This tells whose code a frame is in."""
 
     stdlib: str
     folder: str  # the trial's
@@ -65,7 +65,7 @@ class Code:
     places: Mapping[tuple[str, int], tuple[str, str]] = field(default_factory=dict)  # class, text
 
     def owner(self, frame: Frame) -> str:
-        """The function's module and class."""
+        """Return the module and class of the frame's function."""
         if frame.file.startswith("<"):
             return ""
         inside = _INSTALLED.split(self._relative(frame))[-1].removesuffix(".py")
@@ -74,7 +74,7 @@ class Code:
         return f"{module.removesuffix('.__init__')}:{known[0]}"
 
     def calls(self, frames: Sequence[Frame]) -> tuple[str, ...]:
-        """The user's own lines among these frames, which no release changes."""
+        """Return the user's own lines among these frames, which no release changes."""
         mine = (f for f in self.own(frames) if not _INSTALLED.search(f.file))
         texts = (self.places.get((f.file, f.line), ("", ""))[1] for f in mine)
         typed = [f"line {f.line}" for f in frames[:1] if f.file == "<string>"]
@@ -95,11 +95,14 @@ class Code:
         )
 
     def own(self, frames: Sequence[Frame]) -> list[Frame]:
-        """Without the standard library, where every bug ends up alike."""
+        """Leave out the frames of the standard library, where all bugs look alike."""
         return [f for f in frames if not self.is_plumbing(f) and f.function not in _INLINED]
 
     def statement(self, frame: Frame) -> str:
-        """A line of the case, which unlike a library's is the same in every release."""
+        """Return the frame's line of the case.
+
+        Unlike a library's, it is the same in any release.
+        """
         lines = self.files.get(self._relative(frame), b"").splitlines()
         line = lines[frame.line - 1] if 0 < frame.line <= len(lines) else b""
         return line.decode("utf-8", "replace").partition("  #")[0].strip()
@@ -123,7 +126,7 @@ def sign(kind: str, frames: Sequence[Frame], code: Code, detail: str = "") -> Si
 
 
 def cell_of(frames: Sequence[Frame]) -> str:
-    """In a notebook, the cell that these frames are in."""
+    """Return a label for the notebook cell that these frames are in, if any."""
     return next((f" [{f.file[1:-1]}]" for f in frames if f.file.startswith("<cell ")), "")
 
 

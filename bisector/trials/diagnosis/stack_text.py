@@ -1,4 +1,4 @@
-"""A hang's stacks as text: what differs among its processes, then each, the likeliest first."""
+"""Write a hang's stacks as text: what differs among its processes, then each, likeliest first."""
 
 import re
 from collections.abc import Mapping, Sequence

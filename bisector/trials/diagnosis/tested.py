@@ -1,4 +1,4 @@
-"""Whether a trial tested what it was meant to. One that did not is no evidence in a search."""
+"""Check that a trial tested what it was meant to. One that did not is no evidence in a search."""
 
 import re
 from collections import defaultdict
@@ -25,7 +25,7 @@ class Installed:
 
 
 def test_key(test: str) -> str:
-    """A suite has thousands of ids, and a trial keeps them all."""
+    """Shorten a test's id, because a suite has thousands and a trial keeps them all."""
     return f"{digest(test)[:8]} "
 
 
@@ -100,7 +100,7 @@ def _implicated(trial: Trial, installed: Installed) -> tuple[str, ...]:
 def _imports(
     seen: list[tuple[str, str]], installed: Installed, work: str
 ) -> tuple[set[str], str | None]:
-    """The packages that came from the environment, and how a subject was hidden, if one was."""
+    """Return the packages imported from the environment, and a message if a subject was hidden."""
     ours = tuple(f"{folder}/" for folder in (installed.folder, installed.source) if folder)
     inside = {name for name, origin in seen if not origin or origin.startswith(ours)}
     outside = {name: origin for name, origin in seen if origin and not origin.startswith(ours)}

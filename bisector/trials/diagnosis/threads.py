@@ -1,4 +1,4 @@
-"""One process's threads, from its samples, and which of them a hang may be in."""
+"""Read one process's threads from its samples, and find those that a hang may be in."""
 
 import ast
 import re
@@ -57,7 +57,7 @@ def suspects(process: Process, code: Code) -> Iterator[Suspect]:
 
 
 def since_fork(frames: list[Frame]) -> list[Frame]:
-    """A forked worker still carries the frames of its parent, which it is not running."""
+    """Drop the frames that a forked worker inherited from its parent, and is not running."""
     starts = [
         i for i, f in enumerate(frames) if f.function == "_bootstrap" and "multiproc" in f.file
     ]
@@ -65,7 +65,7 @@ def since_fork(frames: list[Frame]) -> list[Frame]:
 
 
 def hook_frames(process: Process) -> tuple[dict[int, list[Any]], list[list[Any]]]:
-    """The calls that lasted from the first look to the last, and where asyncio's tasks wait."""
+    """Return the calls that lasted from first sample to last, and where asyncio's tasks wait."""
     lines = text(process["frames"]).splitlines()
     with suppress(ValueError, SyntaxError, IndexError):
         last = ast.literal_eval(lines[-1])
@@ -74,12 +74,12 @@ def hook_frames(process: Process) -> tuple[dict[int, list[Any]], list[list[Any]]
 
 
 def reports(process: Process) -> list[str]:
-    """Each of the tracer's, and first the one with native frames."""
+    """Return the tracer's reports, starting with the one that has native frames."""
     return sorted(text(process.get("trace", b"")).split("\f"), key=lambda r: "(C) File" not in r)
 
 
 def samples(process: Process) -> list[list[Thread]]:
-    """In each, the main thread is last."""
+    """Return the threads of each sample, with the main thread last."""
     dumped = [threads for _, dump in process["dumps"] if (threads := dumped_threads(text(dump)))]
     return dumped or [
         [
@@ -92,7 +92,7 @@ def samples(process: Process) -> list[list[Thread]]:
 
 
 def steady_threads(process: Process) -> list[Thread]:
-    """Each with the frames that all samples share, and the main one last."""
+    """Return each thread with the frames that all its samples share, the main thread last."""
     taken, threads = samples(process), []
     if not taken:
         return []
@@ -114,6 +114,6 @@ def _root(thread: Thread) -> tuple[str, str] | None:
 
 
 def native_frames(process: Process) -> tuple[str, ...]:
-    """The main thread's functions, outermost first."""
+    """Return the main thread's native functions, outermost first."""
     threads = traced_threads(reports(process)[0])
     return next((thread.native for thread in threads if thread.id == process["pid"]), ())
