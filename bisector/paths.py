@@ -120,3 +120,10 @@ def content_stamp(path: Path) -> str:
         status = (path / name).stat()
         stamp.update(ascii((name, status.st_size, status.st_mtime_ns)).encode())
     return stamp.hexdigest()[:16]
+
+
+def project_parts(project: str) -> tuple[Path, str]:
+    """Split a project into its path and its `[extras]`."""
+    path, bracket, extras = project.rpartition("[")
+    named = bracket and extras.endswith("]") and not Path(project).exists()
+    return (Path(path), bracket + extras) if named else (Path(project), "")

@@ -4,39 +4,53 @@ import gc
 import os
 import signal
 import sys
+from importlib import import_module
 from typing import Annotated, NoReturn
 
 import typer
 
 from bisector import __version__
-from bisector.cli import report, show, shrink, stacks, trials, upkeep
 from bisector.cli.streams import prepare_streams
 from bisector.errors import BisectorError, from_system
 from bisector.reports.inert import inert
 from bisector.text import redact
 
-app = typer.Typer(
-    help="Run repro cases across framework versions and containers, and bisect hangs and crashes.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-for command in (trials.run, trials.bisect):
-    app.command(cls=trials.Grouped)(command)
-for command in (
-    stacks.stacks,
-    shrink.shrink,
-    report.report,
-    show.show,
-    show.shell,
-    show.export,
-    upkeep.init,
-    upkeep.doctor,
-):
-    app.command()(command)
-app.add_typer(upkeep.cache, name="cache")
+# Each command, with the module of this package that defines it.
+_COMMANDS = {
+    "run": "trials",
+    "bisect": "trials",
+    "stacks": "stacks",
+    "shrink": "shrink",
+    "report": "report",
+    "show": "show",
+    "shell": "show",
+    "export": "show",
+    "init": "upkeep",
+    "doctor": "upkeep",
+    "cache": "upkeep",
+}
+
+
+def _application(words: list[str]) -> typer.Typer:
+    """Load only the command that is asked for. Help, or a misspelt name, needs them all."""
+    app = typer.Typer(
+        help="Run repro cases across framework versions and containers, and bisect hangs and "
+        "crashes.",
+        callback=_options,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name in [word for word in words[:1] if word in _COMMANDS] or _COMMANDS:
+        module = import_module(f"bisector.cli.{_COMMANDS[name]}")
+        command = getattr(module, name)
+        if isinstance(command, typer.Typer):
+            app.add_typer(command, name=name)
+        else:
+            app.command(cls=getattr(module, "COMMAND_CLASS", None))(command)
+    return app
 
 
 def _print_version(asked: bool) -> None:
@@ -45,7 +59,6 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _options(
     version: Annotated[
         bool,
@@ -83,7 +96,7 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     try:
-        app(prog_name="bisector")
+        _application(sys.argv[1:])(prog_name="bisector")
     except SystemExit as stop:
         _leave(stop.code if isinstance(stop.code, int) else 1)
     except BisectorError as error:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from bisector.cli.display import display
-from bisector.cli.trials import Json
+from bisector.cli.options import Json
 from bisector.errors import require_linux
 from bisector.text import count, duration
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from bisector.cli.trials import Json
+from bisector.cli.options import Json
 from bisector.errors import require_linux
 from bisector.reports.inert import inert
 

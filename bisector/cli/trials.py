@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Callable
 from contextlib import closing
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from pydantic.fields import FieldInfo
@@ -12,11 +12,10 @@ from typer.core import TyperCommand
 
 from bisector import api
 from bisector.cli.display import display
+from bisector.cli.options import Json
 from bisector.commands.requests import BisectRequest, Request, RunRequest
 from bisector.errors import BisectorError
 from bisector.flags import Flag
-
-Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 
 
 class Grouped(TyperCommand):
@@ -30,6 +29,9 @@ class Grouped(TyperCommand):
         for group, rows in groups.items():
             with formatter.section(group):
                 formatter.write_dl([(re.sub(r" <.*>$", "", name), help) for name, help in rows])
+
+
+COMMAND_CLASS = Grouped
 
 
 def _parameter(name: str, flag: Flag, field: FieldInfo) -> inspect.Parameter:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from bisector.cli.trials import Json
+from bisector.cli.options import Json
 from bisector.errors import require_linux
 from bisector.reports.inert import inert
 from bisector.text import one_line, redact, size_text

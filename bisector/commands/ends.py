@@ -9,12 +9,11 @@ from packaging.utils import canonicalize_name
 from bisector.bisection.question import Question
 from bisector.commands.requests import BisectRequest
 from bisector.environments.source.git import GitFailed, git
-from bisector.environments.source.wheels import project_parts
 from bisector.errors import UsageError
 from bisector.packages.ends.entries import Given
 from bisector.packages.ends.shapes import read_end
 from bisector.packages.reqfile import decoded
-from bisector.paths import read_limited
+from bisector.paths import project_parts, read_limited
 from bisector.progress import Listener
 
 _MOST_BYTES = 64 * 2**20

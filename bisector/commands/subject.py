@@ -10,12 +10,12 @@ from bisector.bisection.question import Question
 from bisector.commands.requests import BisectRequest, CaseRequest
 from bisector.commands.session import with_image
 from bisector.commands.values import parsed
-from bisector.environments.source.wheels import project_parts
 from bisector.errors import UsageError
 from bisector.matrix.axes import with_python
 from bisector.matrix.file.load import Matrix, find_case, load_matrix, matrix_for
 from bisector.matrix.file.schema import CaseSection, Layer, check_requirement
 from bisector.matrix.subject import MatrixSubject
+from bisector.paths import project_parts
 
 
 def _find_matrix(case: str | None, matrix: str | None, command: list[str]) -> tuple[Matrix, str]:

@@ -7,17 +7,16 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bisector.backends.base import Backend
 from bisector.environments import supervision
-from bisector.environments.attempt import Attempt, attempt_install
 from bisector.environments.budget import Budget
 from bisector.environments.cache import CacheEntry, Data
 from bisector.environments.install import Installer, label_of
 from bisector.environments.interpreters import Interpreter, Interpreters
 from bisector.environments.republished import Republished
 from bisector.environments.resolve import Resolution, Resolver, cutoff_for
-from bisector.environments.source.wheels import Wheel, Wheels, project_parts
 from bisector.environments.uv import Uv
 from bisector.errors import Broken, retrying
 from bisector.model import Environment, Recipe
@@ -25,9 +24,13 @@ from bisector.packages import web
 from bisector.packages.index import Listings
 from bisector.packages.requirement import exact_version, name_of, satisfied
 from bisector.packages.settings import user_settings, without_logins
-from bisector.paths import content_stamp
+from bisector.paths import content_stamp, project_parts
 from bisector.progress import Listener
 from bisector.text import digest
+
+if TYPE_CHECKING:
+    from bisector.environments.attempt import Attempt
+    from bisector.environments.source.wheels import Wheel
 
 _LAYOUT = 5  # raise it when what an environment or its manifest holds changes
 
@@ -168,8 +171,10 @@ class Builder:
         built = {wheel.name: wheel.lock_line for wheel in wheels}
         return replace(resolution, lines=tuple(built.get(name_of(r), r) for r in resolution.lines))
 
-    def attempt(self, recipe: Recipe) -> Attempt:
+    def attempt(self, recipe: Recipe) -> "Attempt":
         """Install the recipe, building every sdist and project anew with the tools of its date."""
+        from bisector.environments.attempt import attempt_install
+
         python = self.interpreters.find(recipe.python, recipe.python_provider)
         resolve = partial(self._resolve, recipe, python)
         doing = f"installing {label_of(recipe, python)}"
@@ -231,7 +236,9 @@ class Builder:
 
     def _resolve(
         self, recipe: Recipe, python: Interpreter, leases: ExitStack, uv: Uv
-    ) -> tuple[Resolution, list[Wheel]]:
+    ) -> "tuple[Resolution, list[Wheel]]":
+        from bisector.environments.source.wheels import Wheels
+
         missing = tuple(pin for pin in recipe.pins if not satisfied(pin, python.packages))
         cutoff = cutoff_for(replace(recipe, pins=missing), self.listings)
         maker = Wheels(uv, self.listings, self.listener, self._for_building)

@@ -5,19 +5,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from bisector.environments import supervision
 from bisector.environments.cache import CacheEntry, Data
 from bisector.environments.downloads import first_downloads
 from bisector.environments.interpreters import Interpreter, distributions
 from bisector.environments.resolve import Resolution, date_flags
-from bisector.environments.source.wheels import Wheel
 from bisector.environments.uv import Uv, broken, check_infrastructure
 from bisector.errors import Broken
 from bisector.model import Environment, Recipe
 from bisector.packages.lock import SYSTEM_REMARK
 from bisector.packages.requirement import exact_version, holds, name_of, parse, satisfied
 from bisector.text import redact
+
+if TYPE_CHECKING:
+    from bisector.environments.source.wheels import Wheel
 
 _LIST_IMAGE = "dpkg-query -W || rpm -qa --qf '%{NAME}\\t%{VERSION}-%{RELEASE}\\n'"
 
@@ -35,7 +38,7 @@ class Installer:
         recipe: Recipe,
         python: Interpreter,
         resolution: Resolution,
-        wheels: list[Wheel],
+        wheels: "list[Wheel]",
         stamps: dict[str, str],
     ) -> Data:
         site = f"{folder}/lib/python{python.minor}/site-packages"
@@ -108,7 +111,7 @@ class Installer:
         }
 
     def borrow(
-        self, twin: CacheEntry, key: str, folder: str, label: str, wheels: list[Wheel]
+        self, twin: CacheEntry, key: str, folder: str, label: str, wheels: "list[Wheel]"
     ) -> Data:
         """Describe an environment that reuses the folder of `twin`, and installs nothing.
 

@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 
 from packaging import tags
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -23,7 +23,7 @@ WHEEL, SDIST = 2, 1
 
 def support(release: Release, minor: int) -> int:
     """Return how Python 3.`minor` can install the release: WHEEL, SDIST, or 0 if it cannot."""
-    return max(_file_support(file, minor) for file in release.files)
+    return max(_file_support(file.name, file.requires_python, minor) for file in release.files)
 
 
 def installable(release: Release) -> bool:
@@ -35,6 +35,7 @@ def usable_here(file: File) -> bool:
     return not file.name.endswith(".whl") or bool(_tags(file.name))
 
 
+@cache
 def allows(requires_python: str | None, minor: int) -> bool:
     return any(_contains(requires_python or "", f"3.{minor}.{patch}") for patch in (0, 99))
 
@@ -89,9 +90,10 @@ def _supported(minor: int) -> set[tags.Tag]:
     return {*own, *tags.compatible_tags((3, minor), f"cp3{minor}", ["any"])}
 
 
-def _file_support(file: File, minor: int) -> int:
-    if not allows(file.requires_python, minor):
+@lru_cache(maxsize=2**16)
+def _file_support(name: str, requires_python: str | None, minor: int) -> int:
+    if not allows(requires_python, minor):
         return 0
-    if not file.name.endswith(".whl"):
+    if not name.endswith(".whl"):
         return SDIST
-    return 0 if _supported(minor).isdisjoint(_tags(file.name)) else WHEEL
+    return 0 if _supported(minor).isdisjoint(_tags(name)) else WHEEL

@@ -90,6 +90,7 @@ class Listings:
         self._tell = tell
         self._pages: dict[str, list[File] | InfrastructureError | None] = {}
         self._releases: dict[tuple[str, Indexes], list[Release]] = {}
+        self._from_disk: dict[tuple[str, Indexes], list[Release]] = {}
         self._ranges: dict[tuple[str, Indexes], list[Release]] = {}
         self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
 
@@ -100,9 +101,10 @@ class Listings:
         """
         name, indexes = canonicalize_name(name), user_settings().apply(indexes)
         if exact:
-            fresh = (name, indexes) in self._releases
-            known = not fresh and _remembered(name, _kept(name, indexes), exact)
-            return known or self.current(name, indexes, exact)
+            known = [] if (name, indexes) in self._releases else self._remembered(name, indexes)
+            if all(find_release(known, version) for version in exact):
+                return known
+            return self.current(name, indexes, exact)
         if (name, indexes) not in self._ranges:
             seen, hidden = self.current(name, indexes), _group(name, self._hidden(name, indexes))
             versions = {release.version for release in seen}
@@ -227,6 +229,16 @@ class Listings:
                 raise page
             return page
 
+    def _remembered(self, name: str, indexes: Indexes) -> list[Release]:
+        """Return the releases as an earlier command saw them, or none."""
+        if (name, indexes) not in self._from_disk:
+            try:
+                files = [File(*row) for row in json.loads(_kept(name, indexes).read_bytes())]
+                self._from_disk[name, indexes] = _group(name, files)
+            except (OSError, ValueError, TypeError):
+                return []
+        return self._from_disk[name, indexes]
+
     def _remark(self, text: str) -> None:
         if text not in self.remarks:
             self.remarks.append(text)
@@ -257,14 +269,6 @@ def nearest_unyanked(releases: Sequence[Release], start: Release, away_from: Rel
     else:
         beyond = [release for release in releases if release.version > start.version]
     return next((r for r in beyond if not r.yanked and not r.version.is_prerelease), start)
-
-
-def _remembered(name: str, path: Path, exact: Sequence[Version]) -> list[Release] | None:
-    with suppress(OSError, ValueError, TypeError):
-        releases = _group(name, [File(*row) for row in json.loads(path.read_bytes())])
-        if all(find_release(releases, version) for version in exact):
-            return releases
-    return None
 
 
 @lru_cache(maxsize=2**16)

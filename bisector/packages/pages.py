@@ -1,7 +1,6 @@
 """Reads the files that an index's page, a find-links page or a folder lists."""
 
 from dataclasses import dataclass
-from html.parser import HTMLParser
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -27,7 +26,7 @@ def read_page(url: str) -> list[File] | None:
     if path := web.local_path(url):
         page = path / "index.html" if path.is_dir() else path
         if page.is_file():
-            return _Links(page.absolute().as_uri(), page.read_text("utf-8", "replace")).files
+            return _from_html(page.absolute().as_uri(), page.read_text("utf-8", "replace"))
         return (
             [File(f.name, f.absolute().as_uri()) for f in path.iterdir()] if path.is_dir() else None
         )
@@ -35,7 +34,7 @@ def read_page(url: str) -> list[File] | None:
         return None
     base = web.link_from(url, response.url)
     if "json" not in response.headers.get("Content-Type", ""):
-        return _Links(base, response.content.decode("utf-8", "replace")).files
+        return _from_html(base, response.content.decode("utf-8", "replace"))
     try:
         return [_from_json(base, file) for file in response.json()["files"]]
     except (ValueError, KeyError, TypeError) as error:
@@ -54,25 +53,17 @@ def _from_json(base: str, file: dict[str, Any]) -> File:
     )
 
 
-class _Links(HTMLParser):
-    def __init__(self, base: str, page: str) -> None:
-        super().__init__()
-        self.base = base
-        self.files: list[File] = []
-        self.feed(page)
+def _from_html(base: str, page: str) -> list[File]:
+    from bisector.packages.links import links_of
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        link = dict(attrs)
-        if tag == "a" and (target := link.get("href")):
-            name = unquote(urlsplit(target).path.rpartition("/")[2])
-            facts = link.get("data-upload-time"), "data-yanked" in link
-            url = web.link_from(self.base, target)
-            self.files.append(
-                File(
-                    name,
-                    url,
-                    *facts,
-                    link.get("data-requires-python"),
-                    target.partition("#sha256=")[2] or None,
-                )
-            )
+    return [
+        File(
+            unquote(urlsplit(link["href"]).path.rpartition("/")[2]),
+            web.link_from(base, link["href"]),
+            link.get("data-upload-time") or None,
+            "data-yanked" in link,
+            link.get("data-requires-python") or None,
+            link["href"].partition("#sha256=")[2] or None,
+        )
+        for link in links_of(page)
+    ]

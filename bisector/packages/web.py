@@ -1,5 +1,6 @@
 """Fetches from indexes, and tells network trouble from a page that is not there."""
 
+import re
 import threading
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -78,3 +79,8 @@ def _get(url: str, headers: dict[str, str]) -> "requests.Response | None":
     if not response.ok:
         raise TransientError(f"{answer}. Try again when the index is well.")
     return response
+
+
+def local_repository(location: str) -> Path | None:
+    """Return the path of a git repository on this machine. `user@host:path` is not one."""
+    return None if re.match(r"[\w.-]+@[\w.-]+:", location) else local_path(location)

@@ -4,6 +4,7 @@ It compiles bytecode, lends the scripts of a system Python, and prints what is i
 """
 
 import errno
+import gc
 import hashlib
 import importlib.util
 import marshal
@@ -16,6 +17,18 @@ from .sandbox import fingerprint
 
 # Seldom imported, and half of some packages. They are compiled in memory when a case wants them.
 _NOT_COMPILED = {"tests", "test", "__pycache__"}
+
+
+def _sources(packages: str) -> "list[str]":
+    """List the files to compile, in an order that is this environment's own.
+
+    Builds that run side by side then divide their common files, and do not each compile them.
+    """
+    paths = []
+    for parent, folders, files in os.walk(packages):
+        folders[:] = [name for name in folders if name not in _NOT_COMPILED]
+        paths += [os.path.join(parent, name) for name in files if name.endswith(".py")]
+    return sorted(paths, key=lambda path: hashlib.sha256(os.fsencode(path)).digest())
 
 
 def _header(path: str) -> bytes:
@@ -94,17 +107,15 @@ def _requires(packages: str, metadata: str) -> "list[str]":
 def main() -> None:
     environment, packages, store = sys.argv[1:4]
     warnings.simplefilter("ignore")
+    gc.disable()  # compiling makes many objects, and no cycles
     os.makedirs(store, exist_ok=True)
-    for parent, folders, files in os.walk(packages):
-        folders[:] = [name for name in folders if name not in _NOT_COMPILED]
-        for name in files:
-            if name.endswith(".py"):
-                try:
-                    _compile(os.path.join(parent, name), store)
-                except OSError as error:
-                    # Bytecode only saves time, so an odd file must not break the cell.
-                    if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                        raise
+    for path in _sources(packages):
+        try:
+            _compile(path, store)
+        except OSError as error:
+            # Bytecode only saves time, so an odd file must not break the cell.
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise
     for folder in filter(os.path.isdir, sys.argv[4:]):
         _lend_scripts(folder, os.path.join(environment, "bin"))
     listed = [name for name in os.listdir(packages) if name.endswith(".dist-info")]

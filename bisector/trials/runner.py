@@ -38,7 +38,6 @@ from bisector.trials.diagnosis.classify import classify, on_gpu
 from bisector.trials.diagnosis.tested import Installed, check_tested
 from bisector.trials.executor import STDERR_MARK, UNCONFINED, Limits, Prepared, Setup
 from bisector.trials.gpus import GpuWatch, Probes
-from bisector.trials.installs import installed
 from bisector.trials.interference import Stops, disk_was_full, lacked_memory
 from bisector.trials.machine import cores, this_machine
 from bisector.trials.request import make_request, subjects
@@ -127,6 +126,8 @@ class Runner:
         return replace(lock, undated=resolution.undated, python=resolution.python)
 
     def install(self, cell: Cell) -> Result:
+        from bisector.trials.installs import installed
+
         builder, start, started = self.builder(cell), time.monotonic(), now()
         attempt = builder.attempt(self._recipe(cell))
         trial = Trial(os.urandom(8).hex(), Outcome.PASS, started, time.monotonic() - start)

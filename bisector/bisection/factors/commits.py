@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from bisector.bisection.candidates import Candidate, Change, Kind, Suspect, Value
 from bisector.bisection.factors.base import Factor
-from bisector.environments.source.wheels import project_parts
 from bisector.model import Cell, Environment, Source
 from bisector.packages.lock import lock_of
 from bisector.packages.requirement import name_of
+from bisector.paths import project_parts
 from bisector.text import short
 
 COMMIT = Suspect(Kind.COMMIT, "commit")

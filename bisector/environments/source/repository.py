@@ -31,10 +31,6 @@ _UNREACHABLE = re.compile(r"unable to access|resolve host|Connection (refused|ti
 _REFUSED = re.compile(r"Authentication failed|could not read Username|error: 40[13]|\(publickey")
 
 
-def local_repository(location: str) -> Path | None:
-    return None if re.match(r"[\w.-]+@[\w.-]+:", location) else web.local_path(location)
-
-
 @cache
 def _lease(folder: Path) -> ExitStack:
     """Stop `cache prune` from removing a mirror for as long as this process lives."""
@@ -46,7 +42,7 @@ def _lease(folder: Path) -> ExitStack:
 class Mirror:
     def __init__(self, location: str, purpose: str = "commits") -> None:
         note_credentials("", location)
-        path = local_repository(location)
+        path = web.local_repository(location)
         self.location = str(path.expanduser().resolve()) if path else location
         self.url = without_credentials(self.location)
         self.is_local = path is not None

@@ -22,6 +22,7 @@ from bisector.errors import Broken, BrokenProject
 from bisector.model import Recipe, Source
 from bisector.packages.index import Listings
 from bisector.packages.requirement import name_of, parse
+from bisector.paths import project_parts
 from bisector.progress import Listener
 from bisector.text import digest, one_line
 
@@ -67,13 +68,6 @@ class Wheel:
         extras = ",".join(sorted({extra for parsed in same for extra in parsed.extras}))
         name = f"{self.name}[{extras}]" if extras else self.name
         return f"{name} @ {Path(self.path).as_uri()}"
-
-
-def project_parts(project: str) -> tuple[Path, str]:
-    """Split a project into its path and its `[extras]`."""
-    path, bracket, extras = project.rpartition("[")
-    named = bracket and extras.endswith("]") and not Path(project).exists()
-    return (Path(path), bracket + extras) if named else (Path(project), "")
 
 
 class Wheels:

@@ -8,7 +8,6 @@ import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bisector.environments.source.wheels import project_parts
 from bisector.errors import did_you_mean
 from bisector.matrix.file import notebooks
 from bisector.matrix.file.document import Document, Place
@@ -16,7 +15,7 @@ from bisector.matrix.file.project import Project, read_project
 from bisector.matrix.file.pytest_setup import find_setup, pytest_arguments
 from bisector.matrix.file.schema import CaseSection, check_requirement
 from bisector.model import Case, CaseFile
-from bisector.paths import own_files, project_stamp
+from bisector.paths import own_files, project_parts, project_stamp
 
 MOST_BYTES = 256 * 2**20  # of one case's files, which are copied for every trial
 _PEP_723 = re.compile(r"(?m)^# /// script[ \t]*\n((?:#(?: .*)?\n)*?)# ///[ \t]*$")

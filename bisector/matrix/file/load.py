@@ -8,7 +8,6 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from bisector.environments.source.repository import local_repository
 from bisector.errors import UsageError, did_you_mean
 from bisector.matrix.file.cases import LoadedCase, existing, load_case, read_file
 from bisector.matrix.file.document import Document, read_document
@@ -16,6 +15,7 @@ from bisector.matrix.file.requirements import Gathered, gather
 from bisector.matrix.file.schema import Layer, MatrixFile, PlatformSection
 from bisector.matrix.file.validate import check, layers, validate
 from bisector.model import Image, Platform, Source
+from bisector.packages.web import local_repository
 from bisector.text import note_credentials
 
 FOLDER = Path("matrices")

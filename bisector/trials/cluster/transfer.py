@@ -9,11 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from bisector.backends.base import files_below
-from bisector.environments.source.repository import local_repository
-from bisector.environments.source.wheels import project_parts
 from bisector.model import Cell
-from bisector.packages.web import local_path
-from bisector.paths import cache_dir, content_stamp, own_files
+from bisector.packages.web import local_path, local_repository
+from bisector.paths import cache_dir, content_stamp, own_files, project_parts
 from bisector.text import digest
 
 _CHUNK_BYTES = 16 * 2**20
