@@ -79,7 +79,7 @@ def test_two_workers_with_one_killed_give_the_single_machine_grid(tool, index, c
     assert [cell["signature"] for cell in cells] == [cell["signature"] for cell in alone]
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_flaky_bisection_takes_independent_samples(tool, index, cluster):
     coin = """
         import os

@@ -129,7 +129,6 @@ def test_the_shipped_cpu_image_goes_from_releases_to_a_c_commit(contained, index
     assert {trial["backend"] for trial in contained.stored_trials()} == {"docker"}
 
 
-@pytest.mark.slow
 def test_a_search_over_images_shows_what_differs(contained):
     entry = "Package: libfoo\\nStatus: install ok installed\\nVersion: {}\\nArchitecture: all\\n"
     steps = [

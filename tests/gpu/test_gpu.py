@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.tool import fields
 
-pytestmark = pytest.mark.xdist_group("card")
+pytestmark = pytest.mark.xdist_group("gpu")
 START = "import gpu, time\ngpu.work()\n"
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.tool import ROOT
 
-pytestmark = pytest.mark.xdist_group("card")
+pytestmark = pytest.mark.xdist_group("gpu")
 # The other operators would take minutes more.
 COMPILE = """
 import glob, sys, torch

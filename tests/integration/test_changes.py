@@ -47,14 +47,14 @@ def test_every_step_of_a_metric_is_reported_and_drawn(tool, index):
         pytest.param((1, 1, 1 + 2**-50), 1 + 2**-50, marks=pytest.mark.slow),
     ],
 )
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_any_number_is_a_value(tool, index, values, after):
     found = search(tool, index, losses(*values), *LOSS)
     assert (found["first_bad"], steps(found)) == ("1.2", [("1.2", values[0], after)])
     assert found["proof"]["bad"]["failures"] == found["proof"]["bad"]["trials"] >= 5
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_drift_is_a_range_and_a_tolerance_hides_it(tool, index):
     found = search(tool, index, losses(*range(100, 107)), *LOSS)
     assert fields(found, "status", "first_bad", "steps") == ("range", None, [])
@@ -62,7 +62,7 @@ def test_a_drift_is_a_range_and_a_tolerance_hides_it(tool, index):
     assert found["status"] == "not_reproduced" and found["ruled_out_change"] == pytest.approx(0.1)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize("words", [LOSS, ("--symptom", "output")])
 def test_a_spike_came_and_went(tool, index, words):
     index.series(losses(1, 1, 5, 1, 1))
@@ -70,7 +70,7 @@ def test_a_spike_came_and_went(tool, index, words):
     assert fields(found, "last_good", "first_bad", "first_fixed") == ("1.1", "1.2", "1.3")
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize("words", [LOSS, ("--symptom", "output")])
 def test_a_dependency_is_blamed_by_release_by_date_and_by_lock(tool, index, words):
     index.series(losses(1, 1, 2, 2), "dep")
@@ -86,7 +86,7 @@ def test_a_dependency_is_blamed_by_release_by_date_and_by_lock(tool, index, word
         assert found["steps"] and found["proof"]["differs"] == ["dep"]
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_wait_is_found_in_wall_time_and_never_cut_short(tool, tmp_path):
     repo = Repo(tmp_path / "repo")
     commits = [repo.commit(code) for code in doing(*["time.sleep(0.2)"] * 2, "time.sleep(1.2)")]
@@ -94,7 +94,7 @@ def test_a_wait_is_found_in_wall_time_and_never_cut_short(tool, tmp_path):
     assert fields(tool.bisect(CASE, *words), "commit", "measure") == (commits[2], "wall time")
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_memory_is_that_of_all_processes(either, index):
     forks = "[os.fork() or (b'x' * 40_000_000, time.sleep(0.3), os._exit(0)) for _ in range({0})]"
     codes = doing(*(f"{forks}; [os.wait() for _ in range({{0}})]".format(n) for n in (1, 1, 3)))

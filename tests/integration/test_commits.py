@@ -42,7 +42,7 @@ def test_200_commits_of_one_version_with_20_that_do_not_build(tool, repo):
     assert all(part in summary for part in ("Change 132", "Generated", "lib.py", link))
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_culprit_inside_a_merged_branch(tool, repo):
     first = repo.commit()
     repo.git("switch", "--quiet", "--create", "side")
@@ -69,7 +69,7 @@ def test_two_sides_that_fail_only_together_blame_the_merge(tool, repo):
     assert found["commit"] == merge and "only the two together" in " ".join(found["notes"])
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_unbuildable_commits_at_the_boundary_give_a_range(tool, repo):
     first, _ = repo.commit(), repo.commit()
     suspects = [repo.commit(files=UNBUILDABLE), repo.commit(CRASH, UNBUILDABLE), repo.commit()]
@@ -130,7 +130,7 @@ def to_commit(tool, *words):
     return tool.bisect(CASE, "--package", "lib", "--versions", "*", "--commits", *words)
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_from_releases_to_the_commit_of_a_c_extension(tool, index, tmp_path):
     culprit = extension_project(tmp_path / "repo", index)
     found = tool.bisect(CASE, "--package", "lib", "--good", "1.0", "--bad", "1.3", "--commits")

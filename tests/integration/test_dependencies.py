@@ -60,7 +60,7 @@ def test_what_cannot_be_reproduced_is_named(tool):
     assert all(line in " ".join(found["notes"]) for line in lost.splitlines())
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_pair_that_fails_only_together_among_24(tool, index):
     names = [f"p{number:02}" for number in range(24)]
     for name in names:

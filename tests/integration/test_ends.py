@@ -94,7 +94,7 @@ def test_what_cannot_be_copied_is_said(tool, index):
 
 
 @pytest.mark.parametrize("fragile", [False, True])
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_packages_in_step_are_forced_apart_and_no_mixture_is_broken(tool, index, fragile):
     for version, code in (("1.0", FINE), ("1.1", FINE), ("1.2", CRASH), ("1.3", CRASH)):
         index.add("core", version, f"{code}V = '{version}'")
@@ -150,7 +150,7 @@ def test_a_build_tool_that_broke_the_install_by_date(tool):
 
 
 @pytest.mark.usefixtures("sdist")
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_build_tool_that_broke_the_install_by_release(tool):
     words = "--package", "tool", "--good", "1.0", "--bad", "1.3", "--with", "lib"
     found = tool.json("bisect", *words, "--symptom", "broken")

@@ -7,7 +7,7 @@ from tests.support.index import CASE, CRASH, FINE, OTHER
 NIGHT = "run", "m.yaml", "--fail-on", "new", "--bisect-new"
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_quiet_then_a_new_release_breaks_then_nothing_new(tool, index):
     index.series([OTHER, FINE, FINE])  # 1.0 fails on purpose, and is never news
     tool.matrix({"case": CASE}, packages={"lib": ">=1"})

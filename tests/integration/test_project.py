@@ -35,7 +35,7 @@ def project(tool, tmp_path, layout, codes):
     return repo, [repo.commit(files={**base, f"{layout}mine/__init__.py": code}) for code in codes]
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize("layout", ["", pytest.param("src/", marks=pytest.mark.slow)])
 def test_an_uncommitted_test_finds_the_guilty_release_and_the_guilty_commit(
     either, index, tmp_path, layout

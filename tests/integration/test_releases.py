@@ -28,7 +28,7 @@ def flaky(share, counter):
     """
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_the_first_bad_release_is_found_in_few_trials_and_then_only_proven(tool, index):
     index.series([FINE] * 21 + [CRASH] * 11)
     found = tool.bisect(CASE, *ends("1.0", "1.31"))
@@ -59,7 +59,7 @@ def test_a_command_can_be_bisected(tool, index):
     assert found["first_bad"] == "1.2"
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_flaky_failure_is_found_with_its_rate(tool, index, tmp_path):
     index.series([FINE] * 9 + [flaky(0.3, tmp_path / "counter")] * 7)
     found = tool.bisect(CASE, *ends("1.0", "1.15"), "--jobs", 1)
@@ -87,7 +87,7 @@ def test_untestable_releases_at_the_boundary_give_every_suspect(tool, index):
     assert fields(found, *BOUNDARY, "suspects") == ("range", "1.1", None, ["1.2", "1.3", "1.4"])
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_changed_symptom_is_no_fix(tool, index):
     index.series([CRASH, CRASH, OTHER, OTHER, FINE, FINE])
     found = tool.bisect(CASE, *ends("1.5", "1.0"))
@@ -123,7 +123,7 @@ def test_a_missing_end_is_found_by_widening(tool, index, end):
     assert tool.bisect(CASE, "--package", "lib", *end)["first_bad"] == "1.11"
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_versions_finds_one_yanked_release_and_each_other_window(tool, index):
     segfault = "import ctypes\ndef work():\n    ctypes.string_at(0)"
     for number, code in enumerate([FINE, FINE, segfault, FINE, CRASH, CRASH, FINE]):
@@ -156,7 +156,7 @@ def test_a_hang_over_64_releases_is_waited_out_once(tool, index):
 SLOW = HANG.replace("600", "2.5")
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_release_that_is_only_slower_is_not_blamed(tool, index):
     index.series([FINE, FINE, SLOW, SLOW, HANG])
     found = tool.bisect(CASE, *ends("1.0", "1.4"), "--timeout", "5s")
@@ -198,7 +198,7 @@ def test_nightlies_come_in_with_one_as_an_end_and_are_dated_by_name(tool, index)
     assert "dep==1.0" in tool.everything_kept() and "dep==2.0" not in tool.everything_kept()
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_an_interrupted_search_resumes_and_counts_no_trial_twice(tool, index, tmp_path):
     index.series([FINE] * 11 + [CRASH] * 5)
     tool.write("case.py", f"import time\ntime.sleep(0.3)\n{CASE}")

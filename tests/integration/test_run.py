@@ -12,7 +12,7 @@ from tests.support.index import CASE, CRASH, FINE, HANG, project_files
 from tests.support.tool import fields, grid, outcomes
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_the_grid_has_every_outcome_and_a_second_run_builds_nothing(tool, index):
     index.series([FINE, CRASH, None, HANG])
     matrix = tool.matrix({"case": CASE}, {"timeout": "1s"}, packages={"lib": ">=1.0"})
@@ -229,7 +229,7 @@ def test_with_no_engine_auto_says_once_that_it_runs_locally(tool, tmp_path):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_three_shards_give_the_single_machine_grid(tool, index):
     index.series([FINE, CRASH, FINE, None, CRASH])
     matrix = tool.matrix({"a": CASE, "b": "import lib"}, packages={"lib": "1.x"})
@@ -243,7 +243,7 @@ def test_three_shards_give_the_single_machine_grid(tool, index):
     assert not partial["complete"] and "3" in partial["incomplete"][0]
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_shell_opens_in_the_cells_environment_even_after_pruning(tool, index):
     index.series([FINE, CRASH])
     tool("run", tool.matrix({"case": CASE}, packages={"lib": "1.x"}))

@@ -49,7 +49,7 @@ def test_a_buried_crash_shrinks_runs_with_uv_and_is_exported(tool, index):
     assert "never overwritten" in tool.error("shrink", "--output", "small.py")
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_hang_has_the_full_limit_once(tool, index):
     run = bisected(tool, index, training_script("lib.work()"), "--timeout", "5s", bad=HANG)["run"]
     assert shrink(tool)["code"] == SMALL
@@ -127,7 +127,7 @@ def test_a_failed_cell_shrinks_by_its_signature_alone(tool, index):
     assert fields(done, "code", "good") == (SMALL, None) and "signature alone" in done["notes"][0]
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 @pytest.mark.parametrize(
     ("flags", "good", "bad"),
     [
@@ -153,7 +153,7 @@ def test_a_change_keeps_its_gap(tool, index, flags, good, bad):
     assert "passes" not in (tool.folder / "out/ISSUE.md").read_text().splitlines()[0]
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_notebook_becomes_a_script(tool, index):
     index.add_installed("ipython")
     index.series([FINE] * 2 + [CRASH] * 2)
@@ -186,7 +186,7 @@ def test_a_project_and_its_failing_test_are_exported(tool, index):
     assert "KeyError" in by_hand(tool, "sh", "out/run.sh").stdout
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_ctrl_c_and_the_budget_leave_the_best_so_far(tool, index):
     bisected(tool, index, training_script("lib.work()", setup="time.sleep(0.2)"))
     with tool.start("shrink", "--output", "small.py") as process:

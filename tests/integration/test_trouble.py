@@ -48,7 +48,7 @@ def test_trouble_that_only_uv_meets_marks_no_cell_broken(tool, index, trouble):
     assert tool.stored_trials() == []
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_credentials_reach_the_index_and_nothing_else(tool, index):
     index.series([FINE, None, CRASH])
     index.login = f"me:{SECRET}"
@@ -111,7 +111,7 @@ def test_a_gigabyte_of_output_leaves_its_head_and_tail(tool):
     assert log.startswith("first\n") and log.endswith("last\n") and len(log) < 2**21
 
 
-@pytest.mark.slow
+@pytest.mark.heavy
 def test_a_starved_trial_is_no_hang(tool):
     """The case needs 0.5 s of the one core that it shares with five busy loops."""
     core = {min(os.sched_getaffinity(0))}

@@ -19,7 +19,7 @@ _TROUBLE = re.compile(
 
 
 @dataclass(frozen=True)
-class State:
+class GpuState:
     """One reading of a GPU.
 
     A field is None if the driver does not report it, such as the use of a GPU that MIG has split.
@@ -47,17 +47,17 @@ def state_query(devices: Sequence[Device], here: bool = True) -> list[str]:
     return ["grep", "-sH", "", *map(str, files)]
 
 
-def read_state(device: Device, answer: str) -> State | None:
+def read_state(device: Device, answer: str) -> GpuState | None:
     if device.accelerator == "cuda":
         row = re.search(rf"(?m)^{re.escape(device.gpu_id)}((?:,[^,\n]*){{4}})$", answer)
         if not row:
             return None
         use, memory, capacity, watts = map(_number, row[1].split(",")[1:])
-        return State(use, memory and memory * 2**20, capacity and capacity * 2**20, watts)
+        return GpuState(use, memory and memory * 2**20, capacity and capacity * 2**20, watts)
     read = dict(re.findall(rf"(?m)/{Path(device.id).name}/.*/(\w+):(.*)$", answer))
     use, memory, capacity = (_number(read.get(name, "")) for name in _AMD_FILES)
     microwatts = _number(read.get("power1_average") or read.get("power1_input", ""))
-    return State(use, memory, capacity, microwatts and microwatts / 1e6) if read else None
+    return GpuState(use, memory, capacity, microwatts and microwatts / 1e6) if read else None
 
 
 def _number(text: str) -> float | None:

@@ -33,7 +33,7 @@ _MACHINE_CHANGED = (
 
 
 @dataclass(frozen=True)
-class State:
+class SearchState:
     """Holds what the trials so far say."""
 
     query: Query
@@ -64,12 +64,12 @@ class GiveUp:
 Wish = Probe | NextTrial | GiveUp | None
 
 
-def check_the_machine(state: State) -> Wish:
+def check_the_machine(state: SearchState) -> Wish:
     """Ask to rerun something that passed before, if nothing has passed for a while."""
     return _machine(state, insist=False)
 
 
-def stop_if_nothing_is_tested(state: State) -> Wish:
+def stop_if_nothing_is_tested(state: SearchState) -> Wish:
     def tests_nothing(reading: Reading) -> bool:
         return not reading.runs and bool(reading.others and reading.others[0].untested)
 
@@ -78,7 +78,7 @@ def stop_if_nothing_is_tested(state: State) -> Wish:
     return GiveUp() if hopeless else None
 
 
-def check_the_bad_end(state: State) -> Wish:
+def check_the_bad_end(state: SearchState) -> Wish:
     """Ask for the bad end if the good end gives no evidence, to learn what that means."""
     good = state.readings.get(0)
     if good and good.others and not good.runs and state.last not in state.readings:
@@ -86,11 +86,11 @@ def check_the_bad_end(state: State) -> Wish:
     return None
 
 
-def learn_the_symptom(state: State) -> Wish:
+def learn_the_symptom(state: SearchState) -> Wish:
     return None if state.oracle_probe is None else Probe(state.oracle_probe, may_widen=False)
 
 
-def probe_the_posterior(state: State) -> Wish:
+def probe_the_posterior(state: SearchState) -> Wish:
     if (probe := state.posterior_probe) is None:
         return None
     if state.query.needs_proof:
@@ -98,7 +98,7 @@ def probe_the_posterior(state: State) -> Wish:
     return Probe(probe)
 
 
-def prove_the_answer(state: State) -> Wish:
+def prove_the_answer(state: SearchState) -> Wish:
     due = closing_trial(state.last + 1, state.readings, state.estimate, state.query.needs_proof)
     side = next((r for r in state.readings.values() if due and r.record is due.record), None)
     if due and due.proves and side and side.is_exhausted(PATIENCE):
@@ -106,12 +106,12 @@ def prove_the_answer(state: State) -> Wish:
     return due
 
 
-def rule_out_a_broken_machine(state: State) -> Wish:
+def rule_out_a_broken_machine(state: SearchState) -> Wish:
     """Check that what once passed still does, before answering that everything fails."""
     return _machine(state, insist=True) if state.estimate.status is Status.ALWAYS_BAD else None
 
 
-def _machine(state: State, insist: bool) -> Wish:
+def _machine(state: SearchState, insist: bool) -> Wish:
     check = check_machine(state.every, state.readings.values(), insist)
     if check and check.failed:
         return GiveUp(_MACHINE_CHANGED.format(check.record.label))
@@ -119,7 +119,7 @@ def _machine(state: State, insist: bool) -> Wish:
 
 
 # The next trial is chosen by the first rule that wants one. If none does, the answer is in.
-RULES: tuple[Callable[[State], Wish], ...] = (
+RULES: tuple[Callable[[SearchState], Wish], ...] = (
     check_the_machine,
     stop_if_nothing_is_tested,
     check_the_bad_end,
@@ -156,7 +156,7 @@ class RateSearch:
             elif not self._suspects_the_caches(wish, state):
                 return self._answer(state, wish)
 
-    def _assess(self) -> State:
+    def _assess(self) -> SearchState:
         oracle, last = self._bisector.oracle, len(self._path) - 1
         while True:
             records = self._bisector.tried(self._path)
@@ -170,9 +170,9 @@ class RateSearch:
         _check_the_command(readings.get(0), readings.get(last), every)
         rarest = self._method.rarest_failure(self._path[-1], self._query.error_rate)
         step = self._probes.step(readings, rarest)
-        return State(self._query, readings, every, step.answer, step.probe, asked)
+        return SearchState(self._query, readings, every, step.answer, step.probe, asked)
 
-    def _request(self, wish: Probe | NextTrial, state: State) -> TrialRequest:
+    def _request(self, wish: Probe | NextTrial, state: SearchState) -> TrialRequest:
         bisector, progress = self._bisector, self._progress(state)
         if isinstance(wish, NextTrial):
             return bisector.oracle.request(
@@ -186,7 +186,7 @@ class RateSearch:
         records, later = ([bisector.record(self._path[i]) for i in each] for each in (batch, ahead))
         return bisector.oracle.request(records, build_next=later, progress=progress)
 
-    def _suspects_the_caches(self, wish: GiveUp | None, state: State) -> bool:
+    def _suspects_the_caches(self, wish: GiveUp | None, state: SearchState) -> bool:
         """Drop the failures if all trials failed while sharing caches.
 
         Return True to start again.
@@ -198,19 +198,19 @@ class RateSearch:
         self._method.retract(Contradiction(failed, _CACHES_SEPARATED))
         return True
 
-    def _answer(self, state: State, given_up: GiveUp | None) -> Boundary:
+    def _answer(self, state: SearchState, given_up: GiveUp | None) -> Boundary:
         if given_up and given_up.reason:
             return self._boundary(state, state.estimate).withdrawn(given_up.reason)
         estimate = Estimate(Status.INCONCLUSIVE) if given_up else state.estimate
         return self._bisector.oracle.conclude(self._boundary(state, estimate))
 
-    def _boundary(self, state: State, estimate: Estimate) -> Boundary:
+    def _boundary(self, state: SearchState, estimate: Estimate) -> Boundary:
         query = self._query
         boundary = interpret(self._path, state.readings, estimate, query.fix)
         stage = stage_of(query.title, query.candidates, boundary.readings, estimate.confidence)
         return replace(boundary, stage=stage)
 
-    def _progress(self, state: State) -> Progress:
+    def _progress(self, state: SearchState) -> Progress:
         bisector, query, case = self._bisector, self._query, self._bisector.subject.case
         confirmed = any(reading.trusted.confirmed for reading in state.readings.values())
         waits = bisector.oracle.bad_seconds(case) and not confirmed
@@ -223,7 +223,7 @@ class RateSearch:
             partial(self._best_so_far, state),
         )
 
-    def _best_so_far(self, state: State) -> Boundary:
+    def _best_so_far(self, state: SearchState) -> Boundary:
         """Return what the trials so far rule out if none has failed, and else the likeliest."""
         estimate, end = state.estimate, state.readings.get(state.last)
         if end and end.trusted.passes and not any(r.failures for r in state.readings.values()):

@@ -34,7 +34,9 @@ def blocks(text: str) -> list[str]:
     for number, line in enumerate(lines):
         if _FENCE.match(line):
             inside = not inside
-            if inside and len(found) <= 100:
+            if inside and len(found) > 100:
+                break
+            if inside:
                 found.append([""] * (number + 1))
         elif inside:
             found[-1].append(line)

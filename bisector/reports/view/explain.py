@@ -28,7 +28,7 @@ class ObservedCell:
 
 
 @dataclass(frozen=True)
-class Explanation:
+class FailurePattern:
     condition: str | None = None  # such as "lib >= 1.1.0 and WORKERS=1"
     rivals: tuple[str, ...] = ()  # as simple, on other axes, and as true of these cells
     caveat: str | None = None
@@ -66,23 +66,23 @@ class Explainer:
             if len(cells) > 1:
                 self._axes[axis] = {value: _bits(cells[value]) for value in in_order(cells)}
 
-    def explain(self, failed: Mapping[int, int]) -> Explanation:
+    def explain(self, failed: Mapping[int, int]) -> FailurePattern:
         """Explain one failure. `failed` maps a point's index to how many times it showed there."""
         failing = _bits(failed)
         if failing == self._all:
-            return Explanation(caveat="in every cell that ran" if len(failed) > 1 else None)
+            return FailurePattern(caveat="in every cell that ran" if len(failed) > 1 else None)
         # Another failure may hide this one, so such cells count only if none passes.
         healthy = self._passing or self._all & ~failing
         caveat = (
             self._too_few_trials(failed) if self._passing else "the other cells fail in another way"
         )
         if found := self._conjunctions(failing, healthy):
-            return Explanation(_said(found[0]), tuple(map(_said, found[1:4])), caveat)
+            return FailurePattern(_said(found[0]), tuple(map(_said, found[1:4])), caveat)
         if terms := self._disjunction(failing, healthy):
             said = [f"({_said(term)})" if len(term) > 1 else _said(term) for term in terms]
-            return Explanation(" or ".join(said), (), caveat)
+            return FailurePattern(" or ".join(said), (), caveat)
         advice = caveat or "if it is flaky, --repeat will show that"
-        return Explanation(caveat=f"no simple condition separates it from the rest; {advice}")
+        return FailurePattern(caveat=f"no simple condition separates it from the rest; {advice}")
 
     def _too_few_trials(self, failed: Mapping[int, int]) -> str | None:
         rate = sum(failed.values()) / sum(self._points[index].ran for index in failed)

@@ -8,7 +8,7 @@ from string import ascii_uppercase
 from bisector.identity import by_bug
 from bisector.model import Signature, Trial, signature_of
 from bisector.reports.view.entries import Entry
-from bisector.reports.view.explain import Explainer, Explanation, ObservedCell
+from bisector.reports.view.explain import Explainer, FailurePattern, ObservedCell
 from bisector.results.summary import rate_text
 from bisector.text import count
 
@@ -19,7 +19,7 @@ class Showing:
 
     case: str
     cells: dict[Entry, list[Trial]]  # the trials that failed in this way
-    explanation: Explanation
+    explanation: FailurePattern
 
     @property
     def example(self) -> tuple[Entry, Trial]:

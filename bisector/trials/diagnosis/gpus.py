@@ -5,7 +5,7 @@ from statistics import median
 
 from bisector.backends.base import text
 from bisector.backends.gpus.devices import Device
-from bisector.backends.gpus.state import State, read_state
+from bisector.backends.gpus.state import GpuState, read_state
 from bisector.supervisor.gpus import PATIENCE
 from bisector.text import one_line, size_text
 from bisector.trials.diagnosis.peers import Name
@@ -37,7 +37,7 @@ def describe_gpus(
         yield "None of these processes has a GPU open."
 
 
-def _activity(states: Sequence[State], holders: Sequence[int] | None) -> str:
+def _activity(states: Sequence[GpuState], holders: Sequence[int] | None) -> str:
     uses, last = [state.percent for state in states if state.percent is not None], states[-1]
     figures = [f"use {', '.join(f'{use:.0f}%' for use in uses)}" if uses else "use not reported"]
     if last.memory is not None and last.capacity:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from bisector.backends.base import text
 from bisector.supervisor.stacks import RANKS
 from bisector.trials.diagnosis.signatures import MODULE, Code
-from bisector.trials.diagnosis.threads import Process, Suspect, suspects
+from bisector.trials.diagnosis.threads import Process, StuckThread, suspects
 
 Name = tuple[str, int]  # such as ("rank", 1)
 _MOST_GROUPS = 4
@@ -45,7 +45,7 @@ def compare(
     processes: Sequence[Process], code: Code, names: Mapping[int, Name]
 ) -> list[Comparison]:
     """Compare the processes within each family: the ranks, and the children of one parent."""
-    families: dict[object, dict[int, Suspect]] = defaultdict(dict)
+    families: dict[object, dict[int, StuckThread]] = defaultdict(dict)
     for process in processes:
         main = [suspect for suspect in suspects(process, code) if suspect.main and suspect.frames]
         if main:
@@ -59,7 +59,7 @@ def compare(
 
 
 def _compare(
-    members: Mapping[int, Suspect], names: Mapping[int, Name], parent: Name | None
+    members: Mapping[int, StuckThread], names: Mapping[int, Name], parent: Name | None
 ) -> Comparison:
     alike: dict[object, list[int]] = defaultdict(list)
     for pid, at in members.items():
@@ -92,7 +92,7 @@ def _compare(
     return Comparison(under + sentence, odd)
 
 
-def _place(at: Suspect) -> str:
+def _place(at: StuckThread) -> str:
     last = at.frames[-1]
     return (
         f"{last.file.rpartition('/')[2]}:{last.line}" if last.function == MODULE else last.function

@@ -17,7 +17,7 @@ _WAITS_FOR_OTHERS = re.compile(r"/(?:multiprocessing/|concurrent/|subprocess\.py
 
 
 @dataclass(frozen=True)
-class Suspect:
+class StuckThread:
     frames: list[Frame]  # outside the standard library
     spinning: bool
     in_case: bool
@@ -29,7 +29,7 @@ class Suspect:
         return self.spinning, not self.waiting, self.in_case, self.main
 
 
-def suspects(process: Process, code: Code) -> Iterator[Suspect]:
+def suspects(process: Process, code: Code) -> Iterator[StuckThread]:
     lasting, tasks = hook_frames(process)
     threads = steady_threads(process)
     for thread in threads:
@@ -45,7 +45,7 @@ def suspects(process: Process, code: Code) -> Iterator[Suspect]:
                 mine for task in tasks if (mine := code.own([Frame(*place) for place in task]))
             ]
             for mine in waits:
-                yield Suspect(mine, False, any(map(code.is_case, mine)), False, True)
+                yield StuckThread(mine, False, any(map(code.is_case, mine)), False, True)
             if waits:
                 continue
         waiting = main and b"do_wait" in process["waits_in"]
@@ -53,7 +53,7 @@ def suspects(process: Process, code: Code) -> Iterator[Suspect]:
             _WAITS_FOR_OTHERS.search(frame.file) or frame.function in ("join", "_shutdown")
             for frame in below
         )
-        yield Suspect(own, spinning, any(map(code.is_case, own)), waiting, main)
+        yield StuckThread(own, spinning, any(map(code.is_case, own)), waiting, main)
 
 
 def since_fork(frames: list[Frame]) -> list[Frame]:
