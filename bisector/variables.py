@@ -19,7 +19,7 @@ _OF_A_MACHINE = re.compile(
 _NAMES_A_PLACE = re.compile(r"(PATH|HOME|DIR|FILE|BUNDLE|PRELOAD|CACHE|ROOT|PREFIX|CERTS?|INFO)$")
 _ASSIGNMENT = re.compile(r"(?m)^([A-Za-z_][^=\s]*)=")
 _DECLARATION = re.compile(
-    r"""(?ms)^(?:declare|typeset) -\w+ (\w+)(?:=("(?:[^"\\]|\\.)*"|\$'(?:[^'\\]|\\.)*'|\S*))?$"""
+    r"""(?ms)^(?:declare|typeset) -\w+ (\w+)(?:=("(?:[^"\\]|\\.)*"|\$'(?:[^'\\]|\\.)*'|\S*))? *$"""
 )
 _PASTED = re.compile(r"(?m)^\s*(```.*|(\(.*\) )?\S*[$%>#] +(env|printenv|export|set|cat)\b.*)$\n?")
 
@@ -37,7 +37,7 @@ def read_variables(text: str, name: str) -> Variables:
         values = {key: value for key, equals, value in entries if key and equals}
     else:
         # Blank lines take the place of a prompt or a fence, so that errors have the right line.
-        text = _PASTED.sub("\n", text.replace("\r\n", "\n"))
+        text = _PASTED.sub("\n", _unpadded(text))
         if _DECLARATION.search(text):
             values = dict(_declared(text))
         elif _is_output_of_env(text):
@@ -49,6 +49,15 @@ def read_variables(text: str, name: str) -> Variables:
         if not _OF_A_MACHINE.fullmatch(key) and not looks_harmless(key, value):
             keep_secret(value)
     return Variables(name, values)
+
+
+def _unpadded(text: str) -> str:
+    """Undo what copying from a terminal adds. A space at the end of only some values is theirs."""
+    lines = [line if line.strip() else "" for line in re.split(r"\r\n?|\n", text)]
+    written = [line for line in lines if line]
+    if len(written) > 1 and all(line.endswith(" ") for line in written):
+        lines = [line.rstrip(" ") for line in lines]
+    return "\n".join(lines)
 
 
 def _declared(text: str) -> Iterator[tuple[str, str]]:

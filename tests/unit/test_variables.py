@@ -39,6 +39,7 @@ def test_what_a_shell_prints_is_read_exactly(shell, command):
         "A=1\nB=two words\n",
         "# mine\r\nexport A=1  # why\r\n\r\nB='two words'\r\n",
         'A = "1"\nB="two words"',
+        'declare -x A="1" \rdeclare -x B="two words" \r',
         "```\n$ env\nA=1\nB=two words\n```\n",
         "export A='1'\nexport B='two words'\nexport OLDPWD\n",
     ],
@@ -75,3 +76,9 @@ def test_what_belongs_to_a_machine_is_not_copied(tmp_path):
 def test_a_value_is_hidden_unless_it_is_plainly_harmless(line, hidden):
     [value] = read_variables(line, "vars").values.values()
     assert (text.redact(value) != value) == hidden
+
+
+def test_a_terminals_padding_is_dropped_and_one_values_own_space_is_kept():
+    padded = read_variables("PATH=/bin  \nHOME=/  \nA=1  \n   \n", "vars")
+    assert padded.values["A"] == "1"
+    assert read_variables("PATH=/bin\nHOME=/\nA=1 \n", "vars").values["A"] == "1 "
