@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from difflib import SequenceMatcher
 
-from bisector.model import Signature, Trial, signature_of
+from bisector.outcomes import Signature, Trial, signature_of
 
 # Two values in one environment may be two flaky bugs. Three are noise.
 NOISY_VALUES = 3

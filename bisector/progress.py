@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from bisector.findings import Evidence, Stage
-from bisector.model import Cell, Outcome, Trial
+from bisector.model import Cell
+from bisector.outcomes import Outcome, Trial
 from bisector.text import duration, one_line, redact, short
 
 _STRIP_WIDTH = 48

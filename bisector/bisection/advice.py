@@ -7,7 +7,8 @@ from bisector.bisection.boundary import Boundary
 from bisector.bisection.evidence import Verdict
 from bisector.bisection.search.step import Status
 from bisector.errors import UsageError
-from bisector.model import Case, Outcome, Trial
+from bisector.model import Case
+from bisector.outcomes import Outcome, Trial
 from bisector.text import names
 
 IF_BROKEN = "If the install is what broke, add --symptom broken."

@@ -17,7 +17,8 @@ from bisector.bisection.subject import Subject
 from bisector.bisection.symptoms.base import Oracle
 from bisector.errors import CannotRun
 from bisector.findings import Stage
-from bisector.model import Cell, Trial
+from bisector.model import Cell
+from bisector.outcomes import Trial
 from bisector.progress import Listener
 from bisector.results.earlier import EarlierTrials
 from bisector.results.store import RunWriter

@@ -8,7 +8,7 @@ from bisector.bisection.candidates import Candidate
 from bisector.bisection.evidence import Reading
 from bisector.bisection.search.step import Estimate, Status
 from bisector.findings import Commit, Evidence, Line, Stage, Step
-from bisector.model import Trial
+from bisector.outcomes import Trial
 from bisector.text import MOST_NAMED, names, short
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import PurePosixPath
 
 from bisector.bisection.search.prior import Nearness
-from bisector.model import Trial, signature_of
+from bisector.outcomes import Trial, signature_of
 from bisector.packages.requirement import name_of
 from bisector.trials.diagnosis.frames import frames_in
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean, median
 
-from bisector.model import Trial
+from bisector.outcomes import Trial
 
 _RECENT = 8
 # Shorter trials gain too little from running side by side to pay for the extra builds.

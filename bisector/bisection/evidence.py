@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum
 
-from bisector.model import Cell, Environment, Trial
+from bisector.model import Cell, Environment
+from bisector.outcomes import Trial
 
 # Each trial that gave evidence earns a candidate this many more that give none.
 _TRIES_PER_RESULT = 4

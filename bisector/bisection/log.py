@@ -11,7 +11,8 @@ from typing import Protocol
 from bisector.bisection.costs import Costs
 from bisector.bisection.evidence import Observation, Record, Taint
 from bisector.errors import BrokenProject, CannotRun, UsageError
-from bisector.model import Cell, Environment, Outcome, Result, Trial
+from bisector.model import Cell, Environment
+from bisector.outcomes import Outcome, Result, Trial
 from bisector.progress import Listener
 from bisector.results.earlier import EarlierTrials
 from bisector.results.store import RunWriter

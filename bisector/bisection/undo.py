@@ -11,7 +11,7 @@ from bisector.bisection.candidates import Candidate, Change, Value
 from bisector.bisection.explain import Explanation
 from bisector.bisection.factors.demands import conflicts, demands_of
 from bisector.findings import OtherFailure
-from bisector.model import Trial
+from bisector.outcomes import Trial
 from bisector.packages.lock import Origin, lock_of
 from bisector.text import names
 

@@ -21,7 +21,7 @@ from bisector.commands.subject import control_caveat, matrix_of
 from bisector.errors import InfrastructureError, UsageError
 from bisector.matrix.axes import Axes
 from bisector.matrix.subject import MatrixSubject
-from bisector.model import Outcome
+from bisector.outcomes import Outcome
 from bisector.paths import read_limited
 from bisector.reports.view.view import View, build_view
 from bisector.trials.installs import Installs

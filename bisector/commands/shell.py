@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 from bisector.commands.stored import revived
 from bisector.environments.uv import public_index
 from bisector.errors import CannotRun, InfrastructureError
-from bisector.model import Trial
+from bisector.outcomes import Trial
 from bisector.packages.index import Listings
 from bisector.progress import Listener
 from bisector.reports.view.entries import Entry

@@ -11,7 +11,8 @@ from bisector.bisection.loop import OutOfTrials
 from bisector.commands.shrinkable import check_for, choose_pair, script_of, title_of, whole_cell
 from bisector.environments.uv import public_index
 from bisector.errors import NotShown, UsageError, from_system
-from bisector.model import CaseFile, Cell, signature_of
+from bisector.model import CaseFile, Cell
+from bisector.outcomes import signature_of
 from bisector.packages.index import Listings
 from bisector.paths import write_whole
 from bisector.progress import Listener

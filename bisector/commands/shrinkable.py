@@ -13,7 +13,8 @@ from bisector.commands.stored import revived
 from bisector.errors import UsageError
 from bisector.findings import Finding
 from bisector.matrix.file.notebooks import RUNNER
-from bisector.model import CaseFile, Cell, Outcome, signature_of
+from bisector.model import CaseFile, Cell
+from bisector.outcomes import Outcome, signature_of
 from bisector.packages.lock import lock_of
 from bisector.reports.view.entries import Entry
 from bisector.reports.view.pairs import Pair, failing_script, pair_of

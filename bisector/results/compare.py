@@ -9,7 +9,8 @@ from enum import StrEnum
 from packaging.version import Version
 
 from bisector.identity import same_title
-from bisector.model import Cell, Outcome, Trial, signature_of
+from bisector.model import Cell
+from bisector.outcomes import Outcome, Trial, signature_of
 from bisector.packages.versions import as_version
 from bisector.results.runs import StoredCell
 from bisector.results.summary import Summary, summarize

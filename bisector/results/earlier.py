@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from bisector.errors import UsageError
-from bisector.model import Case, Result, Trial
+from bisector.model import Case
+from bisector.outcomes import Result, Trial
 from bisector.results.runs import Run, list_runs, read_info, read_run
 
 

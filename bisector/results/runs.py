@@ -9,7 +9,8 @@ from typing import Any, TypeVar, cast
 
 from bisector.errors import UsageError, did_you_mean
 from bisector.findings import Finding
-from bisector.model import Case, CaseFile, Cell, Environment, Machine, Platform, Trial
+from bisector.model import Case, CaseFile, Cell, Environment, Platform
+from bisector.outcomes import Machine, Trial
 from bisector.paths import results_dir
 from bisector.results.migrations import with_symptom
 from bisector.results.store import FORMAT, Run, RunInfo, StoredCell

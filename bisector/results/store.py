@@ -18,7 +18,8 @@ from typing import Any
 from bisector import __version__
 from bisector.errors import InfrastructureError
 from bisector.findings import Finding
-from bisector.model import CaseFile, Cell, Environment, Machine, Result, Trial
+from bisector.model import CaseFile, Cell, Environment
+from bisector.outcomes import Machine, Result, Trial
 from bisector.paths import results_dir, write_whole
 from bisector.text import digest, redact, redact_bytes
 

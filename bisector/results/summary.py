@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bisector.identity import by_bug
-from bisector.model import Outcome, Trial
+from bisector.outcomes import Outcome, Trial
 
 
 @dataclass(frozen=True)

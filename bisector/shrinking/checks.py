@@ -9,7 +9,7 @@ from bisector.bisection.loop import Search
 from bisector.bisection.symptoms.measures import Measure, Pair
 from bisector.bisection.symptoms.output import printed_output
 from bisector.bisection.symptoms.texts import PrintedOutput, Reference
-from bisector.model import Outcome, Signature, Trial, signature_of
+from bisector.outcomes import Outcome, Signature, Trial, signature_of
 from bisector.shrinking.identity import SameBug
 from bisector.shrinking.repro import Repro
 from bisector.shrinking.sides import BAD, GOOD, Sides

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from bisector.identity import Identity
-from bisector.model import Signature
+from bisector.outcomes import Signature
 from bisector.trials.diagnosis.signatures import MODULE, scrub
 
 

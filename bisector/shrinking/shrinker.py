@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from pysource_minimize import CouldNotMinimize, minimize
 
-from bisector.model import Result
+from bisector.outcomes import Result
 from bisector.progress import Listener
 from bisector.shrinking import edits
 from bisector.shrinking.checks import EditCheck

@@ -8,7 +8,8 @@ from dataclasses import replace
 from bisector.bisection.evidence import Observation, Record
 from bisector.bisection.log import TrialLog
 from bisector.bisection.loop import Search, TrialLoop, TrialRequest
-from bisector.model import Cell, Result, Trial
+from bisector.model import Cell
+from bisector.outcomes import Result, Trial
 from bisector.progress import Listener
 from bisector.shrinking.repro import Repro
 from bisector.trials.executor import UNCONFINED, Executor, Limits

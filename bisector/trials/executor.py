@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from bisector.model import Cell, Environment, Result
+from bisector.model import Cell, Environment
+from bisector.outcomes import Result
 from bisector.packages.lock import Lock
 
 STDERR_MARK = "\n[bisector: standard error]\n"

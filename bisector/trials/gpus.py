@@ -9,7 +9,8 @@ from bisector.backends.base import Facts
 from bisector.backends.gpus.devices import Device
 from bisector.backends.gpus.state import kernel_messages, state_query
 from bisector.errors import Unsupported
-from bisector.model import Case, Cell, Outcome, Result
+from bisector.model import Case, Cell
+from bisector.outcomes import Outcome, Result
 from bisector.supervisor.gpus import sample
 from bisector.text import digest, one_line
 from bisector.trials.diagnosis.gpus import describe_gpus, describe_messages

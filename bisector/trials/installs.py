@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from bisector.environments.attempt import Attempt
-from bisector.model import Cell, Outcome, Result, Signature, Trial
+from bisector.model import Cell
+from bisector.outcomes import Outcome, Result, Signature, Trial
 from bisector.packages.lock import Lock, lock_of
 from bisector.packages.requirement import name_of
 from bisector.text import digest

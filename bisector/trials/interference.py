@@ -5,7 +5,8 @@ import threading
 import time
 
 from bisector.backends.base import Facts
-from bisector.model import Case, Trial
+from bisector.model import Case
+from bisector.outcomes import Trial
 
 _FULL_BYTES, _LOW_BYTES = 2**20, 256 * 2**20
 _NO_ROOM = re.compile(r"No space left|ENOSPC|disk is full")

@@ -15,7 +15,7 @@ from bisector.backends.gpus.access import visible
 from bisector.backends.gpus.devices import DEVICE_FILES, Device
 from bisector.backends.gpus.state import kernel_messages, state_query
 from bisector.environments.tracer import tracer_command
-from bisector.model import Signature
+from bisector.outcomes import Signature
 from bisector.supervisor import gpus, meters, processes, stacks
 from bisector.trials.diagnosis.frames import frames_in
 from bisector.trials.diagnosis.gpus import describe_gpus, describe_messages

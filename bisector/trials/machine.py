@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from bisector.model import Machine
+from bisector.outcomes import Machine
 from bisector.text import digest
 
 

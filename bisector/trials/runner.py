@@ -27,7 +27,8 @@ from bisector.errors import (
     disk_full,
     retrying,
 )
-from bisector.model import Cell, Outcome, Recipe, Result, Trial
+from bisector.model import Cell, Recipe
+from bisector.outcomes import Outcome, Result, Trial
 from bisector.packages.index import Listings
 from bisector.packages.lock import Lock
 from bisector.paths import content_stamp

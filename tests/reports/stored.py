@@ -7,19 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from bisector.findings import Commit, Evidence, Finding, Stage
-from bisector.model import (
-    Case,
-    CaseFile,
-    Cell,
-    Environment,
-    Machine,
-    Outcome,
-    Platform,
-    Recipe,
-    Result,
-    Signature,
-    Trial,
-)
+from bisector.model import Case, CaseFile, Cell, Environment, Platform, Recipe
+from bisector.outcomes import Machine, Outcome, Result, Signature, Trial
 from bisector.reports.view.view import View, build_view
 from bisector.results.runs import Run, read_run
 from bisector.results.store import RunInfo, RunWriter

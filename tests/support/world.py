@@ -16,18 +16,8 @@ from bisector.bisection.finding import finding
 from bisector.bisection.question import Question
 from bisector.bisection.symptoms.failure import FailureOracle
 from bisector.errors import Broken
-from bisector.model import (
-    Case,
-    Cell,
-    Environment,
-    Outcome,
-    Platform,
-    Recipe,
-    Result,
-    Signature,
-    Source,
-    Trial,
-)
+from bisector.model import Case, Cell, Environment, Platform, Recipe, Source
+from bisector.outcomes import Outcome, Result, Signature, Trial
 from bisector.packages.index import Release
 from bisector.packages.lock import Lock
 from bisector.packages.pages import File

@@ -6,7 +6,8 @@ import pytest
 
 from bisector.identity import by_bug
 from bisector.matrix.file.schema import parse_size
-from bisector.model import Case, CaseFile, Outcome, Signature, Trial
+from bisector.model import Case, CaseFile
+from bisector.outcomes import Outcome, Signature, Trial
 from bisector.trials.diagnosis.classify import classify
 from bisector.trials.diagnosis.signatures import scrub
 from tests.support import facts

@@ -9,7 +9,7 @@ from bisector.bisection.clues import Clues
 from bisector.bisection.costs import Costs
 from bisector.bisection.search.prior import Nearness, weights
 from bisector.bisection.search.step import Status, Tally, next_step, spread
-from bisector.model import Outcome, Signature, Trial
+from bisector.outcomes import Outcome, Signature, Trial
 from tests.support.world import BUG, PASS, World
 
 STACK = """Traceback (most recent call last):

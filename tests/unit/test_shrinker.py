@@ -5,17 +5,8 @@ from dataclasses import replace
 
 import pytest
 
-from bisector.model import (
-    Case,
-    CaseFile,
-    Cell,
-    Environment,
-    Outcome,
-    Platform,
-    Recipe,
-    Result,
-    Trial,
-)
+from bisector.model import Case, CaseFile, Cell, Environment, Platform, Recipe
+from bisector.outcomes import Outcome, Result, Trial
 from bisector.progress import Listener
 from bisector.results.store import now
 from bisector.shrinking.checks import FailureCheck

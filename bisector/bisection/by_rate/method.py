@@ -10,7 +10,7 @@ from bisector.bisection.by_rate.search import RateSearch
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.evidence import Reading, Verdict
 from bisector.bisection.loop import Search
-from bisector.model import Outcome, Trial
+from bisector.outcomes import Outcome, Trial
 
 if TYPE_CHECKING:
     from bisector.bisection.bisector import Bisector

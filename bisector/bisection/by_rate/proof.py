@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from bisector.bisection.evidence import Reading, Record, Verdict
 from bisector.bisection.search.step import Estimate, Status
-from bisector.model import Outcome
+from bisector.outcomes import Outcome
 
 PATIENCE = 5  # with a side of the proof that gives no evidence
 _TURNS = 2  # of a failure, then a pass

@@ -15,7 +15,7 @@ from bisector.bisection.candidates import Candidate
 from bisector.bisection.evidence import Record, Taint
 from bisector.bisection.loop import OutOfTrials, Progress, Search
 from bisector.bisection.search.step import Estimate, Status
-from bisector.model import Trial
+from bisector.outcomes import Trial
 from bisector.text import names
 
 if TYPE_CHECKING:

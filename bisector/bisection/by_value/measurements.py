@@ -11,7 +11,7 @@ from bisector.bisection.loop import Progress, Search
 from bisector.bisection.search.changes import Span
 from bisector.bisection.search.paired import noise
 from bisector.bisection.symptoms.measures import Measure, Pair
-from bisector.model import Outcome
+from bisector.outcomes import Outcome
 from bisector.packages.lock import lock_of
 
 if TYPE_CHECKING:

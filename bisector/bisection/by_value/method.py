@@ -13,7 +13,7 @@ from bisector.bisection.by_value.search import ValueSearch
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.loop import OutOfTrials, Search
 from bisector.bisection.symptoms.measures import Measure
-from bisector.model import Trial
+from bisector.outcomes import Trial
 
 if TYPE_CHECKING:
     from bisector.bisection.bisector import Bisector

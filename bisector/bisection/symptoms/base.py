@@ -8,7 +8,8 @@ from typing import Any
 from bisector.bisection.boundary import Boundary
 from bisector.bisection.evidence import Observation, Reading, Record, Verdict
 from bisector.bisection.loop import TrialRequest
-from bisector.model import Case, Trial, signature_of
+from bisector.model import Case
+from bisector.outcomes import Trial, signature_of
 from bisector.trials.executor import Limits
 
 

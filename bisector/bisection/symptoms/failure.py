@@ -10,7 +10,8 @@ from bisector.bisection.symptoms.base import Oracle
 from bisector.bisection.symptoms.matching import telling_part
 from bisector.bisection.symptoms.pace import Pace
 from bisector.identity import NOISY_VALUES, Identity, by_bug, same_place
-from bisector.model import Case, Outcome, Signature, Trial, signature_of
+from bisector.model import Case
+from bisector.outcomes import Outcome, Signature, Trial, signature_of
 from bisector.trials.diagnosis.tested import test_key
 from bisector.trials.executor import Limits
 

@@ -2,7 +2,7 @@
 
 import re
 
-from bisector.model import Trial
+from bisector.outcomes import Trial
 from bisector.trials.diagnosis.tested import test_key
 
 _QUOTED = re.compile(

@@ -10,7 +10,7 @@ from bisector.bisection.evidence import Observation, Record, Verdict
 from bisector.bisection.search.paired import center, noise
 from bisector.bisection.symptoms.base import Oracle
 from bisector.errors import UsageError
-from bisector.model import Outcome, Trial, signature_of
+from bisector.outcomes import Outcome, Trial, signature_of
 from bisector.text import one_line, printable
 from bisector.trials.executor import Limits
 

@@ -10,7 +10,8 @@ from bisector.bisection.symptoms.measures import RelativeOracle
 from bisector.bisection.symptoms.texts import PrintedOutput, Reference
 from bisector.errors import UsageError
 from bisector.findings import Step
-from bisector.model import Environment, Outcome
+from bisector.model import Environment
+from bisector.outcomes import Outcome
 from bisector.text import count, one_line
 from bisector.trials.executor import STDERR_MARK, Limits
 

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from bisector.model import Case, Trial
+from bisector.model import Case
+from bisector.outcomes import Trial
 from bisector.trials.executor import Limits
 
 

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from bisector.model import signature_of
+from bisector.outcomes import signature_of
 from bisector.reports.export.plan import Plan
 from bisector.reports.export.scripts import docker_run
 from bisector.reports.formats.detail import cell_facts

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from bisector.model import Cell, Environment, Indexes, Source, Trial
+from bisector.model import Cell, Environment, Indexes, Source
+from bisector.outcomes import Trial
 from bisector.packages.lock import Origin, Pin, lock_of
 from bisector.packages.requirement import name_of
 from bisector.paths import project_files, project_stamp

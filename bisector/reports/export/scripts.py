@@ -7,7 +7,8 @@ from importlib.resources import files
 
 import jinja2
 
-from bisector.model import Image, Indexes, signature_of
+from bisector.model import Image, Indexes
+from bisector.outcomes import signature_of
 from bisector.reports.export.plan import SOURCE_DIR, Plan, is_secret
 from bisector.text import one_line, without_login
 

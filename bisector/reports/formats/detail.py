@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from bisector.model import Trial, signature_of
+from bisector.outcomes import Trial, signature_of
 from bisector.reports.formats.terminal import STYLES, Page
 from bisector.reports.inert import excerpt, near
 from bisector.reports.view.entries import Entry

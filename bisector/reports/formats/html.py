@@ -18,7 +18,7 @@ from markupsafe import Markup, escape
 
 from bisector import __version__
 from bisector.findings import Evidence, Finding, Stage
-from bisector.model import signature_of
+from bisector.outcomes import signature_of
 from bisector.reports.formats.detail import cell_facts
 from bisector.reports.inert import excerpt, few_lines, inert_json, inert_markup
 from bisector.reports.logs import log_excerpts

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bisector.findings import Finding
-from bisector.model import Trial, signature_of
+from bisector.outcomes import Trial, signature_of
 from bisector.reports.formats.plan import DryRun
 from bisector.reports.inert import inert_json
 from bisector.reports.view.answers import Answer

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from bisector.model import signature_of
+from bisector.outcomes import signature_of
 from bisector.reports.formats.detail import cell_facts
 from bisector.reports.inert import excerpt, inert_markup
 from bisector.reports.logs import log_excerpts

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bisector.model import Trial, signature_of
+from bisector.outcomes import Trial, signature_of
 from bisector.reports.view.entries import Entry
 from bisector.results.compare import CellChangeKind, compare
 from bisector.results.runs import Run

@@ -8,7 +8,8 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from bisector.model import Cell, Environment, Machine, Trial
+from bisector.model import Cell, Environment
+from bisector.outcomes import Machine, Trial
 from bisector.results.runs import Run, StoredCell
 from bisector.results.summary import Summary, summarize
 

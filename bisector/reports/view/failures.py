@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from string import ascii_uppercase
 
 from bisector.identity import by_bug
-from bisector.model import Signature, Trial, signature_of
+from bisector.outcomes import Signature, Trial, signature_of
 from bisector.reports.view.entries import Entry
 from bisector.reports.view.explain import Explainer, FailurePattern, ObservedCell
 from bisector.results.summary import rate_text

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bisector.findings import Finding, ProofSide
-from bisector.model import Case, CaseFile, Trial, signature_of
+from bisector.model import Case, CaseFile
+from bisector.outcomes import Trial, signature_of
 from bisector.reports.view.entries import Entry
 from bisector.results.runs import Run, list_runs, read_run
 

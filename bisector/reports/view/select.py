@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from packaging.utils import canonicalize_name
 
 from bisector.errors import UsageError, did_you_mean
-from bisector.model import Trial
+from bisector.outcomes import Trial
 from bisector.packages.versions import as_version
 from bisector.reports.inert import inert
 from bisector.reports.view.entries import Entry

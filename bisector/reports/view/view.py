@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from bisector.model import Outcome, Signature, Trial, signature_of
+from bisector.outcomes import Outcome, Signature, Trial, signature_of
 from bisector.reports.view.answers import Answer
 from bisector.reports.view.changes import Shift, find_shifts
 from bisector.reports.view.entries import Entry, merge

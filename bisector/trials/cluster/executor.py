@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from bisector.errors import CannotRun, InfrastructureError, Skipped
-from bisector.model import Cell, Result
+from bisector.model import Cell
+from bisector.outcomes import Result
 from bisector.packages.lock import Lock
 from bisector.packages.settings import user_settings
 from bisector.progress import Listener

@@ -8,7 +8,7 @@ from typing import Any
 
 from bisector.environments.uv import public_index
 from bisector.errors import BisectorError, Cancelled, CannotRun, InfrastructureError
-from bisector.model import Result
+from bisector.outcomes import Result
 from bisector.packages.index import Listings
 from bisector.progress import Listener
 from bisector.text import redact, redact_bytes

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bisector.backends.base import Facts, text
-from bisector.model import Case, Outcome, Signature, Trial
+from bisector.model import Case
+from bisector.outcomes import Outcome, Signature, Trial
 from bisector.text import one_line, printable, size_text
 from bisector.trials.diagnosis import crashes, hangs
 from bisector.trials.diagnosis.signatures import Code

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bisector.model import Signature
+from bisector.outcomes import Signature
 from bisector.trials.diagnosis.frames import (
     Frame,
     dumped_threads,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bisector.backends.base import text
-from bisector.model import Signature
+from bisector.outcomes import Signature
 from bisector.text import one_line
 from bisector.trials.diagnosis import threads
 from bisector.trials.diagnosis.signatures import Code, cell_of, path_of

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from bisector.model import Signature
+from bisector.outcomes import Signature
 from bisector.text import one_line, redact
 from bisector.trials.diagnosis.frames import Frame
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from bisector.backends.base import Facts, text
-from bisector.model import Outcome, Trial, signature_of
+from bisector.outcomes import Outcome, Trial, signature_of
 from bisector.text import digest, one_line
 from bisector.trials.diagnosis.frames import frames_in
 
