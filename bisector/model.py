@@ -38,7 +38,6 @@ class Case:
     project: str | None = None  # the host path of a working tree that the trial's folder copies
     project_stamp: str | None = None
     caches: tuple[str, ...] | None = ()  # more folders of HOME to keep; None keeps none at all
-    inherits_env: bool = False  # it gets the variables of its caller's shell
     cache_scope: str = ""  # if set, each environment has caches of its own under this name
 
     def file_named(self, word: str) -> CaseFile | None:
