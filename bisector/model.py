@@ -5,8 +5,23 @@ import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 from bisector.text import digest
+
+
+class _Extended:
+    """Lets a record gain fields while the digests of those that do not use them stay the same.
+
+    A digest is made from `vars`, so each unused field is left out of it and read from the class.
+    """
+
+    _ADDED: ClassVar[tuple[str, ...]] = ()
+
+    def __post_init__(self) -> None:
+        for name in self._ADDED:
+            if getattr(self, name) == getattr(type(self), name):
+                vars(self).pop(name, None)
 
 
 @dataclass(frozen=True)
@@ -133,7 +148,9 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(_Extended):
+    _ADDED = ("installed_last",)
+
     python: tuple[str, ...]  # versions in order of preference; or one path; or ("system",)
     pins: tuple[str, ...] = ()  # "name==version", verified after installing
     requirements: tuple[str, ...] = ()
@@ -150,6 +167,7 @@ class Recipe:
     forced: tuple[str, ...] = ()  # pins that hold, whatever other packages ask for
     building: tuple[str, ...] = ()  # limits on build tools, where the install itself is on trial
     preferred: tuple[str, ...] = ()  # versions to keep, unless the other packages exclude them
+    installed_last: tuple[str, ...] = ()  # names; where wheels share a file, the last one's wins
 
 
 @dataclass(frozen=True)
@@ -204,3 +222,5 @@ class Environment:
     wheel: str | None = None  # names the content of its commit's wheel
     files: dict[str, str] = field(default_factory=dict)  # the same for files that change in place
     requires: dict[str, list[str]] = field(default_factory=dict)  # each package's limits on others
+    # The packages that write different content to the same files, in the order of installing.
+    overlaps: tuple[tuple[str, ...], ...] = ()

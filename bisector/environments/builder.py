@@ -13,7 +13,7 @@ from bisector.backends.base import Backend
 from bisector.environments import supervision
 from bisector.environments.budget import Budget
 from bisector.environments.cache import CacheEntry, Data
-from bisector.environments.install import Installer, label_of
+from bisector.environments.install import Installer, installed_last, label_of
 from bisector.environments.interpreters import Interpreter, Interpreters
 from bisector.environments.republished import Republished
 from bisector.environments.resolve import Resolution, Resolver, cutoff_for
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from bisector.environments.attempt import Attempt
     from bisector.environments.source.wheels import Wheel
 
-_LAYOUT = 5  # raise it when what an environment or its manifest holds changes
+_LAYOUT = 6  # raise it when what an environment or its manifest holds changes
 
 
 @dataclass(frozen=True)
@@ -138,8 +138,9 @@ class Builder:
 
     def _ready(self, entry: CacheEntry, leases: ExitStack) -> Ready:
         data = entry.data
-        environment = Environment(
-            **{**data["environment"], "notes": tuple(data["environment"]["notes"])}
+        stored = Environment(**data["environment"])
+        environment = replace(
+            stored, notes=tuple(stored.notes), overlaps=tuple(map(tuple, stored.overlaps))
         )
         name, folder = data.get("twin") or (entry.name, entry.folder)
         python = Interpreter(f"{folder}/bin/python", environment.python, environment.provider)
@@ -273,10 +274,13 @@ class Builder:
                 stamps = self._republished.stamps(recipe, resolution.lines)
                 origin = without_logins(user_settings().apply(recipe.indexes)), stamps
                 contents = digest(resolution.lines, origin, python, self.backend.toolchain)
-                identity = digest(contents, _LAYOUT)
+                last = installed_last(recipe, resolution)
+                identity = digest(contents, last, _LAYOUT)
                 held = {wheel.name: wheel.content for wheel in wheels if wheel.content}
                 lines = [held.get(name_of(line), line) for line in resolution.lines]
-                files = held and digest(lines, origin, python, self.backend.toolchain, _LAYOUT)
+                files = held and digest(
+                    lines, last, origin, python, self.backend.toolchain, _LAYOUT
+                )
 
                 def make(folder: str) -> Data:
                     label, same = label_of(recipe, python, about), files and self.cache.alias(files)

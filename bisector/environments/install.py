@@ -11,6 +11,7 @@ from bisector.environments import supervision
 from bisector.environments.cache import CacheEntry, Data
 from bisector.environments.downloads import first_downloads
 from bisector.environments.interpreters import Interpreter, distributions
+from bisector.environments.overlaps import find_overlaps
 from bisector.environments.resolve import Resolution, date_flags
 from bisector.environments.uv import Uv, broken, check_infrastructure
 from bisector.errors import Broken
@@ -49,13 +50,8 @@ class Installer:
             lend = "".join(f"import site; site.addsitedir({path!a})\n" for path in python.sites)
             files["~system.pth"] = lend.encode()
         self.backend.write(site, files)
-        if resolution.lines:
-            with first_downloads(self.backend.catalog, resolution.lines, python.minor):
-                kept = [line for line in resolution.lines if line not in resolution.replaced]
-                self._install(
-                    folder, recipe, resolution, kept, [f"--refresh-package={n}" for n in stamps]
-                )
-                self._install(folder, recipe, resolution, resolution.replaced, ["--no-cache"])
+        with first_downloads(self.backend.catalog, resolution.lines, python.minor):
+            overlaps = self._fill(folder, site, recipe, resolution, stamps)
         with ExitStack() as leases:
             code = supervision.install(self.cache, python, leases)
             finish = supervision.call(f"{folder}/bin/python", code, "finish")
@@ -95,6 +91,7 @@ class Installer:
                 for folder, lines in facts["requires"].items()
                 if (limits := list(_limits(lines, python.version)))
             },
+            overlaps,
         )
         return {
             "label": label_of(recipe, python),
@@ -135,6 +132,38 @@ class Installer:
             "uses": [twin.name, commit.entry],
         }
 
+    def _fill(
+        self, folder: str, site: str, recipe: Recipe, resolution: Resolution, stamps: dict[str, str]
+    ) -> tuple[tuple[str, ...], ...]:
+        """Install the packages, and return those that overlap, in the order of installing."""
+        by_name = {name_of(line): line for line in resolution.lines}
+
+        def install(names: Sequence[str], *flags: str) -> None:
+            lines = [by_name[name] for name in names if name in by_name]
+            kept = [line for line in lines if line not in resolution.replaced]
+            refresh = [f"--refresh-package={name}" for name in stamps]
+            self._install(folder, recipe, resolution, kept, [*flags, *refresh])
+            if replaced := [line for line in lines if line not in kept]:
+                with ExitStack() as leases:
+                    # An empty cache on this disk, so that uv links its files. A copy could be
+                    # written through the hard link of another package's file.
+                    empty = f"--cache-dir={self.cache.scratch(leases)}"
+                    self._install(folder, recipe, resolution, replaced, [*flags, empty])
+
+        last = installed_last(recipe, resolution)
+        install([name for name in by_name if name not in last])
+        for name in last:
+            install([name])
+        if len(by_name) < 2:
+            return ()
+        overlaps = find_overlaps(self.uv, f"{folder}/bin/python", site, last)
+        for group in overlaps:
+            # uv installs side by side, so the winner among those of one call was chance.
+            if len(set(group).difference(last)) > 1:
+                for name in group[1:]:
+                    install([name], "--reinstall")
+        return overlaps
+
     def _install(
         self,
         folder: str,
@@ -164,6 +193,12 @@ class Installer:
         listing = self.backend.run(["sh", "-c", _LIST_IMAGE]).stdout if self.backend.image else ""
         rows = (line.split("\t") for line in listing.splitlines())
         return {row[0]: row[1] for row in rows if len(row) == 2}
+
+
+def installed_last(recipe: Recipe, resolution: Resolution) -> list[str]:
+    """Return the packages to install after all others, without those that are not resolved."""
+    resolved = set(map(name_of, resolution.lines))
+    return [name for name in dict.fromkeys(map(name_of, recipe.installed_last)) if name in resolved]
 
 
 def _limits(lines: Sequence[str], python: str) -> Iterator[str]:

@@ -110,6 +110,16 @@ class Plan:
             Build(source, self._pins.get(source.package)) for source in self.cell.recipe.sources
         ]
 
+    @property
+    def installed_again(self) -> list[str]:
+        """List the requirements to install once more, in order, so that the same files win."""
+        overlapping = [name for group in self.environment.overlaps for name in group[1:]]
+        last = list(map(name_of, self.cell.recipe.installed_last))
+        names = [*(name for name in overlapping if name not in last), *last]
+        apart = {self.project, *(build.pin for build in self.builds)}
+        pins = [self._pins[name] for name in names if name in self._pins]
+        return [pin.requirement for pin in pins if pin not in apart]
+
     def tools(self, source: Source) -> list[str]:
         """List the packages that are installed only for this build."""
         basics = set() if source.isolated else {"setuptools", "wheel"}
