@@ -2,8 +2,9 @@
 
 import hashlib
 import posixpath
+import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -105,34 +106,97 @@ class Platform:
 
 
 @dataclass(frozen=True)
-class Indexes:
+class OwnIndex:
+    """This says that a package comes from one index, and never from the others."""
+
+    package: str
+    url: str
+    flat: bool = False  # it is one page or folder of files
+
+
+@dataclass(frozen=True)
+class Indexes(_Extended):
     """These say where packages come from. With no `index_url`, the user's own setting applies."""
+
+    _ADDED = ("assigned",)
 
     index_url: str | None = None
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     merged: tuple[str, ...] = ()  # the extra indexes that hide no other's releases, as pip's do not
+    assigned: tuple[OwnIndex, ...] = ()  # a package has several if two locks disagree
 
     def plus(self, later: "Indexes") -> "Indexes":
-        pairs = (
-            (self.extra_index_urls, later.extra_index_urls),
-            (self.find_links, later.find_links),
-            (self.merged, later.merged),
-        )
         return Indexes(
-            self.index_url or later.index_url, *(tuple(dict.fromkeys(a + b)) for a, b in pairs)
+            self.index_url or later.index_url,
+            tuple(dict.fromkeys(self.extra_index_urls + later.extra_index_urls)),
+            tuple(dict.fromkeys(self.find_links + later.find_links)),
+            tuple(dict.fromkeys(self.merged + later.merged)),
+            tuple(dict.fromkeys(self.assigned + later.assigned)),
+        )
+
+    def minus(self, other: "Indexes") -> "Indexes":
+        return Indexes(
+            None if self.index_url == other.index_url else self.index_url,
+            tuple(url for url in self.extra_index_urls if url not in other.extra_index_urls),
+            tuple(url for url in self.find_links if url not in other.find_links),
+            tuple(url for url in self.merged if url not in other.merged),
+            tuple(own for own in self.assigned if own not in other.assigned),
         )
 
     def each(self, change: Callable[[str], str]) -> "Indexes":
-        lists = self.extra_index_urls, self.find_links, self.merged
         return Indexes(
-            self.index_url and change(self.index_url), *(tuple(map(change, urls)) for urls in lists)
+            self.index_url and change(self.index_url),
+            tuple(map(change, self.extra_index_urls)),
+            tuple(map(change, self.find_links)),
+            tuple(map(change, self.merged)),
+            tuple(replace(own, url=change(own.url)) for own in self.assigned),
+        )
+
+    @property
+    def urls(self) -> list[str]:
+        """List every index, page and folder."""
+        named = self.index_url, *self.extra_index_urls, *self.find_links
+        return list(dict.fromkeys(filter(None, (*named, *(own.url for own in self.assigned)))))
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A project or a script sets these for resolving. A version that is asked for comes first."""
+
+    overrides: tuple[str, ...] = ()  # a package's address, as "name @ URL", is one too
+    constraints: tuple[str, ...] = ()
+    excluded: tuple[str, ...] = ()  # names
+
+    def plus(self, later: "Rules") -> "Rules":
+        """Join two sets of rules. Of two overrides of one package, the earlier counts."""
+
+        def package(line: str) -> str:
+            return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", line)[0]).lower()
+
+        taken = set(map(package, self.overrides))
+        return Rules(
+            self.overrides + tuple(line for line in later.overrides if package(line) not in taken),
+            self.constraints + later.constraints,
+            self.excluded + later.excluded,
         )
 
 
 @dataclass(frozen=True)
-class Source:
+class TreeSettings:
+    """This is the part of a recipe that the case's working tree gave. A commit gives its own."""
+
+    extras: str = ""  # such as "[cpu]"
+    rules: Rules = Rules()
+    indexes: Indexes = Indexes()
+    lines: tuple[str, ...] = ()  # of the recipe's requirements, constraints, projects and hashes
+
+
+@dataclass(frozen=True)
+class Source(_Extended):
     """This says how to build one package from source: from a commit, or else from its sdist."""
+
+    _ADDED = "home", "extras", "is_project", "builds"
 
     package: str
     repository: str | None = None
@@ -145,11 +209,15 @@ class Source:
     timeout: float = 3600.0
     commit_attribute: str | None = None  # such as "torch.version.git_version"
     clean: bool = False  # never built in a tree that another commit was built in
+    home: str | None = None  # the user's checkout; if set, the commit's lock and settings apply
+    extras: str = ""  # such as "[cpu]"
+    is_project: bool = False  # it is the case's project, so trials run in the commit's files
+    builds: bool = True  # False: it is no package
 
 
 @dataclass(frozen=True)
 class Recipe(_Extended):
-    _ADDED = ("installed_last",)
+    _ADDED = "installed_last", "hashes", "rules", "from_tree"
 
     python: tuple[str, ...]  # versions in order of preference; or one path; or ("system",)
     pins: tuple[str, ...] = ()  # "name==version", verified after installing
@@ -168,6 +236,9 @@ class Recipe(_Extended):
     building: tuple[str, ...] = ()  # limits on build tools, where the install itself is on trial
     preferred: tuple[str, ...] = ()  # versions to keep, unless the other packages exclude them
     installed_last: tuple[str, ...] = ()  # names; where wheels share a file, the last one's wins
+    hashes: tuple[str, ...] = ()  # "name==version --hash=...", checked if that is installed
+    rules: Rules = Rules()  # those of the case's script
+    from_tree: TreeSettings = TreeSettings()
 
 
 @dataclass(frozen=True)
@@ -224,3 +295,4 @@ class Environment:
     requires: dict[str, list[str]] = field(default_factory=dict)  # each package's limits on others
     # The packages that write different content to the same files, in the order of installing.
     overlaps: tuple[tuple[str, ...], ...] = ()
+    own_indexes: tuple[OwnIndex, ...] = ()  # without logins

@@ -4,14 +4,13 @@ import os
 from collections.abc import Callable
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
 from bisector.bisection.question import Question
 from bisector.commands.requests import BisectRequest
 from bisector.environments.source.git import GitFailed, git
 from bisector.errors import UsageError
 from bisector.packages.ends.entries import Given
 from bisector.packages.ends.shapes import read_end
+from bisector.packages.projects import Files, Pyproject, extras_in
 from bisector.packages.reqfile import decoded
 from bisector.paths import project_parts, read_limited
 from bisector.progress import Listener
@@ -22,8 +21,9 @@ _MOST_BYTES = 64 * 2**20
 def open_end(typed: str | None, project: str | None) -> Given | None:
     if typed is None:
         return None
-    chosen = project_parts(project or ".")[1].strip("[]").split(",")
-    extras = {canonicalize_name(extra.strip()) for extra in chosen if extra}
+    folder, chosen = project_parts(project or ".")
+    extras = extras_in(chosen)
+    member = Pyproject.at(Files(), folder.expanduser()).name if project else ""
     path = Path(os.path.expanduser(typed))
     read: Callable[[Path], str | None] = _from_disk
     if os.path.isdir(path):
@@ -32,7 +32,7 @@ def open_end(typed: str | None, project: str | None) -> Given | None:
         path, read = _at_revision(typed)
     if (content := read(path)) is None:
         raise UsageError(f"cannot read {typed}: there is no such file or folder. Check the path.")
-    return Given(typed, path, content, read, extras=extras)
+    return Given(typed, path, content, read, extras=extras, member=member)
 
 
 def _from_disk(path: Path) -> str | None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from packaging.version import Version
 
 from bisector.backends.base import Completed
+from bisector.environments.install import install_command, not_installed
 from bisector.environments.interpreters import Interpreter
 from bisector.environments.resolve import Resolution, date_flags
 from bisector.environments.source.wheels import Wheel
@@ -135,14 +136,11 @@ def _install(
         raise broken("making the environment", done)
     wheels = [line for line in resolution.lines if has_wheel(line)]
     rest = [line for line in resolution.lines if line not in wheels]
-    env = shared.index_variables(recipe.indexes, leases, resolution.offered)
     for uv, lines in ((anew, rest), (shared, wheels)):
         if lines:
-            uv.backend.write(anew.folder, {"lock.txt": "\n".join(lines).encode()})
-            command = ["pip", "install", "--no-deps", "--python", f"{venv}/bin/python"]
-            command += ["--requirements", f"{anew.folder}/lock.txt"]
+            command, env = install_command(shared, venv, recipe, resolution, lines, leases)
             done = uv([*command, *date_flags(resolution.cutoff, resolution.exempt)], env)
             if not done.ok:
-                raise broken("installing", done)
+                raise not_installed(done)
             log += done.log
     return log

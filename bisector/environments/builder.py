@@ -17,10 +17,12 @@ from bisector.environments.install import Installer, installed_last, label_of
 from bisector.environments.interpreters import Interpreter, Interpreters
 from bisector.environments.republished import Republished
 from bisector.environments.resolve import Resolution, Resolver, cutoff_for
+from bisector.environments.rules import under_rules
 from bisector.environments.uv import Uv
 from bisector.errors import Broken, retrying
-from bisector.model import Environment, Recipe
+from bisector.model import Environment, OwnIndex, Recipe
 from bisector.packages import web
+from bisector.packages.hashes import with_hashes
 from bisector.packages.index import Listings
 from bisector.packages.requirement import exact_version, name_of, satisfied
 from bisector.packages.settings import user_settings, without_logins
@@ -106,7 +108,7 @@ class Builder:
             python = self.interpreters.find(recipe.python, recipe.python_provider)
             key = self._key(recipe, python)
             with self._locks[key]:
-                if not (entry := self._known(recipe, key, leases)):
+                if not (entry := self._known(recipe, python, key, leases)):
                     with self._budget.room(), self._turn():
                         entry = retrying(lambda: self._build(recipe, python, key, leases, about))
                 alias = self._resolved[key]
@@ -140,7 +142,10 @@ class Builder:
         data = entry.data
         stored = Environment(**data["environment"])
         environment = replace(
-            stored, notes=tuple(stored.notes), overlaps=tuple(map(tuple, stored.overlaps))
+            stored,
+            notes=tuple(stored.notes),
+            overlaps=tuple(map(tuple, stored.overlaps)),
+            own_indexes=tuple(OwnIndex(**own) for own in data["environment"]["own_indexes"]),
         )
         name, folder = data.get("twin") or (entry.name, entry.folder)
         python = Interpreter(f"{folder}/bin/python", environment.python, environment.provider)
@@ -168,7 +173,7 @@ class Builder:
         """Return what would be installed, without making an environment."""
         with ExitStack() as leases, self._turn():
             python = self.interpreters.find(recipe.python, recipe.python_provider)
-            resolution, wheels = self._resolve(recipe, python, leases, self.uv)
+            resolution, wheels = self._resolve(self._whole(recipe, python), python, leases, self.uv)
         built = {wheel.name: wheel.lock_line for wheel in wheels}
         return replace(resolution, lines=tuple(built.get(name_of(r), r) for r in resolution.lines))
 
@@ -177,6 +182,7 @@ class Builder:
         from bisector.environments.attempt import attempt_install
 
         python = self.interpreters.find(recipe.python, recipe.python_provider)
+        recipe = self._whole(recipe, python)
         resolve = partial(self._resolve, recipe, python)
         doing = f"installing {label_of(recipe, python)}"
         with self._budget.room(), self._turn(), self.listener.working(doing):
@@ -205,14 +211,23 @@ class Builder:
     def _for_building(self, recipe: Recipe, leases: ExitStack) -> CacheEntry:
         python = self.interpreters.find(recipe.python, recipe.python_provider)
         key = self._key(recipe, python)
-        entry = self._known(recipe, key, leases) or self._build(recipe, python, key, leases)
+        entry = self._known(recipe, python, key, leases) or self._build(recipe, python, key, leases)
         return replace(entry, folder=entry.data["twin"][1]) if "twin" in entry.data else entry
+
+    def _whole(self, recipe: Recipe, python: Interpreter) -> Recipe:
+        """Add what a commit of the user's own project says. Its key is that of the recipe alone."""
+        if not any(source.home for source in recipe.sources):
+            return recipe
+        from bisector.environments.source.own_commit import with_own_commit
+
+        return with_own_commit(recipe, python.version, self.uv, self.lasting)
 
     def _key(self, recipe: Recipe, python: Interpreter) -> str:
         used = user_settings().apply(recipe.indexes)
         projects = (str(project_parts(project)[0]) for project in recipe.projects)
-        places = (used.index_url, *used.extra_index_urls, *used.find_links, *projects)
-        folders = [str(path) for place in places if place and (path := web.local_path(place))]
+        folders = [
+            str(path) for place in (*used.urls, *projects) if (path := web.local_path(place))
+        ]
         for folder in folders:
             if folder not in self._stamps:
                 self._stamps[folder] = content_stamp(Path(folder))
@@ -222,15 +237,18 @@ class Builder:
             asked, stamps, python, self.backend.toolchain, user_settings().strategy, _LAYOUT
         )
 
-    def _known(self, recipe: Recipe, key: str, leases: ExitStack) -> CacheEntry | None:
+    def _known(
+        self, recipe: Recipe, python: Interpreter, key: str, leases: ExitStack
+    ) -> CacheEntry | None:
         alias = self._resolved.get(key)
         if isinstance(alias, Broken):
             raise alias
         if not alias and (stored := self.cache.alias(key)) and stored["settled"]:
             made = (entry := self.cache.peek(stored["entry"])) and entry.data["environment"]
+            lines = made["lock"].splitlines() if made else []
             if (
                 made
-                and self._republished.stamps(recipe, made["lock"].splitlines()) == made["files"]
+                and self._republished.stamps(self._whole(recipe, python), lines) == made["files"]
             ):
                 alias = self._resolved[key] = Alias(**stored)
         return self._lease(alias.entry, leases) if alias else None
@@ -249,10 +267,12 @@ class Builder:
         searched = {name_of(line) for line in asked if exact_version(line)}
         searched |= {wheel.name for wheel in wheels if wheel.commit}
         wheels = [wheel for wheel in wheels if not (wheel.worktree and wheel.name in searched)]
-        built = {wheel.name: wheel for wheel in wheels}
+        # A commit also takes the place of a folder, and a folder may be named twice.
+        built = {wheel.name: wheel for wheel in sorted(wheels, key=lambda w: bool(w.commit))}
+        wheels = [wheel for wheel in wheels if built[wheel.name] is wheel]
         wanted = [line for line in asked if name_of(line) not in built]
         wanted += [wheel.requirement(asked) for wheel in wheels]
-        resolver = Resolver(uv, self.listings, recipe, python, wanted, leases)
+        resolver = Resolver(uv, self.listings, under_rules(recipe, wheels), python, wanted, leases)
         # A new file under an old name may need other packages.
         afresh = bool(self._republished.replaced(recipe, missing))
         resolution = resolver.resolve(cutoff, afresh)
@@ -270,22 +290,23 @@ class Builder:
         discards = self._discards
         try:
             with ExitStack() as building, self.cache.unless_deleted():
+                asked, recipe = recipe, self._whole(recipe, python)
                 resolution, wheels = self._resolve(recipe, python, building, self.uv)
                 stamps = self._republished.stamps(recipe, resolution.lines)
                 origin = without_logins(user_settings().apply(recipe.indexes)), stamps
                 contents = digest(resolution.lines, origin, python, self.backend.toolchain)
-                last = installed_last(recipe, resolution)
-                identity = digest(contents, last, _LAYOUT)
+                checked = set(with_hashes(resolution.lines, recipe.hashes)) - set(resolution.lines)
+                how = installed_last(recipe, resolution), sorted(checked)
+                is_tree = any(source.is_project for source in recipe.sources)
+                identity = digest(contents, how, is_tree, _LAYOUT)
                 held = {wheel.name: wheel.content for wheel in wheels if wheel.content}
                 lines = [held.get(name_of(line), line) for line in resolution.lines]
-                files = held and digest(
-                    lines, last, origin, python, self.backend.toolchain, _LAYOUT
-                )
+                files = held and digest(lines, how, origin, python, self.backend.toolchain, _LAYOUT)
 
                 def make(folder: str) -> Data:
                     label, same = label_of(recipe, python, about), files and self.cache.alias(files)
                     if same and (twin := self.cache.lease(same["entry"], leases)):
-                        made = self._installer.borrow(twin, identity, folder, label, wheels)
+                        made = self._installer.borrow(twin, identity, folder, label, recipe, wheels)
                         return {**made, "contents": contents}
                     with self.listener.working(f"building {label}"):
                         made = self._installer.make(
@@ -303,7 +324,7 @@ class Builder:
             raise
         if discards != self._discards:  # it may hold the spoiled files
             self.cache.forget(entry.name)
-            return self._build(recipe, python, key, leases, about)
+            return self._build(asked, python, key, leases, about)
         alias = Alias(entry.name, resolution.cutoff, resolution.notes, resolution.settled)
         self._resolved[key] = alias
         self.cache.set_alias(key, asdict(alias))

@@ -7,17 +7,21 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from bisector.backends.base import Completed
 from bisector.environments import supervision
 from bisector.environments.cache import CacheEntry, Data
 from bisector.environments.downloads import first_downloads
 from bisector.environments.interpreters import Interpreter, distributions
 from bisector.environments.overlaps import find_overlaps
+from bisector.environments.own_indexes import OwnIndexes
 from bisector.environments.resolve import Resolution, date_flags
-from bisector.environments.uv import Uv, broken, check_infrastructure
+from bisector.environments.uv import CHECK_HASHES, HASH_MISMATCH, Uv, broken, check_infrastructure
 from bisector.errors import Broken
-from bisector.model import Environment, Recipe
+from bisector.model import Environment, Indexes, OwnIndex, Recipe
+from bisector.packages.hashes import with_hashes
 from bisector.packages.lock import SYSTEM_REMARK
 from bisector.packages.requirement import exact_version, holds, name_of, parse, satisfied
+from bisector.packages.settings import without_logins
 from bisector.text import redact
 
 if TYPE_CHECKING:
@@ -84,7 +88,7 @@ class Installer:
             (),
             self._image_packages,
             any(wheel.kept_tree for wheel in wheels),
-            commit.content if commit else None,
+            _content(recipe, commit),
             stamps,
             {
                 name_of(folder.partition("-")[0]): limits
@@ -92,6 +96,7 @@ class Installer:
                 if (limits := list(_limits(lines, python.version)))
             },
             overlaps,
+            self._own_indexes(recipe, resolution),
         )
         return {
             "label": label_of(recipe, python),
@@ -108,7 +113,13 @@ class Installer:
         }
 
     def borrow(
-        self, twin: CacheEntry, key: str, folder: str, label: str, wheels: "list[Wheel]"
+        self,
+        twin: CacheEntry,
+        key: str,
+        folder: str,
+        label: str,
+        recipe: Recipe,
+        wheels: "list[Wheel]",
     ) -> Data:
         """Describe an environment that reuses the folder of `twin`, and installs nothing.
 
@@ -121,6 +132,7 @@ class Installer:
             "key": key,
             "lock": "".join(f"{built.get(name_of(r), r)}\n" for r in made["lock"].splitlines()),
             "commit": commit.commit,
+            "wheel": _content(recipe, commit),
             "kept_tree": any(wheel.kept_tree for wheel in wheels),
         }
         return {
@@ -175,18 +187,25 @@ class Installer:
         if not lines:
             return
         with ExitStack() as leases:
-            scratch = self.cache.scratch(leases)
-            self.backend.write(scratch, {"lock.txt": "\n".join(lines).encode()})
-            command = ["pip", "install", "--no-deps", "--python", f"{folder}/bin/python"]
-            command += ["--requirements", f"{scratch}/lock.txt", *flags]
-            env = self.uv.index_variables(recipe.indexes, leases, resolution.offered)
+            command, env = install_command(self.uv, folder, recipe, resolution, lines, leases)
+            command += flags
             first = done = self.uv(command, env)
+            if HASH_MISMATCH.search(done.stderr) and not any("--cache-dir" in f for f in flags):
+                # uv's cache may hold an earlier file of that name.
+                command += [f"--cache-dir={self.cache.scratch(leases)}"]
+                first = done = self.uv(command, env)
             if not done.ok and resolution.cutoff and "Failed to build" in done.stderr:
                 # An old sdist may need the build tools of its day.
                 dated = date_flags(resolution.cutoff, map(name_of, resolution.lines))
                 done = self.uv([*command, *dated], env)
             if not done.ok:
-                raise broken("installing", first)
+                raise not_installed(first)
+
+    def _own_indexes(self, recipe: Recipe, resolution: Resolution) -> tuple[OwnIndex, ...]:
+        with ExitStack() as leases:
+            own = OwnIndexes(self.uv, recipe.indexes, leases)
+            used = tuple(map(own.index_of, own.among(resolution.lines)))
+        return without_logins(Indexes(assigned=used)).assigned
 
     @cached_property
     def _image_packages(self) -> dict[str, str]:
@@ -195,10 +214,48 @@ class Installer:
         return {row[0]: row[1] for row in rows if len(row) == 2}
 
 
+def install_command(
+    uv: Uv,
+    folder: str,
+    recipe: Recipe,
+    resolution: Resolution,
+    lines: Sequence[str],
+    leases: ExitStack,
+) -> tuple[list[str], dict[str, str]]:
+    """Return uv's arguments and variables for installing just these lines into an environment."""
+    scratch, own = uv.cache.scratch(leases), OwnIndexes(uv, recipe.indexes, leases)
+    checked = with_hashes(lines, recipe.hashes)
+    uv.backend.write(scratch, {"lock.txt": "\n".join(checked).encode()})
+    project, logins = own.write(scratch, own.among(lines))
+    command = ["pip", "install", "--no-deps", "--python", f"{folder}/bin/python"]
+    command += [f"--requirements={file}" for file in (f"{scratch}/lock.txt", *project)]
+    if checked != list(lines):
+        command.append(CHECK_HASHES)
+    return command, uv.index_variables(recipe.indexes, leases, resolution.offered) | logins
+
+
+def not_installed(done: Completed) -> Broken:
+    if found := HASH_MISMATCH.search(done.stderr):
+        return Broken(
+            f"the file of {redact(found[1])} differs from the hash that it was locked with. Find "
+            "out why it was replaced, and if you trust it, lock it again",
+            done.log,
+        )
+    return broken("installing", done)
+
+
 def installed_last(recipe: Recipe, resolution: Resolution) -> list[str]:
     """Return the packages to install after all others, without those that are not resolved."""
     resolved = set(map(name_of, resolution.lines))
     return [name for name in dict.fromkeys(map(name_of, recipe.installed_last)) if name in resolved]
+
+
+def _content(recipe: Recipe, commit: "Wheel | None") -> str | None:
+    """Name all that a trial gets from the commit, unless that is more than one wheel."""
+    commits = [source for source in recipe.sources if source.commit]
+    if not commit or len(commits) > 1 or any(source.is_project for source in commits):
+        return None
+    return commit.content
 
 
 def _limits(lines: Sequence[str], python: str) -> Iterator[str]:

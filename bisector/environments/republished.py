@@ -39,7 +39,7 @@ class Republished:
         asked = set(map(name_of, (*recipe.pins, *recipe.requirements)))
         # The public index never replaces a file. To ask another after every package would slow
         # each run, so a dated dependency is left alone unless it is a pre-release or a build.
-        private = bool(used.index_url or used.extra_index_urls)
+        private = bool(used.index_url or used.extra_index_urls or used.assigned)
         watched = [
             pin
             for pin in pins

@@ -6,17 +6,19 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from bisector.backends.base import Completed
 from bisector.environments.interpreters import Interpreter
+from bisector.environments.own_indexes import OwnIndexes
 from bisector.environments.uv import Uv, broken
 from bisector.errors import Broken
 from bisector.model import Recipe
 from bisector.packages.index import Listings, describe, find_release, timestamp
 from bisector.packages.lock import Lock, Pin
 from bisector.packages.pages import File
-from bisector.packages.requirement import exact_version, name_of, satisfied
+from bisector.packages.requirement import exact_version, holds, is_exact, name_of, satisfied
 from bisector.packages.settings import user_settings
 from bisector.packages.versions import as_version
 from bisector.text import one_line, redact
@@ -51,7 +53,7 @@ def cutoff_for(recipe: Recipe, listings: Listings) -> str | None:
         release = find_release(listings.releases(name_of(pin), recipe.indexes, [version]), version)
         if not release:
             lacking = "".join(f"; {_no_page(page)}" for page in listings.missing(recipe.indexes))
-            raise Broken(f"{pin} is not on {describe(recipe.indexes)}{lacking}")
+            raise Broken(f"{pin} is not on {describe(recipe.indexes, name_of(pin))}{lacking}")
         if recipe.deps == "release-date" and release.cutoff:
             cutoffs.append(release.cutoff)
     return timestamp(max(cutoffs)) if cutoffs else None
@@ -81,7 +83,8 @@ class Resolver:
         self._wanted = [line for line in wanted if not satisfied(line, python.packages)]
         self._tools = [line for line in recipe.tools if not satisfied(line, python.packages)]
         self._provided = sorted(
-            python.packages.keys() - set(map(name_of, [*self._wanted, *self._tools]))
+            (python.packages.keys() - set(map(name_of, [*self._wanted, *self._tools])))
+            | set(recipe.rules.excluded)
         )
         # The date chooses among releases. An exact pin has chosen already.
         chosen = (*recipe.building, *self._wanted, *recipe.constraints)
@@ -92,6 +95,7 @@ class Resolver:
         self._yanked: dict[str, Version] = {}  # releases that nothing resolves without
         self._afresh = False
         self._used = used = user_settings().apply(recipe.indexes)
+        self._own = OwnIndexes(uv, used, leases)
         # uv has one strategy for all indexes, and here only some are to be merged.
         self._mixed = bool(used.merged) and user_settings().strategy_for(used) == "first-index"
 
@@ -232,26 +236,40 @@ class Resolver:
         ]
         if self._provided:
             command += ["--excludes", f"{folder}/provided.txt"]
-        if self._recipe.forced:
+        if self._recipe.forced or self._own.names:
             command += ["--overrides", f"{folder}/forced.txt"]
         if self._afresh:
             command += ["--no-cache"]
         # uv keeps the versions that it finds in its output file, where it can.
         if preferred:
             command += ["--output-file", f"{folder}/preferred.txt"]
+        forced, versions = self._overrides(cutoff)
+        addressed = {name_of(line) for line in wanted if is_exact(line) and not exact_version(line)}
+        guarded = self._own.names - addressed - {*map(name_of, forced), *self._provided}
+        own = [line for line in self._own.among(wanted) if name_of(line) in guarded]
         while True:
+            # These have an index of their own, and nothing is yet known to need them.
+            waiting = guarded.difference(map(name_of, own))
+            bounds = (*self._recipe.constraints, *limits, *self._too_new(cutoff))
             files = {
                 "in": wanted,
                 "yanked": ("#", *(f"{name}=={version}" for name, version in self._yanked.items())),
-                "limits": ("#", *self._recipe.constraints, *limits, *self._too_new(cutoff)),
+                "limits": ("#", *(line for line in bounds if name_of(line) not in waiting)),
                 "preferred": preferred,
                 "provided": self._provided,
-                "forced": self._recipe.forced,
+                "forced": ("#", *forced, *self._own.stand_ins(folder, waiting)),
             }
             texts = {f"{name}.txt": "\n".join(lines).encode() for name, lines in files.items()}
             self._uv.backend.write(folder, texts)
             env = self._uv.index_variables(self._used, self._leases, self._files_offered())
-            done = self._uv([*command, *date_flags(cutoff, self._exempt | self._untimed)], env)
+            project, logins = self._own.write(folder, own)
+            dated = date_flags(cutoff, self._exempt | self._untimed)
+            done = self._uv([*command, *project, *dated], env | logins)
+            lines = [versions.get(name_of(line), line) for line in _lines(done)]
+            done = replace(done, stdout="".join(f"{line}\n" for line in lines))
+            if needed := waiting.intersection(map(name_of, lines)):
+                own += self._as_needed(needed, limits)
+                continue
             met = {name_of(line) for line in _lines(done) if exact_version(line)}
             hinted = re.findall(r"`([\w.-]+)` was found on", done.stderr)
             offered = self._mixed and self._offer({*met, *map(name_of, hinted)})
@@ -268,6 +286,24 @@ class Resolver:
             if not untimed and not offered and not self._admit_yanked(done):
                 return done
             self._untimed |= untimed
+
+    def _overrides(self, cutoff: str | None) -> tuple[list[str], dict[str, str]]:
+        """Return the overrides for uv, and the pins that those which name a file stand for."""
+        python, forced, versions = self._python.version, [], {}
+        for line in self._recipe.forced:
+            if self._own.among([line]):
+                marker = Requirement(line).marker
+                if not marker or holds(str(marker), python):
+                    version, line = self._own.as_file(line, python, cutoff)
+                    versions[name_of(line)] = f"{name_of(line)}=={version}"
+            forced.append(line)
+        return forced, versions
+
+    def _as_needed(self, names: Iterable[str], limits: Sequence[str]) -> list[str]:
+        """Return a requirement for each package, with its exact version if that is settled."""
+        known = (*self._recipe.constraints, *limits)
+        exact = {name_of(line): line for line in known if exact_version(line)}
+        return [exact.get(name, name) for name in sorted(names)]
 
     def _admit_yanked(self, done: Completed) -> bool:
         """Pin the yanked releases that a resolution failed for, since uv takes them no other way.

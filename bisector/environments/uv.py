@@ -33,6 +33,8 @@ _NETWORK = re.compile(
     r"|[Nn]etwork connectivity is disabled|the network was disabled|Hash mismatch"
     r"|Failed to read `--find-links`|[Cc]ould not resolve host|Failed to connect to"
 )
+CHECK_HASHES = "--verify-hashes"
+HASH_MISMATCH = re.compile(r"Hash mismatch for `([^`]+)`")
 _LOCAL_TROUBLE = re.compile(r"(?:Permission denied|Read-only file system) \(os error")
 _FULL = re.compile(r"No space left on device|Disk quota exceeded")
 
@@ -118,7 +120,7 @@ class Uv:
 
     def __init__(self, backend: Backend, listings: Listings | None = None) -> None:
         self.backend = backend
-        self._listings = listings
+        self.listings = listings or Listings(public_index)
         self.cache = Cache(backend)
         # uv reuses a wheel that it compiled, whatever CFLAGS was then.
         own = backend.toolchain if backend.shares_files else None
@@ -143,7 +145,9 @@ class Uv:
 
         def attempt() -> Completed:
             done = self.backend.run(command, {**self.variables(), **(env or {})}, cwd, timeout)
-            check_infrastructure(done, self.backend.root)
+            # A file that differs from a lock's hash is the caller's to report.
+            if not (CHECK_HASHES in command and HASH_MISMATCH.search(done.stderr)):
+                check_infrastructure(done, self.backend.root)
             return done
 
         return retrying(attempt)
@@ -174,12 +178,10 @@ class Uv:
         """
 
         def seen(location: str) -> str:
-            path = web.local_path(location)
-            shown = Path(self.share(path, leases)).as_uri() if path else location
-            return shown.replace(",", "%2C").replace(" ", "%20")
+            return self.location(location, leases)
 
         used = user_settings().apply(indexes)
-        missing = self._listings.missing(used) if self._listings else []
+        missing = self.listings.missing(used)
         links = [seen(link) for link in used.find_links if link not in missing]
         if offered:
             folder = self.cache.scratch(leases)
@@ -194,6 +196,12 @@ class Uv:
             "UV_FIND_LINKS": ",".join(links),
         }
         return {name: value for name, value in variables.items() if value}
+
+    def location(self, location: str, leases: ExitStack) -> str:
+        """Return the URL at which the backend's uv finds an index, a page or a file."""
+        path = web.local_path(location)
+        shown = Path(self.share(path, leases)).as_uri() if path else location
+        return shown.replace(",", "%2C").replace(" ", "%20")
 
     def share(self, path: Path, leases: ExitStack) -> str:
         """Return the path at which the backend's commands find a file or folder of this machine."""

@@ -5,15 +5,20 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
+from platform import python_version
 
 from packaging.utils import canonicalize_name
 
+from bisector.environments.uv import public_index
 from bisector.errors import did_you_mean
 from bisector.matrix.file.load import Matrix
+from bisector.matrix.file.requirements import Gathered
 from bisector.matrix.file.schema import Adjustment, Layer, parse_moment
 from bisector.matrix.file.validate import bare_name, package_axis
-from bisector.model import Case, Cell, Indexes, Recipe
+from bisector.model import Case, Cell, Indexes, Recipe, TreeSettings
 from bisector.packages.index import timestamp
+from bisector.packages.origins import Origins, read_origins
+from bisector.packages.projects import TEST_GROUPS, extras_in
 from bisector.packages.requirement import exact_version, name_of
 from bisector.packages.versions import Selector, as_version
 from bisector.packages.web import local_path
@@ -48,6 +53,7 @@ class CellMaker:
         self._fixed = variables  # by --set
         self._recipes: dict[object, Recipe] = {}
         self._cases: dict[object, Case] = {}
+        self._origins_read: dict[object, tuple[Origins, Origins]] = {}
 
     def layers(self, case: str, platform: str) -> list[Layer]:
         spec = self._matrix.spec
@@ -75,16 +81,52 @@ class CellMaker:
                 yield self._cell(point, branch)
 
     def indexes(self, layers: Sequence[Layer], point: Point | None = None) -> Indexes:
-        """Return the layers' indexes. Without a point, leave out addresses that depend on one."""
+        """Return the indexes of the layers, and of the case's script and project.
 
+        Without a point, leave out addresses that depend on one, and take the layers' case or else
+        the matrix's only one.
+        """
+        cases = self._matrix.spec.cases
+        among = [name for name, case in cases.items() if any(case is each for each in layers)]
+        case = (
+            point.case if point else next(iter(among or (cases if len(cases) == 1 else ())), None)
+        )
+        indexes = self._given_indexes(layers, point)
+        if not case:
+            return indexes
+        script, project = self._origins(case, point)
+        return indexes.plus(script.indexes).plus(self._trees_indexes(case, project))
+
+    def _origins(self, case: str, point: Point | None) -> tuple[Origins, Origins]:
+        """Return where the case's script, and its project, take their packages from."""
+        named = point and point.interpreters[0]
+        python = named if named and as_version(named) else python_version()
+        if (case, python) not in self._origins_read:
+            loaded = self._matrix.cases[case]
+            script = project = Origins()
+            if loaded.script:
+                script = read_origins(loaded.script, (), python, public_index)
+            if loaded.project and loaded.project.declared:
+                groups = TEST_GROUPS if "pytest" in map(name_of, loaded.tools) else ()
+                chosen = {*extras_in(loaded.project.extras), *groups}
+                project = read_origins(loaded.project.declared, chosen, python, public_index)
+            self._origins_read[case, python] = script, project
+        return self._origins_read[case, python]
+
+    def _trees_indexes(self, case: str, project: Origins) -> Indexes:
+        """Return the indexes that a project names, in its settings or its requirements file."""
+        needs = self._matrix.project_needs.get(case) or Gathered()
+        extras = tuple(needs.extra_index_urls)
+        listed = Indexes(needs.index_url, extras, tuple(needs.find_links), extras)
+        return listed.each(self._location).plus(project.indexes)
+
+    def _given_indexes(self, layers: Sequence[Layer], point: Point | None) -> Indexes:
         def located(texts: Sequence[str | None]) -> tuple[str, ...]:
             usable = [text for text in texts if text and (point or not _TEMPLATE.search(text))]
             filled = (os.path.expandvars(self._fill(t, point) if point else t) for t in usable)
             return tuple(dict.fromkeys(map(self._location, filled)))
 
         both = [part for layer in layers for part in (self._matrix.wanted[id(layer)], layer)]
-        if point and (needs := self._matrix.project_needs.get(point.case)):
-            both.insert(0, needs)
         return Indexes(
             next(iter(located([part.index_url for part in reversed(both)])), None),
             located([url for part in reversed(both) for url in part.extra_index_urls]),
@@ -205,7 +247,7 @@ class CellMaker:
         lines = [line for line in lines if line not in chosen]
         compiled = dict.fromkeys(name for layer in layers for name in layer.from_source)
         dated = matrix.spec.deps not in ("release-date", "latest")
-        return Recipe(
+        recipe = Recipe(
             point.interpreters,
             tuple(line for line in install.values() if exact_version(line)),
             tuple(dict.fromkeys(self._fill(line, point) for line in lines)),
@@ -218,4 +260,35 @@ class CellMaker:
             tuple(self._fill(line, point) for line in tools),
             f"{project.root}{project.extras}" if project and project.builds else None,
             loaded.case.project_stamp if project and project.builds else None,
+            hashes=tuple(line for part in parts for line in part.hashes),
         )
+        return self._with_origins(recipe, point, layers)
+
+    def _with_origins(self, recipe: Recipe, point: Point, layers: Sequence[Layer]) -> Recipe:
+        """Add the folders and rules of the case's script and project."""
+        matrix, loaded = self._matrix, self._matrix.cases[point.case]
+        script, origins = self._origins(point.case, point)
+        pinned = set(map(name_of, recipe.pins))
+        if loaded.project and loaded.project.declared and loaded.project.declared.name in pinned:
+            # A release of the project needs releases of its neighbours, and not the tree's.
+            origins = Origins(origins.indexes)
+        scripts, trees = (
+            [str(path) for name, path in each.paths.items() if name not in pinned]
+            for each in (script, origins)
+        )
+        projects = tuple(dict.fromkeys([*recipe.projects, *scripts, *trees]))
+        recipe = replace(recipe, projects=projects, rules=script.rules)
+        if not loaded.project:
+            return recipe
+        needs = matrix.project_needs.get(point.case) or Gathered()
+        given = {*loaded.dependencies, *scripts}
+        for layer in layers:
+            given.update(matrix.wanted[id(layer)].lines)
+        others = self._given_indexes(layers, point).plus(script.indexes)
+        from_tree = TreeSettings(
+            loaded.project.extras,
+            origins.rules,
+            recipe.indexes.minus(others),
+            tuple(line for line in (*needs.lines, *trees) if line not in given),
+        )
+        return replace(recipe, from_tree=from_tree)

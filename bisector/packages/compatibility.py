@@ -23,7 +23,11 @@ WHEEL, SDIST = 2, 1
 
 def support(release: Release, minor: int) -> int:
     """Return how Python 3.`minor` can install the release: WHEEL, SDIST, or 0 if it cannot."""
-    return max(_file_support(file.name, file.requires_python, minor) for file in release.files)
+    return max(file_support(file, minor) for file in release.files)
+
+
+def file_support(file: File, minor: int) -> int:
+    return _file_support(file.name, file.requires_python, minor)
 
 
 def installable(release: Release) -> bool:

@@ -15,13 +15,14 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from bisector.errors import InfrastructureError
-from bisector.model import Indexes
+from bisector.model import Indexes, OwnIndex
 from bisector.packages.pages import File, read_page
-from bisector.packages.settings import user_settings, without_logins
+from bisector.packages.settings import address_of, user_settings, without_logins
 from bisector.packages.versions import as_version
 from bisector.paths import cache_dir, write_whole
 from bisector.text import count, digest, redact
 
+_NO_INDEX = "none"  # for a package that comes from a page or folder of files alone
 _SDIST = re.compile(r"(.+?)-(\d[^-]*(?:-\w+)?)\.(?:tar\.gz|zip|tar\.bz2|tgz)")
 
 
@@ -70,8 +71,10 @@ def _moment(text: str | None) -> datetime | None:
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def describe(indexes: Indexes) -> str:
+def describe(indexes: Indexes, package: str = "") -> str:
     used = user_settings().apply(indexes)
+    if own := [each.url for each in used.assigned if each.package == canonicalize_name(package)]:
+        return redact(" or ".join(own))
     places = (*used.extra_index_urls, used.index_url or "the default index", *used.find_links)
     return redact(" or ".join(places))
 
@@ -99,7 +102,7 @@ class Listings:
 
         If only `exact` ones are wanted, a cached list may do.
         """
-        name, indexes = canonicalize_name(name), user_settings().apply(indexes)
+        name, indexes = canonicalize_name(name), self._for(name, indexes)
         if exact:
             known = [] if (name, indexes) in self._releases else self._remembered(name, indexes)
             if all(find_release(known, version) for version in exact):
@@ -125,7 +128,7 @@ class Listings:
 
         An `exact` build, such as 1.0+cpu, is never hidden by an earlier index.
         """
-        name, indexes = canonicalize_name(name), user_settings().apply(indexes)
+        name, indexes = canonicalize_name(name), self._for(name, indexes)
         with self._locks[name, indexes]:
             if (name, indexes) not in self._releases:
                 files = [f for url in self._holders(name, indexes) for f in self._of(url, name)]
@@ -149,7 +152,9 @@ class Listings:
 
         That is the first index that has the package.
         """
-        indexes = user_settings().apply(indexes)
+        if self.own_indexes(name, indexes):
+            return []
+        indexes = self._for(name, indexes)
         first = [f for url in self._holders(name, indexes)[:1] for f in self._of(url, name)]
         found = {file.name for file in (*first, *self.linked(name, indexes))}
         releases = self.current(name, indexes, exact)
@@ -157,14 +162,53 @@ class Listings:
 
     def linked(self, name: str, indexes: Indexes) -> list[File]:
         """Return the package's files on the find-links pages."""
-        pages = (self._page(page) or () for page in user_settings().apply(indexes).find_links)
+        pages = (self._page(page) or () for page in self._for(name, indexes).find_links)
         return [file for page in pages for file in page if _parts(file.name)[0] == name]
 
     def missing(self, indexes: Indexes) -> list[str]:
         """Return the find-links pages that do not exist."""
         return [p for p in user_settings().apply(indexes).find_links if self._page(p) is None]
 
+    def own_indexes(self, name: str, indexes: Indexes) -> list[OwnIndex]:
+        """Return the only indexes that the package may come from, if it has such."""
+        name, found = canonicalize_name(name), dict[str, OwnIndex]()
+        if not any(own.package == name for own in indexes.assigned):
+            return []
+        used = user_settings().apply(indexes)
+        for own in (own for own in used.assigned if own.package == name):
+            # The public index stands for the default one, which may be a mirror of it.
+            if used.index_url and address_of(own.url) == address_of(self.default_index()):
+                own = replace(own, url=used.index_url)
+            found.setdefault(address_of(own.url), own)
+        return list(found.values())
+
+    def implied(self, locked: Indexes, used: Indexes) -> Indexes:
+        """Return what a lock says of indexes that holds anyway: that the default one is used."""
+        usual = {address_of(self.default_index())}
+        applied = user_settings().apply(used)
+        default = address_of(applied.index_url or self.default_index())
+        if not applied.extra_index_urls and not applied.find_links:
+            usual.add(default)
+        elsewhere = {
+            own.package
+            for own in (*used.assigned, *locked.assigned)
+            if address_of(own.url) not in usual
+        }
+        extras = (url for url in locked.extra_index_urls if address_of(url) in {*usual, default})
+        assigned = (own for own in locked.assigned if own.package not in elsewhere)
+        return Indexes(extra_index_urls=tuple(extras), assigned=tuple(assigned))
+
+    def _for(self, name: str, indexes: Indexes) -> Indexes:
+        """Return the indexes in which to look for one package."""
+        if not (own := self.own_indexes(name, indexes)):
+            return replace(user_settings().apply(indexes), assigned=())
+        urls = tuple(each.url for each in own if not each.flat)
+        links = tuple(each.url for each in own if each.flat)
+        return Indexes(urls[-1] if urls else _NO_INDEX, urls[:-1], links, urls[:-1])
+
     def _order(self, indexes: Indexes) -> list[str]:
+        if indexes.index_url == _NO_INDEX:
+            return []
         return [*indexes.extra_index_urls, indexes.index_url or self.default_index()]
 
     def _holders(self, name: str, indexes: Indexes) -> list[str]:

@@ -14,6 +14,7 @@ from bisector.text import redact
 
 SYSTEM_REMARK = "the system's"
 TOOL_REMARK = "to build with"
+NO_PACKAGE_REMARK = "no package: the case runs in its files"
 PYTHON = "python"
 _TOOL = " (build)"
 
@@ -96,6 +97,8 @@ class Lock:
     requires_python: str | None = None
     project: Path | None = None  # whose lock it is
     folders: tuple[Path, ...] = ()  # other projects that are installed from a folder
+    hashes: tuple[str, ...] = ()  # as a recipe has them
+    unhashed: tuple[str, ...] = ()  # the packages whose hashes are all of files for other machines
 
     @staticmethod
     def of(lines: Iterable[str]) -> "Lock":

@@ -8,12 +8,14 @@ from pathlib import Path
 
 from bisector.errors import UsageError
 from bisector.model import Indexes
+from bisector.packages.hashes import hash_line
 from bisector.packages.requirement import parse
 from bisector.paths import read_limited
 from bisector.text import note_credentials, one_line, redact
 
 MOST_BYTES = 8 * 2**20
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
+_HASH = re.compile(r"--hash[=\s]+([\w:]+)")
 _CHATTER = re.compile(r"Using Python \d|WARNING:|DEPRECATION:|\[notice\]|Package\s+Version|-{3,}\s")
 _PIP_LIST = re.compile(r"([A-Za-z0-9][\w.-]*)\s+(\d\S*)(?:\s+(\S.*))?")
 Read = Callable[[Path], str]
@@ -25,12 +27,18 @@ class RequirementLine:
     place: str
     folder: Path
     constraint: bool = False
+    hashes: tuple[str, ...] = ()
 
 
 @dataclass
 class RequirementsFile:
     lines: list[RequirementLine] = field(default_factory=list)
     indexes: Indexes = Indexes()
+
+    @property
+    def hashes(self) -> list[str]:
+        """List the hashes of its lines, as a recipe has them."""
+        return [hash_line(line.text, line.hashes) for line in self.lines if line.hashes]
 
 
 def decoded(content: bytes, name: str) -> str:
@@ -62,10 +70,11 @@ def _read(
     for number, raw in enumerate([*read(path).splitlines(), ""], 1):
         start = start if pending else number
         line = re.split(r"(?:^|\s)#", raw.lstrip("\ufeff"), maxsplit=1)[0].strip()
-        pending += re.sub(r"--hash[=\s]\S+", "", line.removesuffix("\\"))
+        pending += line.removesuffix("\\")
         if line.endswith("\\"):
             continue
-        text, pending = " ".join(pending.split()), ""
+        hashes = tuple(_HASH.findall(pending))
+        text, pending = " ".join(_HASH.sub("", pending).split()), ""
         if not text or _CHATTER.match(text):
             continue
         text = os.path.expandvars(text)
@@ -78,7 +87,9 @@ def _read(
         else:
             place = f"{path}:{start}"
             text = f"-e {option[2]}" if option else _requirement(text, place)
-            found.lines.append(RequirementLine(text, place, path.parent.absolute(), constraint))
+            found.lines.append(
+                RequirementLine(text, place, path.parent.absolute(), constraint, hashes)
+            )
 
 
 def _requirement(text: str, place: str) -> str:

@@ -1,7 +1,7 @@
 """Reads one requirement."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import lru_cache
 
@@ -28,6 +28,24 @@ def exact_version(requirement: str) -> Version | None:
     parsed = parse(requirement)
     exact = [s.version for s in parsed.specifier if s.operator in ("==", "===")] if parsed else []
     return as_version(exact[0]) if exact else None
+
+
+def is_exact(requirement: str) -> bool:
+    """Say whether a requirement leaves no choice: it names one version, or an address."""
+    parsed = parse(requirement)
+    return bool(parsed and (parsed.url or exact_version(requirement)))
+
+
+def with_extras(name: str, extras: Collection[str]) -> str:
+    return f"{name}[{','.join(sorted(extras))}]" if extras else name
+
+
+def git_address(url: str, ref: str | None, subdirectory: str | None = None) -> str:
+    """Return a repository's address in the form that a requirement takes."""
+    url = re.sub(r"^(\w+@[\w.-]+):", r"ssh://\1/", url.removeprefix("git+"))
+    at = f"@{ref}" if ref else ""
+    below = f"#subdirectory={subdirectory}" if subdirectory else ""
+    return f"git+{url}{at}{below}"
 
 
 def satisfied(requirement: str, installed: Mapping[str, str]) -> bool:

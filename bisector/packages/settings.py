@@ -9,6 +9,7 @@ import os
 import re
 import sys
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -59,6 +60,18 @@ def without_logins(indexes: Indexes) -> Indexes:
     return indexes.each(lambda url: re.sub(r"(?<=://)[^/]*@", "", url))
 
 
+def address_of(url: str) -> str:
+    """Return a text that is equal for two spellings of one index."""
+    return re.sub(r"(?<=://)[^/]*@", "", url).rstrip("/")
+
+
+def without_public(indexes: Indexes, public: Callable[[], str]) -> Indexes:
+    """Leave out the public index. It stands for the default one, which may be a mirror of it."""
+    named = indexes.index_url, *indexes.extra_index_urls
+    same = tuple(url for url in named if url and address_of(url) == address_of(public()))
+    return indexes.minus(Indexes(indexes.index_url if indexes.index_url in same else None, same))
+
+
 @cache
 def user_settings() -> Settings:
     with_keyring_login.cache_clear()
@@ -106,9 +119,29 @@ def with_credentials(index: str) -> str:
     """Turn uv's `name=URL` into a URL, with the login from the variables for that name."""
     if not (named := re.fullmatch(r"([\w.-]+)=(.+)", index)):
         return index
-    prefix = "UV_INDEX_" + re.sub(r"\W", "_", named[1]).upper()
+    return _with_login("UV_INDEX", named[1], named[2])
+
+
+def named_index(name: str | None, url: str) -> str:
+    """Return the address of a project's index with its login. uv's variables may give another."""
+    if not name:
+        return url
+    given = f"{os.environ.get('UV_INDEX', '')} {os.environ.get('UV_DEFAULT_INDEX', '')}".split()
+    urls = (each.partition("=")[2] for each in given if each.startswith(f"{name}="))
+    return _with_login("UV_INDEX", name, next(urls, url))
+
+
+def with_poetry_credentials(name: str, url: str) -> str:
+    return _with_login("POETRY_HTTP_BASIC", name, url)
+
+
+def _with_login(tool: str, name: str, url: str) -> str:
+    prefix = f"{tool}_" + re.sub(r"\W", "_", name).upper()
     login = [quote(os.environ.get(f"{prefix}_{part}", ""), "") for part in ("USERNAME", "PASSWORD")]
-    return named[2].replace("://", f"://{':'.join(login)}@", 1) if any(login) else named[2]
+    if any(login) and not re.search(r"://[^/]*@", url):
+        url = url.replace("://", f"://{':'.join(login)}@", 1)
+    note_credentials("", url)
+    return url
 
 
 def _config_home() -> Path:
@@ -118,7 +151,7 @@ def _config_home() -> Path:
 def _uv_config() -> dict[str, str]:
     """Read the user's and the system's uv.toml, under pip's names for the settings.
 
-    A project's own uv.toml is not read, since it is not the user's.
+    A project's own settings are read with the project.
     """
     found: dict[str, str] = {}
     chosen = os.environ.get("UV_CONFIG_FILE")

@@ -1,13 +1,18 @@
 """This factor varies the commit that a package is built from."""
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from bisector.bisection.candidates import Candidate, Change, Kind, Suspect, Value
 from bisector.bisection.factors.base import Factor
-from bisector.model import Cell, Environment, Source
-from bisector.packages.lock import lock_of
+from bisector.environments.source.git import GitFailed, git
+from bisector.environments.source.repository import Mirror
+from bisector.model import Cell, Environment, Recipe, Source, TreeSettings
+from bisector.packages.lock import Pin, lock_of
+from bisector.packages.projects import Files, Pyproject
 from bisector.packages.requirement import name_of
 from bisector.paths import project_parts
 from bisector.text import short
@@ -34,6 +39,11 @@ class CommitFactor(Factor):
             return cell
         source, cutoff = value.detail
         recipe, package = cell.recipe, source.package
+        # Inside a release, each commit gets that release's dependencies, and not its own.
+        if package not in map(name_of, recipe.pins):
+            source = _as_own(source, cell)
+        if source.is_project:
+            recipe = _without_tree(recipe)
         recipe = replace(
             recipe,
             pins=tuple(pin for pin in recipe.pins if name_of(pin) != package),
@@ -51,4 +61,66 @@ class CommitFactor(Factor):
     def names(self, change: Change, cell: Cell, environment: Environment) -> list[str]:
         pins = lock_of(environment).pins.values()
         built = [pin.name for pin in pins if environment.commit and environment.commit in pin.line]
+        # The other projects of a workspace come from the same commit.
+        folder = next((s.subdirectory for s in cell.recipe.sources if s.commit), "")
+        built.sort(key=lambda name: _subdirectory(lock_of(environment).pins[name]) != folder)
         return built or [change.name]
+
+
+def _subdirectory(pin: Pin) -> str:
+    return pin.requirement.partition("#subdirectory=")[2]
+
+
+def _as_own(source: Source, cell: Cell) -> Source:
+    """Mark the commit as the user's own if it is of the case's project or of the current folder."""
+    assert source.repository
+    project = cell.case.project and Path(cell.case.project).resolve()
+    place = project or Path.cwd().resolve()
+    if not (home := _checkout_of(place, source.repository)):
+        return source
+    own = replace(source, home=str(home))
+    if not project:
+        return own
+    if project != home / source.subdirectory:
+        if source.build or _workspace_of(project) != home / source.subdirectory:
+            return source
+        # A member of a workspace gets whatever else it needs of the commit through its sources.
+        own = replace(own, package="", subdirectory=str(project.relative_to(home)))
+    return replace(own, extras=cell.recipe.from_tree.extras, is_project=True)
+
+
+@cache
+def _workspace_of(project: Path) -> Path:
+    return Pyproject.at(Files(), project).workspace.folder
+
+
+@cache
+def _checkout_of(folder: Path, repository: str) -> Path | None:
+    """Return the top of the checkout that holds a folder, if it shares the repository's history."""
+    top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+    if not top or str(top) == repository:
+        return top
+    with suppress(GitFailed):
+        roots = git(top, ["rev-list", "--max-parents=0", "--first-parent", "HEAD"]).split()
+        return top if any(map(Mirror(repository).has, roots)) else None
+    return None
+
+
+def _without_tree(recipe: Recipe) -> Recipe:
+    """Remove what the working tree gave the recipe, since the commit gives its own."""
+    given = recipe.from_tree
+
+    def others(lines: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(line for line in lines if line not in given.lines)
+
+    return replace(
+        recipe,
+        requirements=others(recipe.requirements),
+        constraints=others(recipe.constraints),
+        projects=others(recipe.projects),
+        hashes=others(recipe.hashes),
+        indexes=recipe.indexes.minus(given.indexes),
+        worktree=None,
+        worktree_stamp=None,
+        from_tree=TreeSettings(),
+    )

@@ -8,7 +8,7 @@ from bisector.bisection.factors.base import Company, Factor
 from bisector.bisection.factors.demands import Demand, conflicts, demands_of
 from bisector.bisection.factors.releases import installed_names
 from bisector.bisection.subject import Subject
-from bisector.model import Cell, Environment, Indexes, Recipe
+from bisector.model import Cell, Environment, Indexes, OwnIndex, Recipe
 from bisector.packages.compatibility import installable
 from bisector.packages.index import Release, find_release, nearest_unyanked
 from bisector.packages.lock import Lock, Origin, Pin, lock_of
@@ -55,6 +55,7 @@ class PackageFactor(Factor):
         self._seen = Lock()
         self._environments: set[str] = set()
         self._indexes = Indexes()
+        self._assigned: dict[OwnIndex, None] = {}
         self._cutoff: str | None = None  # for what no candidate names, such as a build's tools
 
     def remember(self, lock: Lock) -> None:
@@ -73,7 +74,12 @@ class PackageFactor(Factor):
         addresses = [pin for pin in candidate.lock.pins.values() if pin.origin is Origin.ADDRESS]
         lock = lock_of(environment).released().plus(addresses).without(searched)
         self.remember(lock)
-        self._indexes = cell.recipe.indexes
+        # A commit names indexes of its own, which show only in what was built.
+        known = cell.recipe.indexes.plus(
+            candidate.base.recipe.indexes if candidate.base else Indexes()
+        )
+        self._assigned |= dict.fromkeys(environment.own_indexes)
+        self._indexes = known.plus(Indexes(assigned=tuple(self._assigned)))
         if environment.cutoff and not candidate.held:
             self._cutoff = environment.cutoff
         if environment.key not in self._environments:

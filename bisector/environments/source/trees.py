@@ -103,7 +103,7 @@ def sdist_origin(
     ]
     if not allowed:
         asked = " and ".join(map(str, wanted)) or package
-        raise Broken(f"no source release of {asked} is on {describe(recipe.indexes)}")
+        raise Broken(f"no source release of {asked} is on {describe(recipe.indexes, package)}")
     usual = [(r, f) for r, f in allowed if not r.yanked and not r.version.is_prerelease] or allowed
     moment = datetime.fromisoformat(cutoff) if cutoff else None
     dated = [(r, f) for r, f in usual if not moment or not r.uploads or r.uploads[0] < moment]

@@ -13,15 +13,17 @@ from pathlib import Path
 from bisector.backends.base import Completed
 from bisector.environments.cache import CacheEntry, Data
 from bisector.environments.interpreters import Interpreter
+from bisector.environments.own_indexes import empty_wheel
 from bisector.environments.resolve import date_flags
 from bisector.environments.source import trees
 from bisector.environments.source.trees import SourceTree
 from bisector.environments.source.versioning import Reach, lend_git
 from bisector.environments.uv import Uv, broken
 from bisector.errors import Broken, BrokenProject
-from bisector.model import Recipe, Source
+from bisector.model import Recipe, Rules, Source
 from bisector.packages.index import Listings
-from bisector.packages.requirement import name_of, parse
+from bisector.packages.lock import NO_PACKAGE_REMARK
+from bisector.packages.requirement import exact_version, is_exact, name_of, parse
 from bisector.paths import project_parts
 from bisector.progress import Listener
 from bisector.text import digest, one_line
@@ -103,13 +105,32 @@ class Wheels:
                 origin = trees.commit_origin(source.repository, source.commit, source.subdirectory)
             else:
                 origin = trees.sdist_origin(source.package, recipe, cutoff, self._listings)
-            tools = _tools(recipe, number, cutoff)
-            wheels.append(self._wheel(source, origin, tools, python, leases))
+            if source.builds:
+                wheel = self._wheel(source, origin, _tools(recipe, number, cutoff), python, leases)
+                wheels.append(replace(wheel, extras=source.extras))
+            else:
+                wheels.append(self._without_package(source, origin, leases))
         if recipe.worktree:
             path, extras = project_parts(recipe.worktree)
             own = self._from_folder(path, recipe.worktree_stamp, recipe, python, cutoff, leases)
             wheels.append(replace(own, extras=extras, worktree=True))
         return wheels
+
+    def _without_package(self, source: Source, origin: SourceTree, leases: ExitStack) -> Wheel:
+        """Return an empty wheel, by which an environment records a commit that is no package."""
+        file, content = empty_wheel(source.package)
+
+        def make(folder: str) -> Data:
+            self._uv.backend.write(folder, {file: content})
+            with origin.open(Reach.LIGHT) as tree:
+                files = {n: top for n, top in tree.files.items() if not n.startswith(".git/")}
+                trees.sync(self._uv.backend, files, f"{folder}/source", {})
+            return {"label": f"{source.package} {origin.label}"}
+
+        entry = self._uv.cache.obtain(f"wheels/{digest(origin.identity, file)}", leases, make)
+        line = f"{source.package}{origin.lock_line}  # {NO_PACKAGE_REMARK}"
+        wheel = Wheel(source.package, f"{entry.folder}/{file}", line, entry.name, source.commit)
+        return replace(wheel, source=f"{entry.folder}/source", content=digest(file))
 
     def _from_folder(
         self,
@@ -120,7 +141,7 @@ class Wheels:
         cutoff: str | None,
         leases: ExitStack,
     ) -> Wheel:
-        tools = Recipe(recipe.python, indexes=recipe.indexes, cutoff=cutoff)
+        tools = _bare(recipe, cutoff)
         try:
             return self._wheel(Source(""), trees.folder_origin(path, stamp), tools, python, leases)
         except Broken as error:
@@ -196,13 +217,25 @@ def _absent(pointers: dict[str, bytes], listed: str) -> list[str]:
     return [f"Git LFS lacks {names}, so the build had only a pointer"]
 
 
+def _bare(recipe: Recipe, cutoff: str | None) -> Recipe:
+    """Return a recipe that installs nothing, and takes packages from where this one does."""
+    overrides = recipe.rules.plus(recipe.from_tree.rules).overrides
+    addresses = tuple(line for line in overrides if is_exact(line) and not exact_version(line))
+    return Recipe(
+        recipe.python,
+        indexes=recipe.indexes,
+        cutoff=cutoff,
+        python_provider=recipe.python_provider,
+        rules=Rules(addresses),
+    )
+
+
 def _tools(recipe: Recipe, number: int, cutoff: str | None) -> Recipe:
     """Return the recipe to build a source in, for one that is not isolated or has a command."""
     source = recipe.sources[number]
     if source.isolated:
         asked = source.requirements or _LEGACY_BUILD
-        bare = Recipe(recipe.python, requirements=asked, indexes=recipe.indexes, cutoff=cutoff)
-        return replace(bare, python_provider=recipe.python_provider)
+        return replace(_bare(recipe, cutoff), requirements=asked)
     later = {each.package for each in recipe.sources[number:]}
     others = tuple(line for line in recipe.requirements if name_of(line) not in later)
     return replace(
@@ -290,6 +323,11 @@ class _Job:
             more = [] if source.build else [n for n in needs or () if name_of(n) not in chosen]
             wanted = (*self.tools.requirements, *more)
             tools = prepare(replace(self.tools, requirements=wanted), self.leases).folder
+        elif needs and self._has_own_origin(needs):
+            # uv's isolated build would take such a tool from the default index.
+            cutoff = self.tools.cutoff if fresh else None
+            own = replace(self.tools, requirements=tuple(needs), cutoff=cutoff, deps="latest")
+            tools = prepare(own, self.leases).folder
         elif keep_tools and not (fresh or isolate):
             tools = self._lasting_tools(needs, prepare)
         done = self.uv.run(
@@ -320,6 +358,11 @@ class _Job:
             learned = {"seconds": seconds, "isolate": isolate}
             cache.publish(name, tree, {**data, "state": state, **learned})
         return done
+
+    def _has_own_origin(self, needs: list[str]) -> bool:
+        named = {own.package for own in self.tools.indexes.assigned}
+        named.update(map(name_of, self.tools.rules.overrides))
+        return not named.isdisjoint(map(name_of, needs))
 
     def _lasting_tools(
         self, needs: list[str] | None, prepare: Callable[[Recipe, ExitStack], CacheEntry]

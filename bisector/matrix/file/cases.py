@@ -4,7 +4,6 @@ import glob
 import os
 import re
 import shlex
-import tomllib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,10 +14,10 @@ from bisector.matrix.file.project import Project, read_project
 from bisector.matrix.file.pytest_setup import find_setup, pytest_arguments
 from bisector.matrix.file.schema import CaseSection, check_requirement
 from bisector.model import Case, CaseFile
+from bisector.packages.projects import Pyproject, Table, script_metadata
 from bisector.paths import own_files, project_parts, project_stamp
 
 MOST_BYTES = 256 * 2**20  # of one case's files, which are copied for every trial
-_PEP_723 = re.compile(r"(?m)^# /// script[ \t]*\n((?:#(?: .*)?\n)*?)# ///[ \t]*$")
 _SHELL_WORDS = {"|", "||", "&&", ";", ">", ">>", "<", "2>&1"}
 
 
@@ -30,6 +29,7 @@ class LoadedCase:
     requires_python: str | None = None
     tools: tuple[str, ...] = ()  # what runs it, such as pytest and its plugins
     project: Project | None = None
+    script: Pyproject | None = None  # its PEP 723 block, for its sources and indexes
 
 
 def existing(document: Document, place: Place, folder: Path, name: str, noun: str) -> Path:
@@ -110,10 +110,15 @@ def load_case(
     }
     if clash := data.keys() & {target.partition("/")[0] for target in files}:
         raise document.error((*place, "data"), f"'{min(clash)}' is also a file. Rename the data.")
-    main = next((files[word] for word in command[:2] if word in files), None)
-    dependencies, requires_python = (
-        _metadata(document, (*place, "script"), main) if main else ((), None)
-    )
+    # A script that is named by its whole path is carried as a copy.
+    named = (f".named/{os.path.basename(w)}" if os.path.isabs(w) else w for w in command[:2])
+    main = next((word for word in named if word in files), None)
+    metadata = _metadata(document, (*place, "script"), files[main]) if main else {}
+    dependencies = tuple(metadata.get("dependencies", ()))
+    requires_python = str(metadata.get("requires-python", "")) or None
+    declared = None
+    if main and metadata.get("tool"):
+        declared = Pyproject.of_script(paths[main].parent, metadata)
     if section.script and section.script.endswith(".ipynb"):
         try:
             notebook = notebooks.read_notebook(files[target].content)
@@ -134,7 +139,9 @@ def load_case(
     if project:
         case = replace(case, project=str(root), project_stamp=project_stamp(root))
         requires_python = ",".join(filter(None, [requires_python, project.requires_python])) or None
-    return LoadedCase(case, dependencies, requires_python, tuple(dict.fromkeys(tools)), project)
+    return LoadedCase(
+        case, dependencies, requires_python, tuple(dict.fromkeys(tools)), project, declared
+    )
 
 
 def _project(document: Document, place: Place, folder: Path, text: str) -> Project:
@@ -216,15 +223,10 @@ def _bring(
     return ("./" if program else "") + target + colons + test
 
 
-def _metadata(
-    document: Document, place: Place, script: CaseFile
-) -> tuple[tuple[str, ...], str | None]:
-    """Return a script's PEP 723 dependencies, and the Pythons that it allows."""
-    source = script.content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-    if not (block := _PEP_723.search(source)):
-        return (), None
+def _metadata(document: Document, place: Place, script: CaseFile) -> Table:
+    """Return a script's PEP 723 block, with its dependencies checked."""
     try:
-        metadata = tomllib.loads("\n".join(line[2:] for line in block[1].splitlines()))
+        metadata = script_metadata(script.content.decode("utf-8-sig", "replace"))
         dependencies = metadata.get("dependencies", [])
         if not isinstance(dependencies, list):
             raise ValueError("'dependencies' must be a list")
@@ -232,4 +234,4 @@ def _metadata(
     except ValueError as error:
         message = f"the '# /// script' block of {script.path} is not valid: {error}. Correct it."
         raise document.error(place, message) from error
-    return checked, str(metadata.get("requires-python", "")) or None
+    return {**metadata, "dependencies": checked}

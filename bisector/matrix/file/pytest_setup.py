@@ -13,7 +13,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from bisector.matrix.file.project import groups_of, read_toml
+from bisector.packages.projects import Files, groups_of
 from bisector.packages.requirement import name_of, parse
 from bisector.paths import project_files
 
@@ -158,7 +158,7 @@ def _find_config(chosen: Path | None, start: Path) -> tuple[Path | None, dict[st
     for path in filter(os.path.isfile, paths):
         section = _CONFIGS.get(path.name, "pytest")
         if path.suffix == ".toml":
-            table = read_toml(path)
+            table = Files().toml(path)
             settings = (table.get("tool", {}) if "pytest" not in table else table).get(section)
             settings = settings and settings.get("ini_options", settings)
         else:
@@ -210,7 +210,7 @@ def _named_plugins(conftest: Path) -> list[str]:
 
 def _declared(top: Path) -> Iterator[str]:
     """Yield the plugins that the project declares for its tests. Installing one changes the run."""
-    groups = groups_of(read_toml(top / "pyproject.toml"))
+    groups = groups_of(Files().toml(top / "pyproject.toml"))
     lines = [line for name in ("test", "tests", "testing", "dev") for line in groups.get(name, ())]
     for file in sorted([*top.glob("*requirements*.txt"), *top.glob("requirements/*.txt")]):
         if re.search("test|dev", file.name):

@@ -20,10 +20,15 @@ class Gathered:
     requirements: list[str] = field(default_factory=list)
     constraints: list[str] = field(default_factory=list)
     projects: list[str] = field(default_factory=list)
+    hashes: list[str] = field(default_factory=list)
     # Options that the files hold.
     index_url: str | None = None
     extra_index_urls: list[str] = field(default_factory=list)
     find_links: list[str] = field(default_factory=list)
+
+    @property
+    def lines(self) -> list[str]:
+        return [*self.requirements, *self.constraints, *self.projects, *self.hashes]
 
 
 def gather(document: Document, place: Place, folder: Path, lines: list[str]) -> Gathered:
@@ -40,6 +45,7 @@ def gather(document: Document, place: Place, folder: Path, lines: list[str]) -> 
                 wanted.constraints.append(each.text)
             else:
                 _add(wanted, document, place, each.folder, each.text)
+        wanted.hashes += file.hashes
         wanted.index_url = file.indexes.index_url or wanted.index_url
         wanted.extra_index_urls += file.indexes.extra_index_urls
         wanted.find_links += file.indexes.find_links

@@ -1,19 +1,24 @@
 """Defines what every reader starts from, and what it collects its packages in."""
 
+import os
 import re
 import sys
 import tomllib
-from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from packaging.utils import canonicalize_name
 
 from bisector.errors import UsageError
-from bisector.model import Indexes
+from bisector.model import Indexes, OwnIndex
+from bisector.packages.compatibility import file_support, usable_here
+from bisector.packages.hashes import hash_line
 from bisector.packages.lock import Lock, Lost, Origin, Pin
-from bisector.packages.requirement import holds, parse
+from bisector.packages.pages import File
+from bisector.packages.requirement import git_address, holds, parse
 from bisector.packages.versions import as_version
 from bisector.packages.web import local_path
 from bisector.text import one_line, redact
@@ -23,6 +28,7 @@ _CHOICE = re.compile(
     r"""extra (?P<sign>[=!])= ["'](?P<extra>[^"']*)["']"""
     r"""|["'](?P<member>[^"']*)["'] (?P<not>not )?in (?P<set>extras|dependency_groups)"""
 )
+_HASH = re.compile(r"(?:md5|sha256|sha384|sha512|blake2b):[0-9a-fA-F]+")
 # Where conda's packages were built. pip shows that folder as their origin.
 CONDA_BUILD = re.compile(r"_\d+/(?:work|_h_env)|/(?:conda-bld|croot|feedstock_root)/")
 
@@ -37,6 +43,8 @@ class Given:
     read: Callable[[Path], str | None]  # another file, as of the same revision
     python: str = "{}.{}.{}".format(*sys.version_info)
     extras: Collection[str] = ()
+    groups: Collection[str] = ()  # beside the default ones
+    member: str = ""  # the project to install, if the lock is that of a workspace
 
     @property
     def folder(self) -> Path:
@@ -70,9 +78,12 @@ class Entries:
     lost: list[Lost] = field(default_factory=list)
     native: dict[str, str] = field(default_factory=dict)
     indexes: Indexes = field(default_factory=Indexes)
+    assigned: dict[OwnIndex, None] = field(default_factory=dict)
     python: str | None = None
     project: Path | None = None
     folders: list[Path] = field(default_factory=list)
+    hashes: list[str] = field(default_factory=list)
+    unhashed: list[str] = field(default_factory=list)
 
     def _place(self, line: int | str | None) -> str:
         if isinstance(line, str):
@@ -122,9 +133,7 @@ class Entries:
             self.lose(name, text, line)
 
     def repository(self, name: str, url: str, commit: str, subdirectory: str | None = None) -> None:
-        url = re.sub(r"^(\w+@[\w.-]+):", r"ssh://\1/", url.removeprefix("git+"))
-        below = f"#subdirectory={subdirectory}" if subdirectory else ""
-        self.address(name, f"git+{url}@{commit}{below}")
+        self.address(name, git_address(url, commit, subdirectory))
 
     def local(self, name: str, path: str) -> None:
         """Add a package that came from a folder or a file, given by its path from the lock."""
@@ -136,20 +145,43 @@ class Entries:
         else:
             self.folders.append(place)
 
-    def index(self, url: str) -> None:
-        """Add an index, or a page or folder of files."""
-        if url in self.indexes.extra_index_urls:
+    def index(
+        self, url: str, package: str = "", explicit: bool = False, flat: bool = False
+    ) -> None:
+        """Add an index, or a page or folder of files, as the one that a package comes from.
+
+        Packages that the lock does not list may come from it too, unless it is `explicit`.
+        """
+        package = canonicalize_name(package)
+        url = url if "://" in url else os.path.normpath(self.given.folder / url)
+        path = local_path(url)
+        flat = (
+            flat
+            or url.endswith(".html")
+            or bool(path and not (package and (path / package).is_dir()))
+        )
+        if package:
+            self.assigned[OwnIndex(package, url, flat)] = None
+        if not explicit and url not in self.indexes.urls:
+            shared = Indexes(find_links=(url,)) if flat else Indexes(extra_index_urls=(url,))
+            self.indexes = self.indexes.plus(shared)
+
+    def files(self, name: str, files: Sequence[tuple[str, str | None]]) -> None:
+        """Keep the hashes of a package's files, each given with its name or address if known."""
+        if not (pin := self.pins.get(canonicalize_name(name))) or not files:
             return
-        if url.endswith(".html") or "://" not in url:
-            page = url if "://" in url else str(self.given.folder / url)
-            self.indexes = self.indexes.plus(Indexes(find_links=(page,)))
-        else:
-            self.indexes = self.indexes.plus(Indexes(extra_index_urls=(url,)))
+        named = [(File(unquote(place).rpartition("/")[2]), each) for place, each in files]
+        here = [(file, each) for file, each in named if usable_here(file)]
+        minor = int(self.given.python.split(".")[1])
+        if not any(file_support(file, minor) for file, _ in here):
+            self.unhashed.append(pin.name)
+        elif all(_HASH.fullmatch(each or "") for _, each in here):
+            self.hashes.append(hash_line(pin.requirement, (each for _, each in here if each)))
 
     def lock(self, shape: str, partial: bool = False, requires_python: str | None = None) -> Lock:
         return Lock(
             self.pins,
-            self.indexes,
+            replace(self.indexes, assigned=tuple(self.assigned)),
             python=self.python,
             shape=shape,
             partial=partial,
@@ -158,4 +190,6 @@ class Entries:
             requires_python=requires_python and str(requires_python),
             project=self.project,
             folders=tuple(dict.fromkeys(self.folders)),
+            hashes=tuple(dict.fromkeys(self.hashes)),
+            unhashed=tuple(dict.fromkeys(self.unhashed)),
         )

@@ -22,7 +22,7 @@ def read_freeze(given: Given) -> Lock | None:
         return text
 
     file, entries = read_requirements(given.path, read), Entries(given)
-    entries.indexes = file.indexes
+    entries.indexes, entries.hashes = file.indexes, file.hashes
     for line in file.lines:
         if not line.constraint:
             add_requirement(entries, line.text, line.place.replace(str(given.path), given.name, 1))

@@ -30,7 +30,7 @@ def is_fenced(text: str) -> bool:
 def blocks(text: str) -> list[str]:
     """Return each fenced block, or else the whole text. Blank lines keep the line numbers right."""
     found: list[list[str]] = []
-    lines, inside = list(map(_bare, printable(text).replace("\xa0", " ").split("\n"))), False
+    lines, inside = _lines(text), False
     for number, line in enumerate(lines):
         if _FENCE.match(line):
             inside = not inside
@@ -40,13 +40,34 @@ def blocks(text: str) -> list[str]:
                 found.append([""] * (number + 1))
         elif inside:
             found[-1].append(line)
-    unfenced = ["" if _FENCE.match(line) else line for line in lines]
-    return ["\n".join(block) for block in found if any(block)] or ["\n".join(unfenced)]
+    return ["\n".join(block) for block in found if any(block)] or [_joined(lines)]
+
+
+def without_fences(text: str) -> str:
+    return _joined(_lines(text))
+
+
+def outside_fences(text: str) -> str:
+    """Return what lies in no fenced block. A fence that is never closed makes no block."""
+    parts = re.split(r"(?m)^[ \t]*(?:```|~~~).*$", "\n".join(_lines(text)))
+    return "\n".join(
+        [*parts[::2], *(parts[-1:] if len(parts) % 2 == 0 and parts[0].strip() else [])]
+    )
+
+
+def _joined(lines: list[str]) -> str:
+    return "\n".join("" if _FENCE.match(line) else line for line in lines)
+
+
+def _lines(text: str) -> list[str]:
+    return list(map(_bare, printable(text).replace("\xa0", " ").split("\n")))
 
 
 def _bare(line: str) -> str:
     line = line[stamp.end() :] if (stamp := _STAMP.match(line)) else line
-    return "" if not line.startswith("#") and _COMMAND.search(line[:300]) else line.rstrip()
+    if line.startswith("#") or not _COMMAND.search(line[:300]):
+        return line.rstrip()
+    return "# pip freeze" if "freeze" in line else ""
 
 
 def python_in(text: str) -> str | None:

@@ -6,11 +6,17 @@ import tomllib
 from dataclasses import replace
 
 from bisector.errors import UsageError
-from bisector.packages.ends import conda, lockfiles, logs, reports, tables
+from bisector.packages.ends import conda, lockfiles, logs, poetry_lock, reports, tables, uv_lock
 from bisector.packages.ends.entries import Given
 from bisector.packages.ends.folders import read_folder
 from bisector.packages.ends.freeze import read_freeze
-from bisector.packages.ends.pasted import blocks, is_fenced, python_in
+from bisector.packages.ends.pasted import (
+    blocks,
+    is_fenced,
+    outside_fences,
+    python_in,
+    without_fences,
+)
 from bisector.packages.lock import Lock
 from bisector.text import note_credentials, one_line
 
@@ -30,12 +36,15 @@ _LISTINGS = (
     tables.read_rows,
     read_freeze,
 )
-# Nine tenths of a lock, and slow to parse: the address or hash of each file.
-_FILES = re.compile(r'(?m)^ +\{ ?(?:url|file) = "[^"\n]*", (?:hash|upload)[^\n]*\},?\r?$')
+# Half of a lock, and slow to parse: the wheels for other systems.
+_FOREIGN_FILES = re.compile(
+    r'(?m)^ +\{ ?(?:url|file) = "[^"\n]*-(?:macosx|win|musllinux|ios|android)[\w.]*\.whl", '
+    r"(?:hash|upload)[^\n]*\},?\r?$"
+)
 _CONFLICT = re.compile(r"(?m)^<{7} ")
 
 
-def read_end(given: Given) -> Lock:
+def read_end(given: Given, *, may_be_empty: bool = False) -> Lock:
     note_credentials("", given.text)
     if conflict := _CONFLICT.search(given.text):
         line = given.text.count("\n", 0, conflict.start()) + 1
@@ -47,7 +56,7 @@ def read_end(given: Given) -> Lock:
         raise UsageError(
             f"{given.name} is damaged: {one_line(cause, 200)}. Have its tool write it again."
         ) from error
-    if not (lock.pins or lock.lost or lock.project or lock.python):
+    if not (may_be_empty or lock.pins or lock.lost or lock.project or lock.python):
         raise UsageError(f"{given.name} lists no package. Give {SHAPES}.")
     return lock
 
@@ -58,6 +67,9 @@ def _file(given: Given) -> Lock:
     if not is_fenced(given.text) and (lock := _structured(given)):
         return lock
     parts = blocks(given.text)
+    # A log may print Markdown, whose fences do not hold its install lines.
+    if is_fenced(given.text) and logs.installs(outside_fences(given.text)):
+        parts = [without_fences(given.text)]
     found = [
         lock for part in parts if (lock := _listing(replace(given, text=part), len(parts) > 1))
     ]
@@ -73,7 +85,7 @@ def _file(given: Given) -> Lock:
 
 def _listing(given: Given, one_of_several: bool) -> Lock | None:
     try:
-        return _structured(given) or next(filter(None, (read(given) for read in _LISTINGS)), None)
+        return _structured(given) or logs.read_in_order(given, _one_listing)
     except UsageError:
         # Beside a listing, a block of code or a traceback may have a line that looks like a pin.
         if one_of_several and len(re.findall(r"(?m)^[\w.-]+(?:==| +)\d", given.text)) < 2:
@@ -81,16 +93,20 @@ def _listing(given: Given, one_of_several: bool) -> Lock | None:
         raise
 
 
+def _one_listing(given: Given) -> Lock | None:
+    return next(filter(None, (read(given) for read in _LISTINGS)), None)
+
+
 def _structured(given: Given) -> Lock | None:
     if re.search(r"(?m)^\[\[packages?\]\]", given.text):
-        data = tomllib.loads(_FILES.sub("", given.text))
+        data = tomllib.loads(_FOREIGN_FILES.sub("", given.text))
         if "lock-version" in data:
             return lockfiles.read_pylock(given, data)
         if "version" in data:
-            return lockfiles.read_uv(given, data)
+            return uv_lock.read_uv(given, data)
         if "lock_version" in data["metadata"]:
             return lockfiles.read_pdm(given, data)
-        return lockfiles.read_poetry(given, data)
+        return poetry_lock.read_poetry(given, data)
     if re.match(r'\s*\{\s*"', given.text) and '"_meta"' in given.text:
         return lockfiles.read_pipfile(given, json.loads(given.text))
     if start := re.match(r'\s*(?=\[\s*\{\s*")', given.text):

@@ -4,13 +4,14 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from bisector.model import Cell, Environment, Indexes, Source
+from bisector.environments.worktree import cases_files
+from bisector.model import Cell, Environment, Source
 from bisector.outcomes import Trial
-from bisector.packages.lock import Origin, Pin, lock_of
+from bisector.packages.lock import NO_PACKAGE_REMARK, Origin, Pin, lock_of
 from bisector.packages.requirement import name_of
 from bisector.paths import project_files, project_stamp
 from bisector.reports.view.entries import Entry
@@ -72,7 +73,8 @@ class Plan:
 
     @cached_property
     def lock(self) -> str:
-        lock = without_login(self.environment.lock)
+        lines = without_login(self.environment.lock).splitlines(keepends=True)
+        lock = "".join(line for line in lines if NO_PACKAGE_REMARK not in line)
         # Editable, so that compiled parts are built where the case will import them from.
         return lock.replace(self.project.line, "-e ./case") if self.project else lock
 
@@ -94,6 +96,8 @@ class Plan:
         root = self.cell.case.project
         if not root or not os.path.isdir(root):
             return []
+        if self.tree:
+            return cases_files(Path(root), self.tree.source)
         tested = {*map(name_of, self.cell.packages), *(s.package for s in self.cell.recipe.sources)}
         modules = {name.replace("-", "_") for name in tested}
         modules |= {name.partition(".")[0] for name in self.trial.loaded}
@@ -111,6 +115,28 @@ class Plan:
         ]
 
     @property
+    def tree(self) -> Build | None:
+        """Return the commit whose files the case runs in, if it ran in a commit's."""
+        in_project = self.builds if self.cell.case.project else ()
+        return next((build for build in in_project if build.source.is_project), None)
+
+    @property
+    def is_package(self) -> bool:
+        """Say whether the commit was installed. If not, the case only runs in its files."""
+        return NO_PACKAGE_REMARK not in self.environment.lock
+
+    @property
+    def own_indexes(self) -> list[tuple[list[str], list[str]]]:
+        """List uv's flags for each index that serves only its own packages, with those."""
+        served: dict[tuple[str, bool], list[str]] = {}
+        for own in self.environment.own_indexes:
+            served.setdefault((own.url, own.flat), []).append(self._pins[own.package].requirement)
+        return [
+            (["--no-index", f"--find-links={url}"] if flat else [f"--default-index={url}"], pins)
+            for (url, flat), pins in served.items()
+        ]
+
+    @property
     def installed_again(self) -> list[str]:
         """List the requirements to install once more, in order, so that the same files win."""
         overlapping = [name for group in self.environment.overlaps for name in group[1:]]
@@ -119,6 +145,10 @@ class Plan:
         apart = {self.project, *(build.pin for build in self.builds)}
         pins = [self._pins[name] for name in names if name in self._pins]
         return [pin.requirement for pin in pins if pin not in apart]
+
+    def flags_for(self, requirement: str) -> list[str]:
+        """Return the flags that choose a requirement's own index, if it has one."""
+        return next((flags for flags, pins in self.own_indexes if requirement in pins), [])
 
     def tools(self, source: Source) -> list[str]:
         """List the packages that are installed only for this build."""
@@ -173,16 +203,21 @@ class Plan:
                     f"{name} came from {place}, which exists only on the original machine, so it "
                     "cannot be reproduced elsewhere or in Docker until that is replaced."
                 )
-        for url in _urls(self.cell.recipe.indexes):
+        for url in self._urls:
             if _ON_THIS_MACHINE.match(url):
                 yield (
                     f"Packages came from {without_login(url)}, which only the original machine "
                     "can reach. Elsewhere, change it in run.sh."
                 )
 
+    @property
+    def _urls(self) -> list[str]:
+        used = replace(self.cell.recipe.indexes, assigned=self.environment.own_indexes)
+        return used.urls
+
     def _left_out(self) -> Iterator[str]:
         case, recipe = self.cell.case, self.cell.recipe
-        settings = [*_urls(recipe.indexes), self.environment.lock]
+        settings = [*recipe.indexes.urls, self.environment.lock]
         for source in recipe.sources:
             settings += [source.repository or "", *source.env.values()]
         if any(map(is_secret, settings)):
@@ -198,8 +233,9 @@ class Plan:
         elif case.project:
             changed = project_stamp(Path(case.project)) != case.project_stamp
             remark = ", which have changed since the run" if changed else ""
+            held = "tests and uncommitted files" if self.tree else "files"
             yield (
-                f"case/ holds the project's files{remark}. "
+                f"case/ holds the project's {held}{remark}. "
                 "Look through them before you publish the folder."
             )
         if case.pass_env:
@@ -223,7 +259,3 @@ class Plan:
 
 def is_secret(value: str) -> bool:
     return HIDDEN in redact(value)
-
-
-def _urls(indexes: Indexes) -> list[str]:
-    return [*filter(None, [indexes.index_url]), *indexes.extra_index_urls, *indexes.find_links]

@@ -24,6 +24,8 @@ def run_script(plan: Plan) -> str:
         options.append(f"--repeat {plan.repeat}")
     if case.workdir:
         options.append(_word(f"--workdir={case.workdir}"))
+    if plan.tree:
+        options.append(_word(f"--tree=$BISECTOR_SOURCE_DIR/{plan.tree.source.subdirectory}"))
     options += [_word(f"--data={name}") for name in case.data]
     options += [
         _word(f"--unset={name}" if value is None else f"--env={name}={value}")

@@ -70,11 +70,24 @@ def wait(
     return case.returncode, f"crash: exit code {case.returncode}" if case.returncode else "pass"
 
 
+def tests_and_history(parent: str, names: "list[str]") -> "list[str]":
+    """List what is not taken from a commit, since the case brings its own tests."""
+    own = {".git", "test", "tests", "conftest.py"}
+    modules = [name for name in names if name.endswith(".py")]
+    tests = [name for name in modules if name.startswith("test_") or name.endswith("_test.py")]
+    return [*own.intersection(names), *tests]
+
+
 def trial(root: str, options: argparse.Namespace) -> "tuple[int, str]":
     folder, home = os.path.join(root, "case"), os.path.join(root, "home")
+    if options.tree:
+        shutil.copytree(options.tree, folder, symlinks=True, ignore=tests_and_history)
+    for parent, _, names in os.walk(os.path.join(HERE, "case")):
+        target = os.path.join(root, os.path.relpath(parent, HERE))
+        os.makedirs(target, exist_ok=True)
+        for name in names:
+            shutil.copy2(os.path.join(parent, name), target)
     # git and some archives drop an empty folder.
-    if os.path.isdir(os.path.join(HERE, "case")):
-        shutil.copytree(os.path.join(HERE, "case"), folder)
     os.makedirs(folder, exist_ok=True)
     os.mkdir(home)
     for name in options.data:
@@ -119,6 +132,7 @@ def main() -> int:
     parser.add_argument("--timeout", type=float, required=True, metavar="SECONDS")
     parser.add_argument("--idle-timeout", type=float, metavar="SECONDS")
     parser.add_argument("--workdir", default="", help="where the command starts, below case/")
+    parser.add_argument("--tree", help="a commit's files, over which case/ is laid")
     parser.add_argument("--memory", type=int, metavar="BYTES")
     parser.add_argument("--repeat", type=int, default=1, help="stops at the first failure")
     for name in ("env", "unset", "data"):

@@ -104,7 +104,8 @@ def _whole(executor: Executor, cell: Cell, end: Lock, other: Lock, catalogue: Ca
 
 
 def _bare(recipe: Recipe) -> Recipe:
-    return Recipe(recipe.python, indexes=recipe.indexes, cutoff=recipe.cutoff)
+    rules = recipe.rules.plus(recipe.from_tree.rules)
+    return Recipe(recipe.python, indexes=recipe.indexes, cutoff=recipe.cutoff, rules=rules)
 
 
 def _resolved(executor: Executor, cell: Cell, end: Lock) -> Lock:

@@ -11,11 +11,13 @@ from bisector.bisection.factors.pythons import PYTHON, python_of
 from bisector.bisection.factors.variables import variable_values
 from bisector.bisection.questions.ends.completion import SIDES, completed
 from bisector.bisection.questions.ends.copies import Catalogue, indexes_for
+from bisector.bisection.subject import Subject
 from bisector.errors import CannotRun, UsageError
-from bisector.model import Cell, Recipe
+from bisector.model import Cell, Indexes, Recipe
 from bisector.packages.compatibility import allows
 from bisector.packages.ends.entries import Given
 from bisector.packages.ends.shapes import read_end
+from bisector.packages.hashes import disputed
 from bisector.packages.lock import Lock, Pin
 from bisector.text import count, names
 from bisector.trials.executor import Executor
@@ -28,11 +30,11 @@ def described_ends(
     subject = bisector.subject
     executor, listener, givens = bisector.executor, bisector.listener, (good, bad)
     ends, files = [read_end(given) for given in givens], f"{good.name} and {bad.name}"
-    first, second = (replace(end, pins={}, lost=(), project=None) for end in ends)
+    first, second = (replace(end, pins={}, lost=(), project=None, hashes=()) for end in ends)
     if must_differ and first == second and not ends[0].diff(ends[1]):
         raise _no_difference(ends[0], ends[1], files)
     with listener.working("looking up the packages"):
-        indexes = indexes_for(subject.cell().recipe.indexes, ends, subject.listings)
+        indexes = _indexes(subject, ends)
         catalogue = Catalogue(subject.listings, indexes, _pins(ends))
     cell = subject.cell(among=[[release] for end in ends for release in catalogue.releases(end)])
     cell = replace(cell, recipe=replace(cell.recipe, indexes=indexes))
@@ -43,13 +45,16 @@ def described_ends(
     ends = [
         read_end(replace(g, python=p or g.python)) for g, p in zip(givens, pythons, strict=True)
     ]
+    indexes = _indexes(subject, ends)
+    hashes = tuple(dict.fromkeys([*cell.recipe.hashes, *ends[0].hashes, *ends[1].hashes]))
+    cells = [replace(c, recipe=replace(c.recipe, indexes=indexes, hashes=hashes)) for c in cells]
     for side, given, end in zip(SIDES, givens, ends, strict=True):
         listener.note(f"The {side} end, {given.name}, reads as {_understood(end)}.")
     with listener.working("completing the two environments"):
         locks, notes = completed(
             executor, cells, ends, Catalogue(subject.listings, indexes, _pins(ends))
         )
-    notes += _python_notes(cell, ends, pythons)
+    notes += [*_python_notes(cell, ends, pythons), *_file_notes(ends)]
     for note in notes:
         listener.note(note)
     candidates = lock_candidates(bisector, cells[0], locks)
@@ -61,6 +66,25 @@ def described_ends(
     if must_differ and candidates[0] == candidates[1]:
         raise _no_difference(locks[0], locks[1], files)
     return _as_they_are(bisector, candidates), notes
+
+
+def _indexes(subject: Subject, ends: Sequence[Lock]) -> Indexes:
+    """Return the case's indexes plus the ends' own, of which each serves its own packages."""
+    own = subject.cell().recipe.indexes
+    implied = subject.listings.implied(ends[0].indexes.plus(ends[1].indexes), own)
+    needless = Indexes(assigned=implied.assigned)
+    ends = [replace(end, indexes=end.indexes.minus(needless)) for end in ends]
+    return indexes_for(own, ends, subject.listings)
+
+
+def _file_notes(ends: Sequence[Lock]) -> Iterator[str]:
+    if differing := disputed(ends[0].hashes, ends[1].hashes):
+        yield (
+            f"The two locks have different files under one version of {names(differing)}. Both "
+            "ends get the same one, so that difference is not tested."
+        )
+    if unchecked := sorted({name for end in ends for name in end.unhashed}):
+        yield f"No hash is checked where a lock has no file for this machine: {names(unchecked)}."
 
 
 def lock_candidates(bisector: Bisector, cell: Cell, locks: Sequence[Lock]) -> list[Candidate]:
@@ -160,6 +184,11 @@ def _no_difference(good: Lock, bad: Lock, files: str) -> UsageError:
         return UsageError(
             f"{files} differ only in lines that cannot be reproduced: {names(differing)}. "
             "Name their index with --extra-index-url, or search that project's commits with --repo."
+        )
+    if differing := disputed(good.hashes, bad.hashes):
+        return UsageError(
+            f"{files} differ only in the files of {names(differing)}, under the same version. To "
+            "compare those, list each as `name @ URL` in two requirements files."
         )
     return UsageError(
         f"{files} are identical in the packages and versions that can be installed here, so the "
