@@ -196,7 +196,7 @@ class TreeSettings:
 class Source(_Extended):
     """This says how to build one package from source: from a commit, or else from its sdist."""
 
-    _ADDED = "home", "extras", "is_project", "builds"
+    _ADDED = "home", "is_own", "extras", "is_project", "builds"
 
     package: str
     repository: str | None = None
@@ -209,7 +209,8 @@ class Source(_Extended):
     timeout: float = 3600.0
     commit_attribute: str | None = None  # such as "torch.version.git_version"
     clean: bool = False  # never built in a tree that another commit was built in
-    home: str | None = None  # the user's checkout; if set, the commit's lock and settings apply
+    home: str | None = None  # its checkout on this machine; if set, the commit's sources apply
+    is_own: bool = False  # the user works in that checkout, so its lock and settings apply too
     extras: str = ""  # such as "[cpu]"
     is_project: bool = False  # it is the case's project, so trials run in the commit's files
     builds: bool = True  # False: it is no package

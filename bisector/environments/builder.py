@@ -17,7 +17,7 @@ from bisector.environments.install import Installer, installed_last, label_of
 from bisector.environments.interpreters import Interpreter, Interpreters
 from bisector.environments.republished import Republished
 from bisector.environments.resolve import Resolution, Resolver, cutoff_for
-from bisector.environments.rules import under_rules
+from bisector.environments.rules import lock_notes, under_rules
 from bisector.environments.uv import Uv
 from bisector.errors import Broken, retrying
 from bisector.model import Environment, OwnIndex, Recipe
@@ -325,7 +325,8 @@ class Builder:
         if discards != self._discards:  # it may hold the spoiled files
             self.cache.forget(entry.name)
             return self._build(asked, python, key, leases, about)
-        alias = Alias(entry.name, resolution.cutoff, resolution.notes, resolution.settled)
+        notes = (*resolution.notes, *lock_notes(asked, recipe, resolution.lines))
+        alias = Alias(entry.name, resolution.cutoff, notes, resolution.settled)
         self._resolved[key] = alias
         self.cache.set_alias(key, asdict(alias))
         return entry

@@ -226,7 +226,7 @@ def install_command(
     scratch, own = uv.cache.scratch(leases), OwnIndexes(uv, recipe.indexes, leases)
     checked = with_hashes(lines, recipe.hashes)
     uv.backend.write(scratch, {"lock.txt": "\n".join(checked).encode()})
-    project, logins = own.write(scratch, own.among(lines))
+    project, logins = own.write(scratch, own.among(lines), {})
     command = ["pip", "install", "--no-deps", "--python", f"{folder}/bin/python"]
     command += [f"--requirements={file}" for file in (f"{scratch}/lock.txt", *project)]
     if checked != list(lines):

@@ -9,7 +9,7 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -52,10 +52,10 @@ class OwnIndexes:
         parsed = ((line, parse(line)) for line in lines if name_of(line) in self.names)
         return [line for line, requirement in parsed if requirement and not requirement.url]
 
-    def index_of(self, line: str) -> OwnIndex:
+    def index_of(self, line: str, likely: Version | None = None) -> OwnIndex:
         """Return a requirement's index. Of several, it is the last that has the version."""
         offered = self._listings.own_indexes(name_of(line), self._indexes)
-        if len(offered) > 1 and (version := exact_version(line)):
+        if len(offered) > 1 and (version := exact_version(line) or likely):
             listed = [
                 (own, self._listings.releases(own.package, Indexes(assigned=(own,)), [version]))
                 for own in offered
@@ -65,13 +65,16 @@ class OwnIndexes:
             offered = same or builds or offered
         return offered[-1]
 
-    def write(self, folder: str, lines: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-        """Write a project that needs these. Return its path, if any, and variables with logins."""
+    def write(
+        self, folder: str, lines: Sequence[str], likely: Mapping[str, Version]
+    ) -> tuple[list[str], dict[str, str]]:
+        """Write a project that needs these. Return its path, if any, and variables with logins.
+
+        The version that a package is `likely` to get decides among its indexes.
+        """
         if not lines:
             return [], {}
-        # An exact version decides among a package's indexes, so it comes last.
-        ordered = sorted(lines, key=lambda line: bool(exact_version(line)))
-        chosen = {name_of(line): self.index_of(line) for line in ordered}
+        chosen = {name_of(line): self.index_of(line, likely.get(name_of(line))) for line in lines}
         places = list(dict.fromkeys((own.url, own.flat) for own in chosen.values()))
         text = ['[project]\nname = "bisector-request"\nversion = "0"']
         text += [f"dependencies = {json.dumps(list(lines))}", "[tool.uv.workspace]"]
@@ -99,17 +102,22 @@ class OwnIndexes:
             self._uv.backend.write(folder, dict(wheels.values()))
         return [f"{name} @ {Path(folder, file).as_uri()}" for name, (file, _) in wheels.items()]
 
-    def as_file(self, line: str, python: str, cutoff: str | None) -> tuple[Version, str]:
+    def as_file(
+        self, line: str, python: str, cutoff: str | None, likely: Version | None
+    ) -> tuple[Version, str]:
         """Turn an override into one that names a file, since uv forgets an override's index."""
-        requirement, exact = Requirement(line), exact_version(line)
+        requirement = Requirement(line)
         name, minor = name_of(line), Version(python).minor
-        own = Indexes(assigned=(self.index_of(line),))
+        own = Indexes(assigned=(self.index_of(line, likely),))
         allowed = [
             release
             for release in self._listings.current(name, own)
             if requirement.specifier.contains(release.version, True) and support(release, minor)
         ]
-        usual = [r for r in allowed if r.version == exact or (not exact and _is_usual(r, cutoff))]
+        same = [
+            release for release in allowed if release.version == (exact_version(line) or likely)
+        ]
+        usual = same or [release for release in allowed if _is_usual(release, cutoff)]
         if not allowed:
             raise Broken(f"{line} is not on {describe(own, name)} for Python {python}")
         release = (usual or allowed)[-1]

@@ -1,7 +1,7 @@
 """Resolves requirements to exact versions, as of a date."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -243,7 +243,9 @@ class Resolver:
         # uv keeps the versions that it finds in its output file, where it can.
         if preferred:
             command += ["--output-file", f"{folder}/preferred.txt"]
-        forced, versions = self._overrides(cutoff)
+        known = (*self._recipe.preferred, *self._recipe.constraints, *limits)
+        likely = {name_of(line): v for line in known if (v := exact_version(line))} | self._exact
+        forced, versions = self._overrides(cutoff, likely)
         addressed = {name_of(line) for line in wanted if is_exact(line) and not exact_version(line)}
         guarded = self._own.names - addressed - {*map(name_of, forced), *self._provided}
         own = [line for line in self._own.among(wanted) if name_of(line) in guarded]
@@ -262,13 +264,13 @@ class Resolver:
             texts = {f"{name}.txt": "\n".join(lines).encode() for name, lines in files.items()}
             self._uv.backend.write(folder, texts)
             env = self._uv.index_variables(self._used, self._leases, self._files_offered())
-            project, logins = self._own.write(folder, own)
+            project, logins = self._own.write(folder, own, likely)
             dated = date_flags(cutoff, self._exempt | self._untimed)
             done = self._uv([*command, *project, *dated], env | logins)
             lines = [versions.get(name_of(line), line) for line in _lines(done)]
             done = replace(done, stdout="".join(f"{line}\n" for line in lines))
             if needed := waiting.intersection(map(name_of, lines)):
-                own += self._as_needed(needed, limits)
+                own += sorted(needed)
                 continue
             met = {name_of(line) for line in _lines(done) if exact_version(line)}
             hinted = re.findall(r"`([\w.-]+)` was found on", done.stderr)
@@ -287,23 +289,21 @@ class Resolver:
                 return done
             self._untimed |= untimed
 
-    def _overrides(self, cutoff: str | None) -> tuple[list[str], dict[str, str]]:
+    def _overrides(
+        self, cutoff: str | None, likely: Mapping[str, Version]
+    ) -> tuple[list[str], dict[str, str]]:
         """Return the overrides for uv, and the pins that those which name a file stand for."""
         python, forced, versions = self._python.version, [], {}
         for line in self._recipe.forced:
             if self._own.among([line]):
                 marker = Requirement(line).marker
                 if not marker or holds(str(marker), python):
-                    version, line = self._own.as_file(line, python, cutoff)
+                    version, line = self._own.as_file(
+                        line, python, cutoff, likely.get(name_of(line))
+                    )
                     versions[name_of(line)] = f"{name_of(line)}=={version}"
             forced.append(line)
         return forced, versions
-
-    def _as_needed(self, names: Iterable[str], limits: Sequence[str]) -> list[str]:
-        """Return a requirement for each package, with its exact version if that is settled."""
-        known = (*self._recipe.constraints, *limits)
-        exact = {name_of(line): line for line in known if exact_version(line)}
-        return [exact.get(name, name) for name in sorted(names)]
 
     def _admit_yanked(self, done: Completed) -> bool:
         """Pin the yanked releases that a resolution failed for, since uv takes them no other way.

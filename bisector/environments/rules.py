@@ -1,11 +1,13 @@
-"""Applies the overrides and constraints that a project or a script sets."""
+"""Applies the overrides and constraints that a project or a script sets, and checks its lock."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from bisector.model import Recipe, Rules, TreeSettings
+from bisector.packages.lock import Lock
 from bisector.packages.requirement import is_exact, name_of
+from bisector.text import names
 
 if TYPE_CHECKING:
     from bisector.environments.source.wheels import Wheel
@@ -30,6 +32,22 @@ def under_rules(recipe: Recipe, wheels: "Sequence[Wheel]") -> Recipe:
         forced=(*recipe.forced, *(chosen.get(name_of(line), line) for line in overrides)),
         rules=Rules(excluded=tuple(_other_than(rules.excluded, chosen))),
         from_tree=TreeSettings(),
+    )
+
+
+def lock_notes(asked: Recipe, whole: Recipe, resolved: Sequence[str]) -> tuple[str, ...]:
+    """Say which versions of a commit's lock were not kept. `whole` is `asked` with that lock."""
+    pins = Lock.of(resolved).pins
+    locked = Lock.of(whole.preferred).without(map(name_of, asked.preferred)).pins.values()
+    moved = [
+        f"{pin.name} {other.version} for {pin.version}"
+        for pin in locked
+        if (other := pins.get(pin.name)) and other.version and not pin.same(other)
+    ]
+    return (
+        (f"the commit's lock cannot be installed as it is, so it has {names(moved)}",)
+        if moved
+        else ()
     )
 
 

@@ -9,16 +9,13 @@ from platform import python_version
 
 from packaging.utils import canonicalize_name
 
-from bisector.environments.uv import public_index
 from bisector.errors import did_you_mean
 from bisector.matrix.file.load import Matrix
-from bisector.matrix.file.requirements import Gathered
+from bisector.matrix.file.origins import CaseOrigins
 from bisector.matrix.file.schema import Adjustment, Layer, parse_moment
 from bisector.matrix.file.validate import bare_name, package_axis
-from bisector.model import Case, Cell, Indexes, Recipe, TreeSettings
+from bisector.model import Case, Cell, Indexes, Recipe
 from bisector.packages.index import timestamp
-from bisector.packages.origins import Origins, read_origins
-from bisector.packages.projects import TEST_GROUPS, extras_in
 from bisector.packages.requirement import exact_version, name_of
 from bisector.packages.versions import Selector, as_version
 from bisector.packages.web import local_path
@@ -53,7 +50,7 @@ class CellMaker:
         self._fixed = variables  # by --set
         self._recipes: dict[object, Recipe] = {}
         self._cases: dict[object, Case] = {}
-        self._origins_read: dict[object, tuple[Origins, Origins]] = {}
+        self._origins_read: dict[object, CaseOrigins] = {}
 
     def layers(self, case: str, platform: str) -> list[Layer]:
         spec = self._matrix.spec
@@ -81,44 +78,28 @@ class CellMaker:
                 yield self._cell(point, branch)
 
     def indexes(self, layers: Sequence[Layer], point: Point | None = None) -> Indexes:
-        """Return the indexes of the layers, and of the case's script and project.
+        """Return the indexes of the layers, and those that the case's project or script names.
 
-        Without a point, leave out addresses that depend on one, and take the layers' case or else
-        the matrix's only one.
+        Without a point, leave out addresses that depend on one. If the layers name no case either,
+        what any case names counts.
         """
         cases = self._matrix.spec.cases
-        among = [name for name, case in cases.items() if any(case is each for each in layers)]
-        case = (
-            point.case if point else next(iter(among or (cases if len(cases) == 1 else ())), None)
-        )
+        named = [name for name, case in cases.items() if any(case is each for each in layers)]
         indexes = self._given_indexes(layers, point)
-        if not case:
-            return indexes
-        script, project = self._origins(case, point)
-        return indexes.plus(script.indexes).plus(self._trees_indexes(case, project))
+        for case in [point.case] if point else named or cases:
+            own = self._origins(case, layers, point).indexes
+            is_sure = point or named or len(cases) == 1
+            indexes = indexes.plus(own if is_sure else Indexes(assigned=own.assigned))
+        return indexes
 
-    def _origins(self, case: str, point: Point | None) -> tuple[Origins, Origins]:
-        """Return where the case's script, and its project, take their packages from."""
+    def _origins(self, case: str, layers: Sequence[Layer], point: Point | None) -> CaseOrigins:
         named = point and point.interpreters[0]
         python = named if named and as_version(named) else python_version()
-        if (case, python) not in self._origins_read:
-            loaded = self._matrix.cases[case]
-            script = project = Origins()
-            if loaded.script:
-                script = read_origins(loaded.script, (), python, public_index)
-            if loaded.project and loaded.project.declared:
-                groups = TEST_GROUPS if "pytest" in map(name_of, loaded.tools) else ()
-                chosen = {*extras_in(loaded.project.extras), *groups}
-                project = read_origins(loaded.project.declared, chosen, python, public_index)
-            self._origins_read[case, python] = script, project
-        return self._origins_read[case, python]
-
-    def _trees_indexes(self, case: str, project: Origins) -> Indexes:
-        """Return the indexes that a project names, in its settings or its requirements file."""
-        needs = self._matrix.project_needs.get(case) or Gathered()
-        extras = tuple(needs.extra_index_urls)
-        listed = Indexes(needs.index_url, extras, tuple(needs.find_links), extras)
-        return listed.each(self._location).plus(project.indexes)
+        key = case, python, *map(id, layers)
+        if key not in self._origins_read:
+            lists = [self._matrix.wanted[id(layer)] for layer in layers]
+            self._origins_read[key] = CaseOrigins(self._matrix, case, python, lists)
+        return self._origins_read[key]
 
     def _given_indexes(self, layers: Sequence[Layer], point: Point | None) -> Indexes:
         def located(texts: Sequence[str | None]) -> tuple[str, ...]:
@@ -254,7 +235,7 @@ class CellMaker:
             tuple(line for part in parts for line in part.constraints),
             tuple(dict.fromkeys(path for part in parts for path in part.projects)),
             tuple(replace(matrix.source(name), isolated=False) for name in compiled),
-            self.indexes(layers, point),
+            self._given_indexes(layers, point),
             "date" if dated else matrix.spec.deps,
             timestamp(parse_moment(matrix.spec.deps)) if dated else None,
             tuple(self._fill(line, point) for line in tools),
@@ -262,33 +243,4 @@ class CellMaker:
             loaded.case.project_stamp if project and project.builds else None,
             hashes=tuple(line for part in parts for line in part.hashes),
         )
-        return self._with_origins(recipe, point, layers)
-
-    def _with_origins(self, recipe: Recipe, point: Point, layers: Sequence[Layer]) -> Recipe:
-        """Add the folders and rules of the case's script and project."""
-        matrix, loaded = self._matrix, self._matrix.cases[point.case]
-        script, origins = self._origins(point.case, point)
-        pinned = set(map(name_of, recipe.pins))
-        if loaded.project and loaded.project.declared and loaded.project.declared.name in pinned:
-            # A release of the project needs releases of its neighbours, and not the tree's.
-            origins = Origins(origins.indexes)
-        scripts, trees = (
-            [str(path) for name, path in each.paths.items() if name not in pinned]
-            for each in (script, origins)
-        )
-        projects = tuple(dict.fromkeys([*recipe.projects, *scripts, *trees]))
-        recipe = replace(recipe, projects=projects, rules=script.rules)
-        if not loaded.project:
-            return recipe
-        needs = matrix.project_needs.get(point.case) or Gathered()
-        given = {*loaded.dependencies, *scripts}
-        for layer in layers:
-            given.update(matrix.wanted[id(layer)].lines)
-        others = self._given_indexes(layers, point).plus(script.indexes)
-        from_tree = TreeSettings(
-            loaded.project.extras,
-            origins.rules,
-            recipe.indexes.minus(others),
-            tuple(line for line in (*needs.lines, *trees) if line not in given),
-        )
-        return replace(recipe, from_tree=from_tree)
+        return self._origins(point.case, layers, point).add_to(recipe)

@@ -1,9 +1,10 @@
-"""Reads where a project or a script takes its packages from, in uv's and Poetry's settings."""
+"""Reads where a project or a script takes its packages from, as uv, Poetry or PDM would."""
 
 import os
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
@@ -29,23 +30,56 @@ class Origins:
     rules: Rules = field(default_factory=Rules)
     paths: dict[str, Path] = field(default_factory=dict)  # the folders and files that it needs
 
+    def plus(self, later: "Origins") -> "Origins":
+        """Join two. Where both say where one package comes from, the earlier counts."""
+        taken = {own.package for own in self.indexes.assigned}
+        assigned = tuple(own for own in later.indexes.assigned if own.package not in taken)
+        indexes = self.indexes.plus(replace(later.indexes, assigned=assigned))
+        return Origins(indexes, self.rules.plus(later.rules), later.paths | self.paths)
+
+
+def read_sources(project: Pyproject, chosen: Collection[str], python: str) -> Origins:
+    """Read the source of each package, with these extras and groups and on this Python.
+
+    That is all that counts of a project which is installed into another's environment.
+    """
+    with _checked(project):
+        return _Reader(project.workspace, python).read(project, chosen)
+
 
 def read_origins(
     project: Pyproject, chosen: Collection[str], python: str, public: Callable[[], str]
 ) -> Origins:
-    """Read the settings that apply with these extras and groups, on this Python.
+    """Read the sources, and the indexes and rules that hold for the project's whole environment.
 
     `public` returns the address of the public index.
     """
+    with _checked(project):
+        indexes = _uv_indexes(project).plus(_uv_indexes(project.workspace))
+        indexes = indexes.plus(_poetry_indexes(project)).plus(_pdm_indexes(project))
+        settings = project.workspace.tool("uv")
+        overrides, constraints, excluded = (
+            tuple(
+                line for line in settings.get(f"{kind}-dependencies", ()) if isinstance(line, str)
+            )
+            for kind in ("override", "constraint", "exclude")
+        )
+    rules = Rules(overrides, constraints, tuple(map(name_of, excluded)))
+    return read_sources(project, chosen, python).plus(
+        Origins(without_public(indexes, public), rules)
+    )
+
+
+@contextmanager
+def _checked(project: Pyproject) -> Iterator[None]:
     try:
-        origins = _Reader(project.workspace, python).read(project, chosen)
+        yield
     except (LookupError, TypeError, AttributeError, ValueError) as error:
         cause = f"one lacks {error}" if isinstance(error, KeyError) else str(error)
         raise UsageError(
             f"the sources and indexes that are set in {project.folder} are not valid: {cause}. "
             "Correct them."
         ) from error
-    return replace(origins, indexes=without_public(origins.indexes, public))
 
 
 def _location(project: Pyproject, text: str) -> str:
@@ -66,22 +100,13 @@ class _Reader:
     def read(self, project: Pyproject, chosen: Collection[str]) -> Origins:
         self._visit(project, frozenset(chosen), top=True)
         self._paths.pop(project.name, None)
-        settings = self._root.tool("uv")
-        indexes = _uv_indexes(project).plus(_uv_indexes(self._root)).plus(_poetry_indexes(project))
-        overrides, constraints, excluded = (
-            tuple(
-                line for line in settings.get(f"{kind}-dependencies", ()) if isinstance(line, str)
-            )
-            for kind in ("override", "constraint", "exclude")
-        )
         addresses = tuple(
             f"{with_extras(name, self._extras.get(name, ()))} @ {url}"
             for name, url in self._addresses.items()
             if name != project.name
         )
-        rules = Rules(addresses).plus(Rules(overrides, constraints, tuple(map(name_of, excluded))))
         return Origins(
-            replace(indexes, assigned=tuple(self._assigned.values())), rules, self._paths
+            Indexes(assigned=tuple(self._assigned.values())), Rules(addresses), self._paths
         )
 
     def _visit(self, project: Pyproject, chosen: frozenset[str], top: bool = False) -> None:
@@ -243,6 +268,26 @@ def _poetry_indexes(project: Pyproject) -> Indexes:
     default = primary.pop() if primary and not has_public else None
     extras = (*primary, *others)
     return _beside_users(Indexes(default, extras, merged=extras))
+
+
+def _pdm_indexes(project: Pyproject) -> Indexes:
+    """Return PDM's sources. One that lists its packages is the only one for those that it needs."""
+    indexes = Indexes()
+    needed = sorted(set(map(name_of, project.dependencies(groups_of(project.config)))))
+    for source in project.tool("pdm").get("source", ()):
+        if not source.get("url"):
+            continue  # its address is in the user's own settings
+        url, is_flat = _location(project, source["url"]), source.get("type") == "find_links"
+        patterns = [pattern.lower() for pattern in source.get("include_packages", ())]
+        own = [name for name in needed if any(fnmatchcase(name, each) for each in patterns)]
+        indexes = indexes.plus(Indexes(assigned=tuple(OwnIndex(n, url, is_flat) for n in own)))
+        if is_flat:
+            indexes = indexes.plus(Indexes(find_links=(url,)))
+        elif source.get("name") == "pypi":
+            indexes = indexes.plus(Indexes(url))
+        elif "*" not in source.get("exclude_packages", ()):
+            indexes = indexes.plus(Indexes(extra_index_urls=(url,), merged=(url,)))
+    return _beside_users(indexes)
 
 
 def _beside_users(indexes: Indexes) -> Indexes:

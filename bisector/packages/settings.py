@@ -69,7 +69,8 @@ def without_public(indexes: Indexes, public: Callable[[], str]) -> Indexes:
     """Leave out the public index. It stands for the default one, which may be a mirror of it."""
     named = indexes.index_url, *indexes.extra_index_urls
     same = tuple(url for url in named if url and address_of(url) == address_of(public()))
-    return indexes.minus(Indexes(indexes.index_url if indexes.index_url in same else None, same))
+    default = indexes.index_url if indexes.index_url in same else None
+    return indexes.minus(Indexes(default, same, merged=same))
 
 
 @cache

@@ -256,3 +256,53 @@ def test_a_search_stops_at_a_file_that_is_not_the_locks(tool, index):
     assert done.returncode and "differs from the hash" in " ".join(
         (done.stdout + done.stderr).split()
     )
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["1.1", "1.1rc1"])
+def test_a_commits_lock_keeps_a_yanked_release_or_a_pre_release(tool, index, tmp_path, version):
+    index.add("lib", "1.0"), index.add("lib", version, CRASH), index.add("lib", "1.2")
+    index.files["lib"][1]["yanked"] = version == "1.1"
+    repo = in_repo(tool, tmp_path)
+    files = pyproject("mine", ["lib"]) | {"lib.py": None, "mine.py": "from lib import work"}
+    commits = [
+        repo.commit(files=files | {"requirements.txt": f"lib=={each}"})
+        for each in ("1.0", "1.0", version)
+    ]
+    found = tool.bisect("import mine\nmine.work()", "--repo=.", "--good", commits[0])
+    assert (found["commit"], causes(found)) == (commits[2], [("lib", version)])
+
+
+@pytest.mark.slow
+def test_a_package_in_a_subfolder_runs_with_the_commits_configuration(tool, tmp_path):
+    repo = in_repo(tool, tmp_path)
+    repo.prefix = "python"
+    files = {"../requirements.txt": "", "../rate": "1"}
+    commits = [repo.commit(files=files), repo.commit(files={"../rate": "9"}), repo.commit()]
+    found = search(tool, commits[0], "python", "-c", "import lib; assert open('rate').read() < '5'")
+    assert (found["commit"], causes(found)) == (commits[1], [("lib", commits[1])])
+
+
+@pytest.mark.slow
+def test_the_sources_of_a_local_folder_or_repository_count(tool, index, second, tmp_path):
+    index.add("own", "9.0", NAMESAKE), second.add("own", "1.0"), index.series([FINE, CRASH, CRASH])
+    repo = Repo(tmp_path / "other")
+    files = pyproject("other", ["own"], explicit("own", second))
+    commits = [repo.commit(files=files | {"other.py": code}) for code in (FINE, CRASH)]
+    found = tool.bisect("import own, other\nother.work()", "--repo", repo, "--good", commits[0])
+    assert found["commit"] == commits[1]
+    assert tool.bisect("import own, lib\nlib.work()", *ENDS, "--with", repo)["first_bad"] == "1.1"
+    assert not any("own" in path for path in index.requests)
+
+
+@pytest.mark.slow
+def test_a_package_that_moved_to_another_index_between_two_locks(tool, index, second):
+    index.series([FINE, FINE]), index.add("lib", "9.0", NAMESAKE, day="2021-01-01")
+    second.add("lib", "1.2", CRASH), second.add("lib", "1.3", CRASH)
+    for more, flags in (("", ["--exclude-newer=2020-01-05"]), (explicit("lib", second), ["-U"])):
+        own = '[project]\nname = "mine"\nversion = "1"\ndependencies = ["lib"]\n'
+        tool.write("pyproject.toml", own + more)
+        uv(tool, "lock", *flags)
+        tool.write("bad.lock" if more else "good.lock", (tool.folder / "uv.lock").read_text())
+    found = tool.bisect("import lib\nlib.work()", "--good-env=good.lock", "--bad-env=bad.lock")
+    assert (found["causes"][0]["good"], causes(found)) == ("1.1", [("lib", "1.2")])

@@ -14,6 +14,7 @@ from bisector.model import Cell, Environment, Recipe, Source, TreeSettings
 from bisector.packages.lock import Pin, lock_of
 from bisector.packages.projects import Files, Pyproject
 from bisector.packages.requirement import name_of
+from bisector.packages.web import local_repository
 from bisector.paths import project_parts
 from bisector.text import short
 
@@ -40,14 +41,14 @@ class CommitFactor(Factor):
         source, cutoff = value.detail
         recipe, package = cell.recipe, source.package
         # Inside a release, each commit gets that release's dependencies, and not its own.
-        if package not in map(name_of, recipe.pins):
-            source = _as_own(source, cell)
-        if source.is_project:
+        in_release = package in map(name_of, recipe.pins)
+        sources = [source] if in_release else _as_its_owner_builds(source, cell)
+        if any(each.is_project for each in sources):
             recipe = _without_tree(recipe)
         recipe = replace(
             recipe,
             pins=tuple(pin for pin in recipe.pins if name_of(pin) != package),
-            sources=(source, *(each for each in recipe.sources if each.package != package)),
+            sources=(*sources, *(each for each in recipe.sources if each.package != package)),
             cutoff=cutoff,
         )
         # If the commits are those of the case's project, its working tree need not be built.
@@ -71,27 +72,36 @@ def _subdirectory(pin: Pin) -> str:
     return pin.requirement.partition("#subdirectory=")[2]
 
 
-def _as_own(source: Source, cell: Cell) -> Source:
-    """Mark the commit as the user's own if it is of the case's project or of the current folder."""
+def _as_its_owner_builds(source: Source, cell: Cell) -> list[Source]:
+    """Return what to take from the commit: the searched package, and perhaps the project."""
     assert source.repository
-    project = cell.case.project and Path(cell.case.project).resolve()
-    place = project or Path.cwd().resolve()
-    if not (home := _checkout_of(place, source.repository)):
-        return source
-    own = replace(source, home=str(home))
+    project = Path(cell.case.project).resolve() if cell.case.project else None
+    home = _checkout_of(project or Path.cwd().resolve(), source.repository)
+    if not home:
+        local = local_repository(source.repository)
+        return [replace(source, home=str(local)) if local else source]
+    source, built = replace(source, home=str(home)), home / source.subdirectory
     if not project:
-        return own
-    if project != home / source.subdirectory:
-        if source.build or _workspace_of(project) != home / source.subdirectory:
-            return source
+        return [replace(source, is_own=True)]
+    tree, declared = cell.recipe.from_tree, _declared(project)
+    own = replace(source, is_own=True, is_project=True, extras=tree.extras)
+    if project == built:
+        return [own]
+    folder = "/".join(project.relative_to(home).parts)
+    plain = Source(declared.name or "project", source.repository, source.commit, folder)
+    own = replace(plain, home=own.home, is_own=True, is_project=True, extras=tree.extras)
+    if declared.workspace.folder == built and not source.build:
         # A member of a workspace gets whatever else it needs of the commit through its sources.
-        own = replace(own, package="", subdirectory=str(project.relative_to(home)))
-    return replace(own, extras=cell.recipe.from_tree.extras, is_project=True)
+        return [replace(own, timeout=source.timeout, env=source.env)]
+    if built.is_relative_to(project):
+        return [replace(source, is_own=True), own]
+    # A project that takes nothing from its neighbours is an example, or the case's own folder.
+    return [source, own] if str(built) in tree.lines else [source]
 
 
 @cache
-def _workspace_of(project: Path) -> Path:
-    return Pyproject.at(Files(), project).workspace.folder
+def _declared(project: Path) -> Pyproject:
+    return Pyproject.at(Files(), project)
 
 
 @cache

@@ -20,7 +20,7 @@ from bisector.packages.ends.entries import Given
 from bisector.packages.ends.freeze import read_freeze
 from bisector.packages.ends.shapes import read_end
 from bisector.packages.lock import Lock
-from bisector.packages.origins import read_origins
+from bisector.packages.origins import Origins, read_origins, read_sources
 from bisector.packages.projects import TEST_GROUPS, Pyproject, extras_in
 from bisector.packages.reqfile import RequirementsFile, read_requirements
 from bisector.packages.requirement import exact_version, is_exact, name_of, parse
@@ -32,13 +32,13 @@ _LOCKS = "uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "Pipfile.lock"
 
 
 def with_own_commit(recipe: Recipe, python: str, uv: Uv, leases: ExitStack) -> Recipe:
-    """Return the recipe with what its commit adds. It is unchanged if it has no such commit."""
-    if not (source := next((each for each in recipe.sources if each.home), None)):
-        return recipe
+    """Return the recipe with what each commit that has a `home` adds to it."""
     try:
-        return _OwnCommit(recipe, source, python, uv, leases).recipe()
+        while source := next((each for each in recipe.sources if each.home), None):
+            recipe = _OwnCommit(recipe, source, python, uv, leases).recipe()
     except UsageError as error:
         raise Broken(f"the commit's settings cannot be read: {error}") from error
+    return recipe
 
 
 class _OwnCommit:
@@ -61,43 +61,47 @@ class _OwnCommit:
 
     def recipe(self) -> Recipe:
         recipe, project = self._recipe, self._project
-        chosen = {*self._extras, *self._groups, *project.default_groups}
-        public, lock = self._uv.listings.default_index, self._lock()
-        origins = read_origins(project, chosen, self._python, public)
+        origins, lock = self._origins(), self._lock() if self._source.is_own else Lock()
         needs, listed = self._needs()
-        asked = (*recipe.pins, *recipe.requirements)
-        held = {name_of(line) for line in (*asked, *recipe.constraints) if is_exact(line)}
-        held |= {*map(name_of, recipe.preferred), project.name}
-        held |= {source.package for source in recipe.sources}
+        held = self._held()
         paths = [path for name, path in origins.paths.items() if name not in held]
         paths += [path for line in needs if (path := _path_in(line, project.folder))]
-        needs = [line for line in needs if not _path_in(line, project.folder)]
         locked = [pin.line for pin in lock.without(held).pins.values()]
+        addresses = [line for line in locked if not exact_version(line)]
         # Another choice of `deps` sets the lock's versions aside, as it does the release's date.
-        versions = [line for line in locked if exact_version(line)]
-        versions = versions if recipe.deps == "release-date" else []
-        addresses = tuple(line for line in locked if not exact_version(line))
-        rules = Rules((*self._vendored(paths), *addresses)).plus(origins.rules)
-        indexes = listed.indexes.plus(origins.indexes)
+        is_dated = recipe.deps == "release-date"
+        versions = [line for line in locked if is_dated and exact_version(line)]
+        wanted = [line for line in needs if not _path_in(line, project.folder)]
+        wanted += map(name_of, (*versions, *addresses))
         limits = [line.text for line in listed.lines if line.constraint]
-        wanted = [*needs, *map(name_of, (*versions, *addresses))]
-        own = replace(self._source, home=None, builds=self._builds or project.folder in paths)
-        if not own.builds:
-            own = replace(own, package=own.package or project.name or "project")
-        others = (source for source in recipe.sources if source is not self._source)
-        outside = (p for p in paths if self._files.name_of(p) is None and p.exists())
+        rules = Rules((*self._vendored(paths), *addresses)).plus(origins.rules)
+        indexes = recipe.indexes.plus(listed.indexes).plus(origins.indexes)
         known = {project_parts(each)[0] for each in recipe.projects}
+        outside = [p for p in paths if self._files.name_of(p) is None and p.exists()]
         return replace(
             recipe,
             requirements=(*recipe.requirements, *(r for r in wanted if name_of(r) not in held)),
             constraints=(*recipe.constraints, *(c for c in limits if name_of(c) not in held)),
             preferred=(*recipe.preferred, *versions),
             projects=(*recipe.projects, *(str(path) for path in outside if path not in known)),
-            sources=(own, *self._members(paths), *others),
-            indexes=recipe.indexes.plus(indexes).plus(self._locks_indexes(lock, indexes)),
+            sources=self._sources(paths),
+            indexes=self._with_locks(indexes, lock),
             hashes=(*recipe.hashes, *lock.hashes, *listed.hashes),
-            from_tree=TreeSettings(rules=rules),
+            from_tree=TreeSettings(rules=recipe.from_tree.rules.plus(rules)),
         )
+
+    def _origins(self) -> Origins:
+        if not self._source.is_own:
+            return read_sources(self._project, self._extras, self._python)
+        chosen = {*self._extras, *self._groups, *self._project.default_groups}
+        return read_origins(self._project, chosen, self._python, self._uv.listings.default_index)
+
+    def _held(self) -> set[str]:
+        """Return the packages whose versions the recipe has settled."""
+        recipe = self._recipe
+        lines = (*recipe.pins, *recipe.requirements, *recipe.constraints, *recipe.preferred)
+        built = (source.package for source in recipe.sources)
+        return {*map(name_of, filter(is_exact, lines)), *built, self._project.name}
 
     def _lock(self) -> Lock:
         """Read the commit's lock. A requirements file counts as one if all of it is pinned."""
@@ -107,11 +111,11 @@ class _OwnCommit:
         for path in paths:
             if text := self._files.read(path):
                 given = Given(path.name, path, text, self._files.read, self._python, self._extras)
+                given = replace(given, groups=self._groups, member=project.name)
                 # The lock of a project with no dependencies may list nothing.
-                if "[[package" in text or "_meta" in text:
-                    return read_end(
-                        replace(given, groups=self._groups, member=project.name), may_be_empty=True
-                    )
+                if "[[package" not in text and '"_meta"' not in text:
+                    return Lock()
+                return read_end(given, may_be_empty=True)
         if self._files.read(listing) and not self._is_listed_in(listing):
             lines = [line for line in self._requirements(listing).lines if not line.constraint]
             if lines and all(is_exact(line.text) or not parse(line.text) for line in lines):
@@ -141,21 +145,27 @@ class _OwnCommit:
 
         return read_requirements(listing, read)
 
-    def _locks_indexes(self, lock: Lock, declared: Indexes) -> Indexes:
-        """Return the lock's indexes, with the logins that the recipe has for them."""
-        known = {address_of(url): url for url in self._recipe.indexes.urls}
-        used = self._recipe.indexes.plus(declared)
+    def _with_locks(self, indexes: Indexes, lock: Lock) -> Indexes:
+        """Add the lock's indexes, with the logins that are known for them."""
+        known = {address_of(url): url for url in indexes.urls}
         named = lock.indexes.each(lambda url: known.get(address_of(url), url))
-        return named.minus(self._uv.listings.implied(named, used))
+        return indexes.plus(named.minus(self._uv.listings.implied(named, indexes)))
 
-    def _members(self, paths: list[Path]) -> Iterator[Source]:
-        """Yield the other projects of the repository that it needs, at the same commit."""
+    def _sources(self, paths: list[Path]) -> tuple[Source, ...]:
+        """Return the recipe's sources, with the commit's other projects that this one needs."""
+        source, project = self._source, self._project
+        own = replace(source, home=None, builds=self._builds or project.folder in paths)
+        if not own.builds:
+            own = replace(own, package=own.package or project.name or "project")
+        sources = [own if each is source else each for each in self._recipe.sources]
         for path in dict.fromkeys(paths):
             name = self._files.name_of(path)
-            if name is not None and path != self._project.folder and name not in self._wheels:
+            built = [each.subdirectory for each in sources if each.commit == self._commit]
+            if name is not None and name not in built and name not in self._wheels:
                 package = Pyproject.at(self._files, path).name
-                plain = Source(package, self._source.repository, self._commit, name)
-                yield replace(plain, timeout=self._source.timeout, clean=self._source.clean)
+                member = Source(package, source.repository, self._commit, name)
+                sources.append(replace(member, timeout=source.timeout, clean=source.clean))
+        return tuple(sources)
 
     @property
     def _wheels(self) -> dict[str, str]:
