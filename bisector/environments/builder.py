@@ -145,7 +145,9 @@ class Builder:
             stored,
             notes=tuple(stored.notes),
             overlaps=tuple(map(tuple, stored.overlaps)),
-            own_indexes=tuple(OwnIndex(**own) for own in data["environment"]["own_indexes"]),
+            own_indexes=tuple(
+                OwnIndex(**own) for own in data["environment"].get("own_indexes", ())
+            ),
         )
         name, folder = data.get("twin") or (entry.name, entry.folder)
         python = Interpreter(f"{folder}/bin/python", environment.python, environment.provider)

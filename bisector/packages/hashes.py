@@ -23,11 +23,15 @@ def with_hashes(requirements: Sequence[str], hashes: Sequence[str]) -> list[str]
     return [hash_line(line, known.get(_key(line), ())) for line in requirements]
 
 
+def hashes_of(requirement: str, hashes: Sequence[str]) -> list[str]:
+    return _by_release(hashes).get(_key(requirement), [])
+
+
 def disputed(one: Sequence[str], other: Sequence[str]) -> list[str]:
-    """List the releases that two locks both have, and with no file in common."""
+    """List the packages that two locks have at one version, and with no file in common."""
     first, second = _by_release(one), _by_release(other)
     differing = (key for key in first if key in second and set(first[key]).isdisjoint(second[key]))
-    return [f"{name} {version}" for name, version in differing]
+    return [name for name, _ in differing]
 
 
 def _by_release(hashes: Sequence[str]) -> dict[_Key, list[str]]:

@@ -10,7 +10,7 @@ import pytest
 
 from bisector.backends.local import uv_binary
 from bisector.errors import Broken
-from bisector.model import Indexes, OwnIndex, Recipe
+from bisector.model import Indexes, OwnIndex, Recipe, Rules
 from tests.support.building import builder_in
 from tests.support.index import CRASH, FINE, project_files
 from tests.support.repos import Repo
@@ -306,3 +306,28 @@ def test_a_package_that_moved_to_another_index_between_two_locks(tool, index, se
         tool.write("bad.lock" if more else "good.lock", (tool.folder / "uv.lock").read_text())
     found = tool.bisect("import lib\nlib.work()", "--good-env=good.lock", "--bad-env=bad.lock")
     assert (found["causes"][0]["good"], causes(found)) == ("1.1", [("lib", "1.2")])
+
+
+@pytest.mark.slow
+def test_one_version_in_two_files_is_a_suspect(tool, index, second):
+    for served, code in ((index, FINE), (second, CRASH)):
+        served.add("lib", "1.0", code)
+        digest = hashlib.sha256(next(served.folder.glob("lib-*")).read_bytes()).hexdigest()
+        served.files["lib"][0]["hashes"] = {"sha256": digest}
+    for more in ("", explicit("lib", second)):
+        own = '[project]\nname = "mine"\nversion = "1"\ndependencies = ["lib"]\n'
+        tool.write("pyproject.toml", own + more)
+        uv(tool, "lock")
+        tool.write("bad.lock" if more else "good.lock", (tool.folder / "uv.lock").read_text())
+    found = tool.bisect("import lib\nlib.work()", "--good-env=good.lock", "--bad-env=bad.lock")
+    assert causes(found) == [("lib", f"{second.url[:-6]}files/lib-1.0-py3-none-any.whl")]
+
+
+def test_a_source_that_nothing_needs_is_never_looked_for(tmp_path, index, monkeypatch):
+    index.add("lib", "1.0")
+    absent = f"docs @ {(tmp_path / 'absent').as_uri()}", f"far @ git+{tmp_path.as_uri()}@main"
+    recipe = Recipe(
+        (sys.executable,), ("lib==1.0",), indexes=Indexes(index.url), rules=Rules(absent)
+    )
+    with builder_in(tmp_path, monkeypatch) as builder:
+        assert builder.resolve(recipe).lines == ("lib==1.0",)

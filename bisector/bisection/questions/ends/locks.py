@@ -11,6 +11,7 @@ from bisector.bisection.factors.pythons import PYTHON, python_of
 from bisector.bisection.factors.variables import variable_values
 from bisector.bisection.questions.ends.completion import SIDES, completed
 from bisector.bisection.questions.ends.copies import Catalogue, indexes_for
+from bisector.bisection.questions.ends.files import file_notes, told_apart
 from bisector.bisection.subject import Subject
 from bisector.errors import CannotRun, UsageError
 from bisector.model import Cell, Indexes, Recipe
@@ -46,6 +47,7 @@ def described_ends(
         read_end(replace(g, python=p or g.python)) for g, p in zip(givens, pythons, strict=True)
     ]
     indexes = _indexes(subject, ends)
+    ends = told_apart(ends, pythons, subject.cell().recipe.indexes, subject.listings)
     hashes = tuple(dict.fromkeys([*cell.recipe.hashes, *ends[0].hashes, *ends[1].hashes]))
     cells = [replace(c, recipe=replace(c.recipe, indexes=indexes, hashes=hashes)) for c in cells]
     for side, given, end in zip(SIDES, givens, ends, strict=True):
@@ -54,7 +56,7 @@ def described_ends(
         locks, notes = completed(
             executor, cells, ends, Catalogue(subject.listings, indexes, _pins(ends))
         )
-    notes += [*_python_notes(cell, ends, pythons), *_file_notes(ends)]
+    notes += [*_python_notes(cell, ends, pythons), *file_notes(ends)]
     for note in notes:
         listener.note(note)
     candidates = lock_candidates(bisector, cells[0], locks)
@@ -75,16 +77,6 @@ def _indexes(subject: Subject, ends: Sequence[Lock]) -> Indexes:
     needless = Indexes(assigned=implied.assigned)
     ends = [replace(end, indexes=end.indexes.minus(needless)) for end in ends]
     return indexes_for(own, ends, subject.listings)
-
-
-def _file_notes(ends: Sequence[Lock]) -> Iterator[str]:
-    if differing := disputed(ends[0].hashes, ends[1].hashes):
-        yield (
-            f"The two locks have different files under one version of {names(differing)}. Both "
-            "ends get the same one, so that difference is not tested."
-        )
-    if unchecked := sorted({name for end in ends for name in end.unhashed}):
-        yield f"No hash is checked where a lock has no file for this machine: {names(unchecked)}."
 
 
 def lock_candidates(bisector: Bisector, cell: Cell, locks: Sequence[Lock]) -> list[Candidate]:
@@ -187,8 +179,8 @@ def _no_difference(good: Lock, bad: Lock, files: str) -> UsageError:
         )
     if differing := disputed(good.hashes, bad.hashes):
         return UsageError(
-            f"{files} differ only in the files of {names(differing)}, under the same version. To "
-            "compare those, list each as `name @ URL` in two requirements files."
+            f"{files} differ only in the hashes of {names(differing)}, whose file was replaced. If "
+            "you have both files, list each as `name @ URL` in two requirements files."
         )
     return UsageError(
         f"{files} are identical in the packages and versions that can be installed here, so the "
