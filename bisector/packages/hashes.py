@@ -1,5 +1,6 @@
 """Keeps the hashes of locked files, as lines such as `name==1.0 --hash=sha256:...`."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
@@ -8,7 +9,13 @@ from packaging.version import Version
 from bisector.packages.requirement import exact_version, name_of, parse
 
 _FLAG = " --hash="
+_HASH = re.compile(r"(?:md5|sha256|sha384|sha512|blake2b):(?:[0-9a-fA-F]{32})+")
 _Key = tuple[str, Version | str | None]
+
+
+def is_hash(text: str | None) -> bool:
+    """Say whether a text is a whole hash. One that was cut short in pasting names no file."""
+    return bool(text and _HASH.fullmatch(text))
 
 
 def hash_line(requirement: str, hashes: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bisector.errors import UsageError
 from bisector.model import Indexes
-from bisector.packages.hashes import hash_line
+from bisector.packages.hashes import hash_line, is_hash
 from bisector.packages.requirement import parse
 from bisector.paths import read_limited
 from bisector.text import note_credentials, one_line, redact
@@ -73,7 +73,7 @@ def _read(
         pending += line.removesuffix("\\")
         if line.endswith("\\"):
             continue
-        hashes = tuple(_HASH.findall(pending))
+        hashes = tuple(filter(is_hash, _HASH.findall(pending)))
         text, pending = " ".join(_HASH.sub("", pending).split()), ""
         if not text or _CHATTER.match(text):
             continue

@@ -153,8 +153,9 @@ HASHED = [
 
 @pytest.mark.parametrize("text", HASHED)
 def test_each_lock_keeps_the_hashes_of_files_for_this_machine(text):
+    text = text.replace('ab"', f'{"ab" * 32}"').replace("ab\n", f"{'ab' * 32}\n")
     lock = read(text.replace("WHEEL", "lib-1.0-py3-none-any.whl"))
-    assert (lock.hashes, lock.unhashed) == (("lib==1.0 --hash=sha256:ab",), ())
+    assert (lock.hashes, lock.unhashed) == ((f"lib==1.0 --hash=sha256:{'ab' * 32}",), ())
     if "WHEEL" in text:
         foreign = read(text.replace("WHEEL", "lib-1.0-cp39-cp39-win_amd64.whl"))
         assert (foreign.hashes, foreign.unhashed) == ((), ("lib",))
@@ -208,6 +209,9 @@ def test_a_wrong_source_is_named(tmp_path, source, said):
         f"{TABLE}a 1.0\nb 1.0\nnoise\n{TABLE}a 1.0\nb 2.0\n",
         f"{TABLE}a 1.0\nb 2.0\nc 1\nUninstalled 1 package in 2ms\n - c==1.0\n",
         f"{TABLE}a 1.0\nb 2.0\n$ pip list -o\nPackage Version Latest Type\nb 2.0 3.0 wheel\n",
+        f"{TABLE}a 1.0\nb 1.0\n$ pip install -qU b\n$ pip freeze\na==1.0\nb==2.0\n",
+        "[pip3] a==1.0\n\n[pip3] b==2.0\n\n[conda] b 1.0 py_0 c\n",
+        "[pip3] a==1.0\n[pip3] b==1.0\nSuccessfully installed b-2.0\n",
         "$ pip freeze\na==1.0\nb==1.0\n$ pip install -U b\nSuccessfully installed b-2.0\n",
         "Successfully installed b-1.0\n$ ./upgrade -q\n$ pip freeze\na==1.0\nb==2.0\nok\nb==3\n",
         "# packages in environment at /x:\na 1.0 py_0\nb 1.0 py_0\nSuccessfully installed b-2.0\n",

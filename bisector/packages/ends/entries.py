@@ -15,7 +15,7 @@ from packaging.utils import canonicalize_name
 from bisector.errors import UsageError
 from bisector.model import Indexes, OwnIndex
 from bisector.packages.compatibility import file_support, usable_here
-from bisector.packages.hashes import hash_line
+from bisector.packages.hashes import hash_line, is_hash
 from bisector.packages.lock import Lock, Lost, Origin, Pin
 from bisector.packages.pages import File
 from bisector.packages.requirement import git_address, holds, parse
@@ -28,7 +28,6 @@ _CHOICE = re.compile(
     r"""extra (?P<sign>[=!])= ["'](?P<extra>[^"']*)["']"""
     r"""|["'](?P<member>[^"']*)["'] (?P<not>not )?in (?P<set>extras|dependency_groups)"""
 )
-_HASH = re.compile(r"(?:md5|sha256|sha384|sha512|blake2b):[0-9a-fA-F]+")
 # Where conda's packages were built. pip shows that folder as their origin.
 CONDA_BUILD = re.compile(r"_\d+/(?:work|_h_env)|/(?:conda-bld|croot|feedstock_root)/")
 
@@ -175,7 +174,7 @@ class Entries:
         minor = int(self.given.python.split(".")[1])
         if not any(file_support(file, minor) for file, _ in here):
             self.unhashed.append(pin.name)
-        elif all(_HASH.fullmatch(each or "") for _, each in here):
+        elif all(is_hash(each) for _, each in here):
             self.hashes.append(hash_line(pin.requirement, (each for _, each in here if each)))
 
     def lock(self, shape: str, partial: bool = False, requires_python: str | None = None) -> Lock:

@@ -1,12 +1,13 @@
 """Reads a log to its end: the install lines of pip, uv, Poetry and PDM, and listings among them."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from bisector.packages.ends.entries import NAME, Entries, Given
 from bisector.packages.ends.freeze import add_requirement
+from bisector.packages.ends.pasted import FREEZE
 from bisector.packages.lock import Lock, Pin
 from bisector.packages.requirement import name_of
 
@@ -21,7 +22,6 @@ _OTHERS_REMOVE = re.compile(
     rf"[-\u2022\u2714] Remov(?:ing|e) ({NAME}) \(?(\d[^()\s]*)(?:\).*| successful)"
 )
 _UV_REMOVES = re.compile(r"Uninstalled \d+ packages? in .*")
-_FREEZE = re.compile(r"pip[\d.]* (?:freeze|list .*freeze)")
 _PIN = re.compile(rf"{NAME}(?:==\d\S*| @ \S+)")
 _HEADER = re.compile(
     r"[\s|]*Package[\s|]+Version\b|# packages in environment|List of packages in env"
@@ -45,9 +45,7 @@ def read_in_order(given: Given, read: Callable[[Given], Lock | None]) -> Lock | 
     """
     lines = given.text.split("\n")
     changes = _changes_in(lines)
-    starts = [
-        at for at, line in enumerate(lines) if _starts_listing(line, lines[at - 1] if at else "")
-    ]
+    starts = _starts(lines, {change.at for change in changes})
     if not starts or (len(starts) == 1 and not changes):
         return read(given)
     state, done = Lock(shape=_SHAPE), 0
@@ -71,10 +69,20 @@ def installs(text: str) -> bool:
     return any(change.added for change in _changes_in(text.split("\n")))
 
 
-def _starts_listing(line: str, before: str) -> bool:
-    if _BUG_REPORT.match(line):
-        return not _BUG_REPORT.match(before)
-    return bool(_HEADER.match(line))
+def _starts(lines: Sequence[str], changed: Collection[int]) -> list[int]:
+    """Return the index of each listing's first line."""
+    starts, in_report = [], False
+    for at, line in enumerate(lines):
+        if _BUG_REPORT.match(line):
+            if not in_report:
+                starts.append(at)
+            in_report = True
+        elif _HEADER.match(line):
+            starts.append(at)
+            in_report = False
+        elif at in changed:
+            in_report = False
+    return starts
 
 
 def _after_listing(known: Lock, listing: Lock) -> Lock:
@@ -128,7 +136,7 @@ def _changes_in(raw: Sequence[str]) -> list[_Change]:
             building = None
         if building is None:
             changes += [_Change(at, *change) for change in _changes(line, from_uv)]
-    if changes and any(_FREEZE.search(line) for line in lines):
+    if changes or any(map(_HEADER.match, lines)):  # a freeze alone has a reader of its own
         changes += _frozen(lines)
     return sorted(changes, key=lambda change: change.at)
 
@@ -137,7 +145,7 @@ def _frozen(lines: Sequence[str]) -> Iterator[_Change]:
     """Yield the rows that `pip freeze` printed: those of the first run of pins after each call."""
     is_due = inside = False
     for at, line in enumerate(lines):
-        if _FREEZE.search(line):
+        if FREEZE.search(line):
             is_due, inside = True, False
         elif is_due and _PIN.fullmatch(line):
             inside = True

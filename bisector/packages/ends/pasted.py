@@ -16,6 +16,8 @@ _COMMAND = re.compile(
     r"(?:list|freeze|show|env|install|sync|pip|export|\S+\.(?:txt|ya?ml)$)\b"
     r"|^[^=]{0,200}[$%>\u276f] ?$"  # an empty prompt, or a tag such as <details>
 )
+# A command that prints pins. It is kept as a comment, so that a log's reader knows what follows.
+FREEZE = re.compile(r"pip[\d.]* (?:freeze|list .*freeze)[^>]*$")
 _FENCE = re.compile(r"\s*(?:```|~~~)")
 _PYTHON = re.compile(
     r"(?:Using (?:CP|P)ython |Python version: |hostedtoolcache/Python/|platform \w+ -- Python )"
@@ -50,9 +52,10 @@ def without_fences(text: str) -> str:
 def outside_fences(text: str) -> str:
     """Return what lies in no fenced block. A fence that is never closed makes no block."""
     parts = re.split(r"(?m)^[ \t]*(?:```|~~~).*$", "\n".join(_lines(text)))
-    return "\n".join(
-        [*parts[::2], *(parts[-1:] if len(parts) % 2 == 0 and parts[0].strip() else [])]
-    )
+    outside = parts[::2]
+    if len(parts) % 2 == 0 and parts[0].strip():
+        outside.append(parts[-1])
+    return "\n".join(outside)
 
 
 def _joined(lines: list[str]) -> str:
@@ -67,7 +70,7 @@ def _bare(line: str) -> str:
     line = line[stamp.end() :] if (stamp := _STAMP.match(line)) else line
     if line.startswith("#") or not _COMMAND.search(line[:300]):
         return line.rstrip()
-    return "# pip freeze" if "freeze" in line else ""
+    return "# pip freeze" if FREEZE.search(line[:300]) else ""
 
 
 def python_in(text: str) -> str | None:

@@ -82,18 +82,18 @@ def _installed(entries: Entries, data: Table, default_groups: list[str] | str) -
             break
         chosen |= found
     for conflict in data.get("conflicts", ()):
-        kinds = [
-            (each, next((k for k in ("extra", "group") if k in each), "project"))
-            for each in conflict
-        ]
-        named = [
-            (_choice(each["package"], k, each.get(k, "")), each.get(k, each["package"]))
-            for each, k in kinds
-        ]
-        if len(both := [name for choice, name in named if choice in chosen]) > 1:
+        if len(both := list(_chosen_of(conflict, chosen))) > 1:
             cause = f"{' and '.join(both)} are declared to conflict. Give --project one of them."
             raise entries.fault(None, cause)
     return [package for package, extra in reached if not extra]
+
+
+def _chosen_of(conflict: list[Table], chosen: set[str]) -> Iterator[str]:
+    """Yield the names of the extras, groups and projects in a conflict that are installed."""
+    for item in conflict:
+        kind = next((kind for kind in ("extra", "group") if kind in item), "project")
+        if _choice(item["package"], kind, item.get(kind, "")) in chosen:
+            yield str(item.get(kind, item["package"]))
 
 
 def _roots(data: Table, member: str) -> list[Table]:
