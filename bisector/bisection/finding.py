@@ -131,6 +131,9 @@ def _with_causes(answer: Finding, conclusion: Conclusion, bisector: Bisector) ->
             f"{conclusion.subject or 'The project'} is not the cause. Its boundary is only where "
             f"{names([cause.name for cause in checked.causes])} changed."
         )
+        if conclusion.searched.kind is Kind.COMMIT:
+            changed = names([cause.name for cause in checked.causes])
+            note = f"The commit's code is not the cause, but the change of {changed} in it is."
         return replace(answer, notes=(note, *answer.notes))
     return answer
 

@@ -60,7 +60,9 @@ class MatrixSubject:
         if not found:
             close = get_close_matches(package, self.packages)
             advice = f"Did you mean '{close[0]}'?" if close else "Check its name, or the index."
-            raise UsageError(f"no package '{package}' is on {describe(indexes)}. {advice}")
+            raise UsageError(
+                f"no package '{package}' is on {describe(indexes, bare_name(package))}. {advice}"
+            )
         return found
 
     def searchable(self, package: str) -> list[Release]:

@@ -22,9 +22,10 @@ def header(cell: Cell, environment: Environment, named: Collection[str], title: 
     """
     pins, recipe = lock_of(environment).pins, cell.recipe
     extras = {name_of(line): p.extras for line in asked_for(cell) if (p := parse(line))}
+    served = {own.package: own for own in environment.own_indexes}
     wanted, limits = [], []
     for name, pin in pins.items():
-        if name in extras or name in named or pin.origin is Origin.ADDRESS:
+        if name in extras or name in named or name in served or pin.origin is Origin.ADDRESS:
             own = f"[{','.join(sorted(extras[name]))}]" if extras.get(name) else ""
             wanted.append(f"{name}{own}{pin.requirement[len(name) :]}")
         elif pin.origin is not Origin.SYSTEM:
@@ -32,12 +33,14 @@ def header(cell: Cell, environment: Environment, named: Collection[str], title: 
     indexes, minor = recipe.indexes, ".".join(environment.python.split(".")[:2])
     python = environment.python if cell.python == environment.python else f"{minor}.*"
     exact = [pin.requirement for pin in pins.values() if pin.version]
+    rules = recipe.rules.plus(recipe.from_tree.rules)
+    overridden = map(name_of, (*recipe.forced, *rules.overrides))
     settings: dict[str, str | Collection[str] | None] = {
         "constraint-dependencies": limits,
         # These hold whatever other packages ask for, as they did in the trials.
         "override-dependencies": exact
         if recipe.deps == "frozen"
-        else [line for line in recipe.forced if name_of(line) in pins],
+        else [pins[name].requirement for name in dict.fromkeys(overridden) if name in pins],
         "index-url": indexes.index_url,
         "extra-index-url": indexes.extra_index_urls,
         "find-links": indexes.find_links,
@@ -47,6 +50,11 @@ def header(cell: Cell, environment: Environment, named: Collection[str], title: 
     tool = [line for key, value in settings.items() if value for line in _toml(key, value)]
     if tool:
         lines += ["", "[tool.uv]", *tool]
+    if served:
+        lines += ["", "[tool.uv.sources]", *(f'"{name}".index = "{name}"' for name in served)]
+    for name, index in served.items():
+        lines += ["", "[[tool.uv.index]]", *_toml("name", name), *_toml("url", index.url)]
+        lines += ["explicit = true", *(['format = "flat"'] if index.flat else [])]
     block = "".join(f"# {line}".rstrip() + "\n" for line in ("/// script", *lines, "///"))
     return f"{without_login(redact(block))}\n{MARK} It shows: {one_line(title, 300)}\n"
 

@@ -73,7 +73,7 @@ def _tree(cell: Cell, builder: Builder, ready: Ready, leases: ExitStack) -> Fact
     owner = digest(project, builder.backend.image_digest)
     return {
         "origin": project,
-        "snapshot": worktree.snapshot(builder.cache, project, stamp, leases),
+        "snapshot": worktree.snapshot(builder.cache, cell, leases),
         "copies": builder.cache.writable(owner, f"trials' copies of {project}", leases),
         "modules": {
             module: not ready.worktree for name in names for module in ready.modules.get(name, ())

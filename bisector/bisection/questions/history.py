@@ -132,6 +132,8 @@ class History:
         named = [f for f in folders if canonicalize_name(f.rpartition("/")[2]) == package]
         if "" in folders or len(named or folders) == 1:
             return "" if "" in folders else (named or folders)[0]
+        if not folders and "requirements.txt" in files:
+            return ""  # an application, which runs from its files
         found = (
             f"several projects ({', '.join(folders[:6])})"
             if folders
