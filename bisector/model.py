@@ -53,6 +53,7 @@ class Case:
     workdir: str = ""  # where the command starts, below the trial's folder
     project: str | None = None  # the host path of a working tree that the trial's folder copies
     project_stamp: str | None = None
+    whole_folder: bool = False  # the trial sees all of `project`, even what git ignores
     caches: tuple[str, ...] | None = ()  # more folders of HOME to keep; None keeps none at all
     cache_scope: str = ""  # if set, each environment has caches of its own under this name
 
@@ -103,6 +104,7 @@ class Platform:
     probe: CaseFile | None = None  # a script that runs one small kernel on the accelerator
     callers_gpus: bool = False  # a trial sees what its caller sees, and is given no GPU of its own
     optional_gpu: bool = False  # a trial counts even if it never uses the accelerator
+    skips_unfit_builds: bool = True  # a build with no kernel for the GPU is skipped, and no crash
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,9 @@
 import hashlib
 import os
 import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from bisector.errors import UsageError
@@ -11,6 +14,8 @@ from bisector.text import digest
 # Never part of what a user means by a folder of theirs.
 _LITTER = {".git", ".hg", ".bisector", ".venv", ".nox", ".tox", "__pycache__"}
 _LITTER |= {".mypy_cache", ".pytest_cache", ".ruff_cache"}
+_MOST_FILES = 100_000
+_MOST_COPIED_BYTES = 4 * 2**30
 
 
 def cache_dir() -> Path:
@@ -49,8 +54,13 @@ def write_whole(path: Path, text: str) -> None:
 
 def own_files(folder: Path) -> list[str]:
     """Return the relative names of a user's files, without version control, caches and results."""
+    paths = filter(os.path.isfile, _own_paths(folder))
+    return sorted(os.path.relpath(path, folder) for path in paths)
+
+
+def _own_paths(folder: Path) -> Iterator[str]:
+    """Yield each file and link below a folder."""
     ours = {str(cache_dir()), str(results_dir())}
-    names = []
     for parent, folders, files in os.walk(folder):
         folders[:] = [
             name
@@ -59,9 +69,42 @@ def own_files(folder: Path) -> list[str]:
             and (path := os.path.join(parent, name)) not in ours
             and not os.path.exists(os.path.join(path, "pyvenv.cfg"))
         ]
-        paths = (os.path.join(parent, name) for name in files)
-        names += [os.path.relpath(path, folder) for path in paths if os.path.isfile(path)]
-    return sorted(names)
+        yield from (os.path.join(parent, name) for name in files)
+        yield from filter(os.path.islink, (os.path.join(parent, name) for name in folders))
+
+
+def folder_files(folder: Path) -> list[str]:
+    """Return all of a folder's files and links, to copy it. One that is too large is refused."""
+    names, size = [], 0
+    for path in _own_paths(folder):
+        if os.path.islink(path) or os.path.isfile(path):
+            names.append(os.path.relpath(path, folder))
+            size += os.lstat(path).st_size
+        if size > _MOST_COPIED_BYTES or len(names) > _MOST_FILES:
+            raise UsageError(
+                f"trials cannot see {folder} in place here, and it is past the limit for a copy: "
+                f"{_MOST_COPIED_BYTES >> 30} GB, or {_MOST_FILES:,} files. Give --project . for "
+                "the code, and --data for the large folders; or run from a smaller folder."
+            )
+    return names
+
+
+def tree_stamp(folder: Path, is_whole: bool) -> str:
+    """Return the stamp of a working tree or, if `is_whole`, of all that its folder holds."""
+    return _folder_stamp(folder) if is_whole else project_stamp(folder)
+
+
+def _folder_stamp(folder: Path) -> str:
+    """Return a stamp that changes with any file below the folder. A huge one's is always new."""
+    paths = sorted(islice(_own_paths(folder), _MOST_FILES + 1))
+    if len(paths) > _MOST_FILES:
+        return os.urandom(8).hex()
+    facts = []
+    for path in paths:
+        with suppress(OSError):  # other programs may be at work there
+            status = os.lstat(path)
+            facts.append((path, status.st_size, status.st_mtime_ns, status.st_mode))
+    return digest(str(folder), facts)
 
 
 def project_files(folder: Path) -> list[str]:

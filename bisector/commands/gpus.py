@@ -1,11 +1,12 @@
 """Which GPUs the flags ask for, and whether they are there."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from bisector.backends.gpus.access import survey
+from bisector.backends.gpus.access import hides_all, survey
 from bisector.backends.gpus.devices import VENDORS
-from bisector.commands.requests import CaseRequest, Request
-from bisector.errors import UsageError
+from bisector.commands.requests import BisectRequest, CaseRequest, Request
+from bisector.errors import InfrastructureError, UsageError
 from bisector.matrix.file.load import Matrix
 from bisector.progress import Listener
 
@@ -32,6 +33,8 @@ def check_devices(matrix: Matrix, request: Request) -> None:
 
 def with_gpus(matrix: Matrix, case: str, request: CaseRequest, listener: Listener) -> Matrix:
     asked, has_file = request.accelerator, bool(matrix.document.root.line)
+    if isinstance(request, BisectRequest) and request.match:  # it may ask for just that failure
+        matrix = replace(matrix, skips_unfit_builds=False)
     if matrix.spec.platforms and has_file and asked not in (None, "auto"):
         kept = {n: s for n, s in matrix.sections.items() if (s.accelerator or "cpu") == asked}
         if not kept and len(matrix.sections) > 1:
@@ -42,14 +45,16 @@ def with_gpus(matrix: Matrix, case: str, request: CaseRequest, listener: Listene
             check_devices(matrix := matrix.changed(platforms=kept), request)
             return matrix
     elif has_file and (asked is None or any(s.accelerator for s in matrix.sections.values())):
+        if (needed := matrix.spec.cases[case].accelerator) and not request.scheduler:
+            platforms = request.platform or matrix.sections
+            usable = {matrix.sections[p].accelerator for p in platforms if p in matrix.sections}
+            _require_working_drivers([needed] if needed in usable else [])
         check_devices(matrix, request)
         return matrix
     chosen = request.devices
     vendor = asked if asked in VENDORS else None
     if asked in (None, "auto") and not request.scheduler:
-        vendor = next(
-            (name for name in VENDORS if survey(name, chosen and range(1024)).devices), None
-        )
+        vendor = _vendor_here(chosen)
     callers = asked != "cpu" and not chosen and request.gpus is None
     if request.gpus and asked in (None, "auto"):
         present = len(survey(vendor, chosen).devices) if vendor else 0
@@ -60,11 +65,33 @@ def with_gpus(matrix: Matrix, case: str, request: CaseRequest, listener: Listene
             fewer = matrix.spec.cases[case].model_copy(update={"gpus": max(present, 1)})
             matrix = matrix.changed(cases={case: fewer})
     [(name, section)] = list(matrix.sections.items())[:1]
-    platforms = {
+    only = {
         name if has_file else vendor or "cpu": section.model_copy(update={"accelerator": vendor})
     }
     matrix = replace(
-        matrix.changed(platforms=platforms), callers_gpus=callers, optional_gpu=asked not in VENDORS
+        matrix.changed(platforms=only),
+        callers_gpus=callers,
+        optional_gpu=asked not in VENDORS,
+        skips_unfit_builds=False,
     )
     check_devices(matrix, request)
     return matrix
+
+
+def _vendor_here(chosen: Sequence[int] | None) -> str | None:
+    for vendor in VENDORS:
+        if survey(vendor, chosen and range(1024)).devices:
+            return vendor
+    _require_working_drivers(VENDORS)
+    return None
+
+
+def _require_working_drivers(vendors: Iterable[str]) -> None:
+    """Stop if a driver is broken, since a search on the CPU would answer another question."""
+    for vendor in vendors:
+        found = survey(vendor)
+        if found.is_broken and not hides_all(vendor):
+            raise InfrastructureError(
+                f"{found.trouble}. Mend the driver, which may take a restart; or search without "
+                "the GPU, with --accelerator cpu."
+            )

@@ -7,7 +7,7 @@ from pathlib import Path
 from bisector.errors import UsageError
 from bisector.model import Cell, Image
 from bisector.packages.lock import lock_of
-from bisector.paths import project_stamp
+from bisector.paths import tree_stamp
 from bisector.reports.view.entries import Entry
 from bisector.text import HIDDEN, without_login
 
@@ -27,7 +27,7 @@ def revived(entry: Entry) -> Cell:
     if case.project:
         if not os.path.isdir(case.project):
             raise UsageError(f"the case's project, {case.project}, is gone. Put it back there.")
-        case = replace(case, project_stamp=project_stamp(Path(case.project)))
+        case = replace(case, project_stamp=tree_stamp(Path(case.project), case.whole_folder))
         recipe = replace(recipe, worktree_stamp=recipe.worktree and case.project_stamp)
     env = {n: os.environ.get(n, t) if t and HIDDEN in t else t for n, t in cell.env.items()}
     return replace(cell, case=case, recipe=recipe, platform=platform, env=env)

@@ -4,13 +4,14 @@ import ast
 import json
 import os
 import platform
+import shutil
 import subprocess
 import sys
 import tempfile
 import threading
 from collections import defaultdict
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
@@ -21,10 +22,12 @@ from bisector.backends.base import files_below
 from bisector.backends.local import uv_binary
 from bisector.environments import conda
 from bisector.environments.cache import Data
+from bisector.environments.originals import can_cover, lender
 from bisector.environments.uv import Uv
 from bisector.errors import Broken
+from bisector.paths import content_stamp
 from bisector.progress import Listener
-from bisector.text import one_line
+from bisector.text import digest, one_line
 
 PROVIDERS = ("installed", "uv", "conda-forge")
 _SURVEY = """
@@ -121,6 +124,8 @@ class Interpreters:
             with suppress(Broken):
                 return self._survey("system", "python3", "python")
             return None
+        if folder := lender(request):
+            return self._original(folder)
         if "/" in request:
             return self._survey("installed", request)
         # Ones already downloaded come before any new download.
@@ -135,6 +140,27 @@ class Interpreters:
                 return found
         return None
 
+    def _original(self, folder: Path) -> Interpreter:
+        """Return the Python of a user's environment, which lends all that it has.
+
+        Where a trial cannot be kept from writing to the folder, a copy of it lends them.
+        """
+        found = self._survey("system", str(folder / "bin/python"))
+        stamp = digest([content_stamp(Path(site)) for site in found.sites])
+        found = replace(found, build=f"{found.build} {stamp}")
+        own = str(folder.resolve())
+        if can_cover(own):
+            return found
+
+        def make(copy: str) -> Data:
+            with self._listener.working(f"copying {folder}"):
+                shutil.copytree(own, copy, symlinks=True, dirs_exist_ok=True)
+            return {"label": f"a copy of {folder}"}
+
+        entry = self._uv.cache.obtain(f"shared/{digest(own, stamp)}", self._leases, make)
+        sites = [os.path.realpath(site).replace(own, entry.folder, 1) for site in found.sites]
+        return replace(found, sites=tuple(sites), entry=entry.name)
+
     def _installed(self, request: str) -> Interpreter | None:
         own = platform.python_version()
         if self._uv.backend.shares_files and f"{own}.".startswith(f"{request}."):
@@ -145,7 +171,7 @@ class Interpreters:
 
     def _survey(self, provider: str, *commands: str) -> Interpreter:
         for command in commands:
-            if (done := self._uv.backend.run([command, "-c", _SURVEY])).ok:
+            if (done := self._uv.backend.run([command, "-B", "-c", _SURVEY])).ok:
                 break
         else:
             where = self._uv.backend.image or "this machine"

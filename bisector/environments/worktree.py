@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bisector.environments.cache import Cache, Data
 from bisector.model import Cell, Source
-from bisector.paths import project_files
+from bisector.paths import folder_files, project_files
 from bisector.text import digest
 
 _TEST_FOLDERS = {"test", "tests"}
@@ -33,7 +33,8 @@ def snapshot(cache: Cache, cell: Cell, leases: ExitStack) -> str:
         if source:
             _copy_over_commit(cache, Path(project), source, f"{folder}/tree")
         else:
-            cache.backend.copy(Path(project), f"{folder}/tree", project_files(Path(project)))
+            listed = folder_files if cell.case.whole_folder else project_files
+            cache.backend.copy(Path(project), f"{folder}/tree", listed(Path(project)))
         return {"label": label}
 
     return f"{cache.obtain(f'shared/{stamp}', leases, make).folder}/tree"

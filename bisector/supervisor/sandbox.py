@@ -13,13 +13,30 @@ _KEPT_FLAGS = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC
 _MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE = 442, -100, 0x8000
 # Programs count on writing to these, whatever TMPDIR says.
 _SHARED = "/tmp", "/var/tmp", "/dev/shm"
-_libc = ctypes.CDLL(None, use_errno=True)
+libc = ctypes.CDLL(None, use_errno=True)
 
 
-def _mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
+def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
     names = [os.fsencode(text) or None for text in (source, target, kind)]
-    if _libc.mount(*names, ctypes.c_ulong(flags), os.fsencode(options) or None):
+    if libc.mount(*names, ctypes.c_ulong(flags), os.fsencode(options) or None):
         raise OSError(ctypes.get_errno(), "cannot mount", target)
+
+
+def bind(source: str, target: str) -> None:
+    mount(source, target, flags=_BIND | _RECURSIVE)
+
+
+def leave_shared_mounts() -> None:
+    """Give this process mounts of its own, as an ordinary user too."""
+    user, group = os.geteuid(), os.getegid()
+    if libc.unshare(_NEW_MOUNTS):
+        if libc.unshare(_NEW_MOUNTS | _NEW_USERS):
+            raise OSError(ctypes.get_errno(), "no mount namespace")
+        maps = ("setgroups", "deny"), ("uid_map", "%d %d 1" % (user, user))
+        for name, text in (*maps, ("gid_map", "%d %d 1" % (group, group))):
+            with open("/proc/self/" + name, "wb") as file:
+                file.write(text.encode())
+    mount("", "/", flags=_RECURSIVE | _PRIVATE)
 
 
 def enter(
@@ -33,38 +50,30 @@ def enter(
 
     With `only`, a write anywhere but in those folders vanishes too, or fails.
     """
-    user, group = os.geteuid(), os.getegid()
-    if _libc.unshare(_NEW_MOUNTS):
-        if _libc.unshare(_NEW_MOUNTS | _NEW_USERS):
-            raise OSError(ctypes.get_errno(), "no mount namespace")
-        maps = ("setgroups", "deny"), ("uid_map", "%d %d 1" % (user, user))
-        for name, text in (*maps, ("gid_map", "%d %d 1" % (group, group))):
-            with open("/proc/self/" + name, "wb") as file:
-                file.write(text.encode())
-    _mount("", "/", flags=_RECURSIVE | _PRIVATE)
+    leave_shared_mounts()
     if only:
         _confine(only, [*_SHARED, writable], scratch)
     if os.path.isdir(writable):
         # A mount of its own keeps its own flags.
-        _mount(writable, writable, flags=_BIND | _RECURSIVE)
+        bind(writable, writable)
     for path in read_only:
-        _protect(path)
+        protect(path)
     try:
-        _mount("tmpfs", scratch, "tmpfs")
+        mount("tmpfs", scratch, "tmpfs")
         os.chdir(scratch)
-        _overlay(environment, "environment")
+        overlay(environment, "environment")
     except OSError:
-        _protect(environment)
+        protect(environment)
 
 
-def _overlay(folder: str, name: str) -> None:
+def overlay(folder: str, name: str, more_options: str = "") -> None:
     """Mount an overlay on `folder`, so that its writes go to the current folder under `name`."""
     os.mkdir(name + "-upper")
     os.chmod(name + "-upper", os.stat(folder).st_mode)
     os.mkdir(name + "-work")
     os.symlink(folder, name)  # the options have no quoting for odd paths
     options = "lowerdir={0},upperdir={0}-upper,workdir={0}-work".format(name)
-    _mount("overlay", folder, "overlay", 0, options)
+    mount("overlay", folder, "overlay", 0, options + more_options)
 
 
 def _set_read_only(path: str, on: bool, flags: int = 0) -> None:
@@ -74,7 +83,7 @@ def _set_read_only(path: str, on: bool, flags: int = 0) -> None:
     """
     change = (ctypes.c_uint64 * 4)(on, not on, 0, 0)
     arguments = _AT_CWD, os.fsencode(path), flags, change, ctypes.c_size_t(ctypes.sizeof(change))
-    if _libc.syscall(ctypes.c_long(_MOUNT_SETATTR), *arguments):
+    if libc.syscall(ctypes.c_long(_MOUNT_SETATTR), *arguments):
         raise OSError(ctypes.get_errno(), "cannot change the mount", path)
 
 
@@ -84,25 +93,25 @@ def _confine(kept: "list[str]", vanishing: "list[str]", scratch: str) -> None:
     handles = [os.open(folder, os.O_PATH) for folder in kept]
     _set_read_only("/", True, _AT_RECURSIVE)
     _set_read_only("/proc", False)
-    _mount("tmpfs", scratch, "tmpfs")
+    mount("tmpfs", scratch, "tmpfs")
     os.chdir(scratch)
     for number, folder in enumerate(vanishing):
         try:
             # An overlay would hide what is mounted inside it.
             if not any(mount.startswith(folder + "/") for mount in mounts):
-                _overlay(folder, str(number))
+                overlay(folder, str(number))
         except OSError:
             pass  # it stays read-only
     for folder, handle in zip(kept, handles):
-        _mount("/proc/self/fd/%d" % handle, folder, flags=_BIND)
+        mount("/proc/self/fd/%d" % handle, folder, flags=_BIND)
         _set_read_only(folder, False)
         os.close(handle)
 
 
-def _protect(path: str) -> None:
+def protect(path: str) -> None:
     kept = os.statvfs(path).f_flag & _KEPT_FLAGS
-    _mount(path, path, flags=_BIND | _RECURSIVE)
-    _mount("", path, flags=_BIND | _REMOUNT | _READ_ONLY | kept)
+    bind(path, path)
+    mount("", path, flags=_BIND | _REMOUNT | _READ_ONLY | kept)
 
 
 def fingerprint(folder: str) -> int:

@@ -10,6 +10,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from .covers import Covers
+
 _MOST_RECORDS = 200
 _RECORD_BYTES = 2**20
 _NOTE_BYTES = 16 * 2**20
@@ -42,9 +44,17 @@ class Workspace:
         ]
         for folder in folders:
             os.mkdir(folder)
+        self._covers: Covers | None = None
 
     def fill(self, request: "dict[str, Any]") -> None:
-        if request["tree"]:
+        if request["covered"]:
+            from . import covers
+
+            kept = [self.root, request["cache"]]
+            self._covers = covers.Covers(request["covered"], kept, self.root + "/covers")
+        if request["tree"] and request["tree"]["origin"] in request["covered"]:
+            self.work = request["tree"]["origin"]
+        elif request["tree"]:
             from . import worktree
 
             site = "%s/lib/python%d.%d/site-packages" % (
@@ -144,6 +154,8 @@ class Workspace:
         return min(free, default=2**62)
 
     def remove(self) -> None:
+        if self._covers:
+            self._covers.remove()
         folders = [self.root]
         for folder in folders:
             try:

@@ -26,6 +26,7 @@ class Setup:
 class Prepared:
     environment: Environment
     sample: str  # trials with this key are samples of the same thing
+    folder: str = ""  # where its backend has it
 
 
 @dataclass(frozen=True)

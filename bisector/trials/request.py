@@ -11,6 +11,7 @@ from bisector.backends.gpus.state import state_query
 from bisector.environments import supervision, worktree
 from bisector.environments.builder import Builder, Ready
 from bisector.environments.cache import WRITABLE
+from bisector.environments.originals import can_cover, covered_for
 from bisector.model import Cell
 from bisector.packages.requirement import name_of
 from bisector.text import digest
@@ -34,11 +35,20 @@ def make_request(
     caches, leading = kept_folders(case, ready, cache, leases)
     env = {**leading, **case_variables(cell, ready, devices, None if local else share)}
     data = {name: share(Path(path)) for name, path in case.data.items()}
+    covered = covered_for(cell.recipe)
+    borrowed = [path for path in ready.borrowed if not path.startswith(tuple(covered))]
+    if local and case.project and case.whole_folder and can_cover(case.project):
+        covered.append(case.project)
+        tree: Facts | None = {"origin": case.project}
+    else:
+        tree = _tree(cell, builder, ready, leases)
     request = {
         "command": [expand(word, env) for word in case.command],
         "files": [(file.path, file.content, file.executable) for file in case.files],
         "workdir": case.workdir,
-        "tree": _tree(cell, builder, ready, leases),
+        "tree": tree,
+        "covered": list(dict.fromkeys(covered)),
+        "cache": builder.backend.root,
         "data": data,
         "caches": caches,
         "env": env,
@@ -46,7 +56,7 @@ def make_request(
         "host_tools": supervision.host_tools(
             cache, ready.python, ready.code, env.get("PATH") or "", leases
         ),
-        "read_only": [builder.backend.root, *data.values(), *ready.borrowed],
+        "read_only": [builder.backend.root, *data.values(), *borrowed],
         "writable": f"{builder.backend.root}/{WRITABLE}",
         "sandbox": local and os.environ.get("BISECTOR_ISOLATE") != "0",
         "contained": not local,

@@ -136,7 +136,7 @@ class Runner:
 
     def prepare(self, cell: Cell) -> Prepared:
         with self.builder(cell).prepare(self._recipe(cell), _about(cell)) as ready:
-            return Prepared(ready.environment, self._sample(cell, ready))
+            return Prepared(ready.environment, self._sample(cell, ready), ready.folder)
 
     def run(self, cell: Cell, cut: Limits | None = None) -> Result:
         builder = None
@@ -238,7 +238,8 @@ class Runner:
             trial = replace(trial, inputs=self._inputs(cell))
         if devices:
             used = facts["used_device"] or cell.platform.optional_gpu
-            trial = on_gpu(trial, used, probed=runtime is not None)
+            may_be_unfit = runtime is None and cell.platform.skips_unfit_builds
+            trial = on_gpu(trial, used, may_be_unfit)
         if trial.cached:
             builder.fit_budget()
         if cut and trial.outcome is Outcome.HANG and not facts["unkillable"]:

@@ -48,12 +48,12 @@ def test_devices_are_chosen_and_recorded(gpu_tool):
     matrix = gpu_tool.matrix({"a": SHOWS + "1/0"}, platforms=CUDA)
     [cell] = gpu_tool.cells(matrix, "--devices", "1")
     assert fields(cell, "outcome", "gpu", "driver") == ("crash", "Tesla T4", "550.54")
-    assert Path(cell["log"]).read_text().startswith("cuda GPU-bbbb\n")
+    assert Path(cell["log"]).read_text().startswith("cuda 1\n")
 
 
 def test_a_case_gets_as_many_gpus_as_it_asks_for_or_is_skipped(gpu_tool):
     matrix = gpu_tool.matrix({"a": SHOWS + "1/0"}, {"gpus": 2}, platforms=CUDA)
-    assert Path(gpu_tool.cells(matrix)[0]["log"]).read_text().startswith("cuda GPU-aaaa,GPU-bbbb\n")
+    assert Path(gpu_tool.cells(matrix)[0]["log"]).read_text().startswith("cuda 0,1\n")
     assert "needs 2 GPUs" in gpu_tool.error("run", matrix, "--devices", "0", code=3)
 
 
@@ -97,8 +97,8 @@ def first_log(tool, *flags, **options):
 def test_without_a_matrix_the_case_sees_its_callers_gpus(gpu_tool, index, tmp_path):
     index.series([FINE, CRASH])
     assert first_log(gpu_tool, env={"CUDA_VISIBLE_DEVICES": "1,0"}) == "cuda 1,0"
-    assert first_log(gpu_tool, "--devices", "1") == "cuda GPU-bbbb"
-    assert first_log(gpu_tool, "--gpus", "2") == "cuda GPU-aaaa,GPU-bbbb"
+    assert first_log(gpu_tool, "--devices", "1") == "cuda 1"
+    assert first_log(gpu_tool, "--gpus", "2") == "cuda 0,1"
     assert first_log(gpu_tool, "--accelerator", "cpu") == "cpu "
     alone = (
         f"import os, time\nos.mkdir('{tmp_path}/busy'), time.sleep(.05), "
@@ -144,3 +144,17 @@ def test_without_a_gpu_the_control_runs_at_one_end_and_says_so_first(tool, index
     assert (
         "The bug cannot show here" in said and "one end only, 1.3. It costs one environment" in said
     )
+
+
+def test_a_broken_driver_stops_the_search_unless_the_cpu_is_asked_for(tool, index):
+    with_smi(tool, "#!/bin/sh\necho Failed to initialize NVML: Driver/library version mismatch")
+    index.series([FINE, CRASH])
+    tool.write("case.py", CASE)
+    said = " ".join(tool.error("bisect", "--case=case.py", *ENDS, code=3).split())
+    assert "version mismatch" in said and "--accelerator cpu" in said
+    assert first_log(tool, "--accelerator", "cpu") == "cpu "
+
+
+def test_a_release_with_no_kernel_for_the_gpu_can_be_hunted(gpu_tool, index):
+    index.series([FINE, "def work():\n    raise RuntimeError('no kernel image is available')"])
+    assert first_log(gpu_tool, "--devices", "1") == "cuda 1"

@@ -18,7 +18,7 @@ import os, time
 opened = dict()
 
 def work():
-    assert os.environ["CUDA_VISIBLE_DEVICES"] == "GPU-aaaa"
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == "0"
     if opened and os.getpid() not in opened:
         raise RuntimeError("Cannot re-initialize CUDA in forked subprocess")
     opened[os.getpid()] = os.open("{folder}/nvidia-uvm", os.O_RDONLY)

@@ -35,7 +35,7 @@ def test_nvidia_gpus_are_requested_as_docker_run_gpus_does():
     [request] = HostConfig("1.41", **host_config(GPUS))["DeviceRequests"]
     ids = ["GPU-0abc", "GPU-2abc"]
     assert request == DeviceRequest(driver="nvidia", device_ids=ids, capabilities=[["gpu"]])
-    assert visibility(GPUS) == {"CUDA_VISIBLE_DEVICES": "GPU-0abc,GPU-2abc"}
+    assert visibility(GPUS) == {"CUDA_VISIBLE_DEVICES": "0,2", "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
 
 def test_amd_gpus_are_found_in_the_drivers_topology(radeons):
@@ -51,7 +51,8 @@ def test_an_amd_gpu_is_kfd_and_its_own_render_node(radeons):
     assert paths == [f"{radeons}/kfd", f"{radeons}/dri/renderD129"]
     assert config["GroupAdd"] == [str(os.stat(radeons / "kfd").st_gid)]
     assert not config.get("Privileged")
-    assert visibility(second) == {"ROCR_VISIBLE_DEVICES": "1"}
+    assert visibility(second) == {"HIP_VISIBLE_DEVICES": "1"}
+    assert visibility([]) == {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
 
 
 def test_a_cpu_trial_is_given_no_gpu():

@@ -64,6 +64,12 @@ def _named(devices: Sequence[Device], words: str) -> list[Device]:
     return named
 
 
+def hides_all(accelerator: str) -> bool:
+    """Say whether the user's own variables ask for none of this vendor's GPUs."""
+    names = {_VISIBLE[accelerator], _VISIBLE["cuda"]}
+    return any(os.environ.get(name) in ("", "-1") for name in names)
+
+
 def callers_visibility() -> dict[str, str]:
     choosing = ("_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "GPU_DEVICE_ORDINAL")
     return {name: value for name, value in os.environ.items() if name.endswith(choosing)}
@@ -82,10 +88,15 @@ def build_variables(devices: Sequence[Device]) -> dict[str, str]:
 def visibility(devices: Sequence[Device]) -> dict[str, str]:
     """Return the variables that show a local process these devices and no other."""
     if not devices:
-        return {"CUDA_VISIBLE_DEVICES": ""}  # HIP obeys it too
-    accelerator = devices[0].accelerator
-    names = [device.id if accelerator == "cuda" else str(device.index) for device in devices]
-    return {_VISIBLE[accelerator]: ",".join(names)}
+        # HIP ignores an empty value.
+        hidden = {"HIP_VISIBLE_DEVICES": "-1"} if (amd.DEV / "kfd").exists() else {}
+        return {"CUDA_VISIBLE_DEVICES": "", **hidden}
+    # Some frameworks take no UUID, but a MIG instance has no number.
+    names = ",".join(device.id if device.parent else str(device.index) for device in devices)
+    if devices[0].accelerator == "rocm":
+        return {"HIP_VISIBLE_DEVICES": names}  # Ray refuses ROCr's own variable
+    # CUDA would number the fastest GPU first, where nvidia-smi goes by the bus.
+    return {"CUDA_VISIBLE_DEVICES": names, "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 
 
 def host_config(devices: Sequence[Device]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ def find() -> Survey:
     if not (DEV / "kfd").exists():
         return Survey((), "no AMD GPU here (/dev/kfd is missing)")
     if not os.access(DEV / "kfd", os.R_OK | os.W_OK):
-        return Survey((), "no permission on /dev/kfd (join the 'render' group)")
+        return Survey((), "no permission on /dev/kfd (join the 'render' group)", is_broken=True)
     # The driver that comes with the kernel has no version of its own.
     driver = VERSION.read_text().strip() if VERSION.exists() else os.uname().release
     devices: list[Device] = []

@@ -28,3 +28,4 @@ class Device:
 class Survey:
     devices: tuple[Device, ...]
     trouble: str = ""  # why there are none
+    is_broken: bool = False  # there seems to be a GPU, but its driver does not work

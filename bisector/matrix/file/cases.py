@@ -15,7 +15,7 @@ from bisector.matrix.file.pytest_setup import find_setup, pytest_arguments
 from bisector.matrix.file.schema import CaseSection, check_requirement
 from bisector.model import Case, CaseFile
 from bisector.packages.projects import Pyproject, Table, script_metadata
-from bisector.paths import own_files, project_parts, project_stamp
+from bisector.paths import own_files, project_parts, tree_stamp
 
 MOST_BYTES = 256 * 2**20  # of one case's files, which are copied for every trial
 _SHELL_WORDS = {"|", "||", "&&", ";", ">", ">>", "<", "2>&1"}
@@ -53,15 +53,22 @@ def read_file(document: Document, place: Place, path: Path, name: str) -> CaseFi
 
 
 def load_case(
-    document: Document, folder: Path, name: str, section: CaseSection, typed: bool = False
+    document: Document,
+    folder: Path,
+    name: str,
+    section: CaseSection,
+    typed: bool = False,
+    whole_folder: bool = False,
 ) -> LoadedCase:
     """Load a case. One `typed` on the command line starts in `folder`, even within a project."""
     place = ("cases", name)
-    project = (
-        _project(document, (*place, "project"), folder, section.project)
-        if section.project
-        else None
-    )
+    project = None
+    if section.project:
+        project = _project(document, (*place, "project"), folder, section.project)
+    elif whole_folder:
+        # Nothing of it is installed, but its packages still come from its own indexes.
+        here = read_project(folder, "")
+        project = Project(folder, declared=here.declared if here else None)
     start = (
         project.root if project and not (typed and folder.is_relative_to(project.root)) else folder
     )
@@ -137,7 +144,8 @@ def load_case(
     settings["caches"] = None if "off" in section.caches else tuple(section.caches)
     case = Case(name, tuple(command), tuple(files.values()), data, workdir=workdir, **settings)
     if project:
-        case = replace(case, project=str(root), project_stamp=project_stamp(root))
+        stamp = tree_stamp(root, whole_folder)
+        case = replace(case, project=str(root), project_stamp=stamp, whole_folder=whole_folder)
         requires_python = ",".join(filter(None, [requires_python, project.requires_python])) or None
     return LoadedCase(
         case, dependencies, requires_python, tuple(dict.fromkeys(tools)), project, declared

@@ -28,8 +28,10 @@ class Matrix:
     spec: MatrixFile
     last: Layer = field(default_factory=Layer)  # what flags add, after everything in the file
     typed: str | None = None  # the case that was given on the command line
-    callers_gpus: bool = False  # these two are as a `Platform` has them
+    callers_gpus: bool = False  # these three are as a `Platform` has them
     optional_gpu: bool = False
+    skips_unfit_builds: bool = True
+    whole_folder: bool = False  # the typed case sees all of the current folder
 
     @cached_property
     def cases(self) -> dict[str, LoadedCase]:
@@ -40,6 +42,7 @@ class Matrix:
                 name,
                 section,
                 name == self.typed,
+                self.whole_folder,
             )
             for name, section in self.spec.cases.items()
         }
@@ -126,7 +129,7 @@ class Matrix:
         if section.probe:
             path = path_of("probe", "probe")
             probe = read_file(self.document, (*place, "probe"), path, path.name)
-        gpus = self.callers_gpus, self.optional_gpu
+        gpus = self.callers_gpus, self.optional_gpu, self.skips_unfit_builds
         return Platform(name, section.accelerator, image, section.needs_image, probe, *gpus)
 
 

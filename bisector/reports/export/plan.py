@@ -13,7 +13,8 @@ from bisector.model import Cell, Environment, Source
 from bisector.outcomes import Trial
 from bisector.packages.lock import NO_PACKAGE_REMARK, Origin, Pin, lock_of
 from bisector.packages.requirement import name_of
-from bisector.paths import project_files, project_stamp
+from bisector.paths import project_files, tree_stamp
+from bisector.reports.export.modules import local_modules
 from bisector.reports.view.entries import Entry
 from bisector.text import HIDDEN, count, redact, without_login
 
@@ -90,12 +91,19 @@ class Plan:
         pins = self._pins.values() if root and os.path.isdir(root) else ()
         return next((pin for pin in pins if pin.line.endswith(Path(root or "").as_uri())), None)
 
+    @property
+    def _is_plain_folder(self) -> bool:
+        """Say whether the case ran in a folder that is no project, and so may hold anything."""
+        return self.cell.case.whole_folder and not self.project
+
     @cached_property
     def project_files(self) -> list[str]:
         """List the project's files, except a package that would hide the version under test."""
         root = self.cell.case.project
         if not root or not os.path.isdir(root):
             return []
+        if self._is_plain_folder:
+            return local_modules(self.cell.case, Path(root))
         if self.tree:
             return cases_files(Path(root), self.tree.source)
         tested = {*map(name_of, self.cell.packages), *(s.package for s in self.cell.recipe.sources)}
@@ -230,8 +238,13 @@ class Plan:
             yield f"Set {' and '.join(self.needed)} before running it: no value is included."
         if case.project and not os.path.isdir(case.project):
             yield "The case's project is no longer where it ran, so its files are not included."
+        elif self._is_plain_folder:
+            yield (
+                "Of the folder that the case ran in, case/ holds only its script and the modules "
+                "that it imports. Add any other file that it reads."
+            )
         elif case.project:
-            changed = project_stamp(Path(case.project)) != case.project_stamp
+            changed = tree_stamp(Path(case.project), case.whole_folder) != case.project_stamp
             remark = ", which have changed since the run" if changed else ""
             held = "tests and uncommitted files" if self.tree else "files"
             yield (

@@ -86,12 +86,12 @@ def _limit(case: Case, facts: Facts) -> str:
     return f"still running after {case.timeout:.4g} s"
 
 
-def on_gpu(trial: Trial, used: bool, probed: bool) -> Trial:
+def on_gpu(trial: Trial, used: bool, may_be_unfit: bool) -> Trial:
     """Mark a trial as skipped if it passed without opening the GPU, or its build cannot use it."""
     reason = unusable = None
     if trial.outcome is Outcome.PASS and not used:
         reason = "the case passed without using the GPU, which says nothing about it"
-    elif trial.outcome is Outcome.CRASH and not probed and trial.signature:
+    elif trial.outcome is Outcome.CRASH and may_be_unfit and trial.signature:
         unusable = _UNUSABLE_GPU.search(trial.signature.title)
         reason = unusable and f"this build cannot use the GPU: {trial.signature.title}"
     if reason:
