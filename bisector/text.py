@@ -19,8 +19,14 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _PERHAPS_SECRET_NAME = re.compile(
-    r"TOKEN(?!IZ|S)|SECRET|PASS|PWD|CRED|AUTH|COOKIE|SESSION|PRIVATE|WEBHOOK|SALT|KEY(?:_|$)",
+    r"TOKEN(?!IZ|S)|SECRET|PASS|PWD|CRED|AUTH|COOKIE|SESSION|PRIVATE|WEBHOOK|SALT|KEY(?:_|$)"
+    r"|(?:^|_)(?:PW|PAT|DSN)$",
     re.IGNORECASE,
+)
+_SWITCH = re.compile(r"\d?|true|false|yes|no|on|off", re.IGNORECASE)
+# One setting inside a value, as a connection string or a header has it.
+_SECRET_SETTING = re.compile(
+    r"(?:password|passwd|pwd|secret|token|api.?key)[\"']?\s*[=:]|bearer |PRIVATE KEY", re.IGNORECASE
 )
 # Such as 4096, eth0, INFO or ThreadedEnginePerDevice.
 _ORDINARY_WORD = re.compile(
@@ -56,6 +62,22 @@ def looks_harmless(name: str, value: str) -> bool:
         return False
     words = re.findall(r"[^\W_]+", value)
     return all(map(_ORDINARY_WORD.fullmatch, words)) or os.path.exists(value)
+
+
+def looks_secret(name: str, value: str) -> bool:
+    """Say whether a variable of the user's shell may be a credential, by its name or its value."""
+    if is_secret_name(name) or _USERINFO.search(value) or _QUERY_SECRET.search(value):
+        return True
+    if _PERHAPS_SECRET_NAME.search(name) and not _SWITCH.fullmatch(value):
+        return True
+    # A path may have any name, as long as it leads somewhere here.
+    places = [part for part in value.split(os.pathsep) if part]
+    if all(os.path.isabs(p) and os.path.dirname(p) != os.sep for p in places) and any(
+        os.path.exists(os.path.dirname(place)) for place in places
+    ):
+        return False
+    words = re.findall(r"[^\W_]{8,}", value)
+    return bool(_SECRET_SETTING.search(value)) or not all(map(_ORDINARY_WORD.fullmatch, words))
 
 
 def note_credentials(name: str, value: str) -> None:

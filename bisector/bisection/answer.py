@@ -19,6 +19,7 @@ from bisector.bisection.bisector import Bisector
 from bisector.bisection.boundary import Boundary, Topic
 from bisector.bisection.conclusion import Conclusion
 from bisector.bisection.explain import explain_boundary
+from bisector.bisection.orders import in_either_order
 from bisector.bisection.question import Day, Question
 from bisector.bisection.search.step import Status
 from bisector.bisection.subject import Subject
@@ -32,7 +33,8 @@ _MOST_STEPS = 4  # of an output
 
 
 def answer(question: Question, bisector: Bisector, keep: Keep) -> Conclusion:
-    conclusion = _QUESTIONS[question.kind](question, bisector, keep)
+    ask = partial(_QUESTIONS[question.kind], question, bisector, keep)
+    conclusion = in_either_order(bisector, ask)
     ends = [reading.failures for reading in conclusion.lead.readings.values()]
     if conclusion.lead.status is Status.ALWAYS_BAD and all(end and end[-1].misuse for end in ends):
         raise misuse(ends[-1][-1])
@@ -77,12 +79,19 @@ def _with_later_steps(bisector: Bisector, boundary: Boundary) -> Boundary:
 
 
 def _releases(question: Question, bisector: Bisector, keep: Keep) -> Conclusion:
-    from bisector.bisection.questions.releases import scan_releases, search_releases
+    if not question.installed:
+        return _to_release_or_commit(bisector, keep, question)
+    from bisector.bisection.questions.own import among_own_packages
 
+    return among_own_packages(question, bisector, partial(_to_release_or_commit, bisector, keep))
+
+
+def _to_release_or_commit(bisector: Bisector, keep: Keep, question: Question) -> Conclusion:
     if not (package := question.package or next(iter(bisector.subject.packages), None)):
         raise UsageError(
-            "there is nothing to search. Give --package with --good and --bad or --versions; or "
-            "--repo, --good-date, --good-env, --good-vars or --images."
+            "there is nothing to search. Activate the environment in which the case fails, or give "
+            "--bad-env. Or give --package with --good and --bad or --versions; or --repo, "
+            "--good-date, --good-vars or --images."
         )
     source, history = _source(question, bisector.subject, package), None
     if question.commits and source.repository:
@@ -90,19 +99,36 @@ def _releases(question: Question, bisector: Bisector, keep: Keep) -> Conclusion:
 
         history = fetch_history(bisector, source.repository)  # a wrong one is refused at once
     claims = 2 if question.commits or question.versions else 1
-    if question.versions:
-        conclusion = scan_releases(bisector, package, question.versions)
-    else:
-        conclusion = search_releases(bisector, package, question.good, question.bad, claims)
-    conclusion = completed(
-        bisector, _or_with_todays_dependencies(bisector, conclusion, keep), keep, claims
-    )
+    conclusion = _among_releases(question, bisector, package, keep, claims)
+    conclusion = completed(bisector, conclusion, keep, claims)
     if not question.commits:
         return conclusion
     from bisector.bisection.questions.release_commits import to_commit
 
     keep(conclusion.noting("The search stopped before it had found the commit."))
     return to_commit(bisector, conclusion, source, history)
+
+
+def _among_releases(
+    question: Question, bisector: Bisector, package: str, keep: Keep, claims: int
+) -> Conclusion:
+    from bisector.bisection.questions.one_end import from_bad_end, from_good_end, older_failure
+    from bisector.bisection.questions.releases import scan_releases, search_releases
+
+    good, bad = question.good, question.bad
+    if question.versions:
+        conclusion = scan_releases(bisector, package, question.versions)
+    elif bad and not good:
+        conclusion = from_bad_end(bisector, package, bad, claims)
+    elif good and not bad:
+        conclusion = from_good_end(bisector, package, good, claims)
+    else:
+        conclusion = search_releases(bisector, package, good, bad, claims)
+    conclusion = _or_with_todays_dependencies(bisector, conclusion, keep)
+    if good and not bad and conclusion.lead.status is Status.NOT_REPRODUCED:
+        keep(conclusion.noting("The search stopped before it had tried the older releases."))
+        return older_failure(bisector, package, good, claims) or conclusion
+    return conclusion
 
 
 def _commits(question: Question, bisector: Bisector, keep: Keep) -> Conclusion:
@@ -138,10 +164,20 @@ def _images(question: Question, bisector: Bisector, keep: Keep) -> Conclusion:
 
 
 def _ends(question: Question, bisector: Bisector, keep: Keep) -> Conclusion:
+    from bisector.bisection.original import beside_original
+    from bisector.bisection.questions.ends.past import search_the_past
     from bisector.bisection.questions.ends.search import ends_of, search_ends
 
     ends, notes = ends_of(question, bisector)
-    return completed(bisector, search_ends(bisector, question.kind, ends).noting(*notes), keep)
+
+    def search() -> Conclusion:
+        if len(ends) == 1:
+            conclusion = search_the_past(bisector, question.kind, ends[0])
+        else:
+            conclusion = search_ends(bisector, question.kind, ends)
+        return completed(bisector, conclusion.noting(*notes), keep)
+
+    return beside_original(bisector, question, ends[-1], search, notes)
 
 
 _QUESTIONS: dict[str, Callable[[Question, Bisector, Keep], Conclusion]] = {
@@ -187,7 +223,7 @@ def _advice(conclusion: Conclusion, question: Question, subject: Subject) -> Ite
     searched_releases = conclusion.kind == "releases" and not subject.is_control
     if cause := likely_cause(boundary, subject.case):
         yield cause
-    elif boundary.status is Status.ALWAYS_BAD:
+    elif boundary.status is Status.ALWAYS_BAD and not boundary.fix:
         yield "Give a good end from before the failure, or search something else that changed."
     elif boundary.status is Status.NOT_REPRODUCED and searched_releases:
         other = "release-date" if subject.deps == "latest" else "latest"

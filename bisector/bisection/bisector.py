@@ -114,6 +114,11 @@ class Bisector:
         other._use(oracle)
         return other
 
+    def change_subject(self, subject: Subject) -> None:
+        """Make every later candidate's cell with another subject. The trials so far are kept."""
+        self.subject, self.factors = subject, Factors(subject, self.oracle.installs)
+        self._records = {}
+
     # Candidates and their records
 
     def record(self, candidate: Candidate) -> Record:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bisector.errors import UsageError
@@ -10,7 +11,7 @@ if TYPE_CHECKING:
     from bisector.packages.ends.entries import Given
     from bisector.variables import Variables
 
-_EARLIEST_ZONE = timedelta(hours=14)
+_EARLIEST_ZONE, _LATEST_ZONE = timedelta(hours=14), timedelta(hours=12)
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,15 @@ class Day:
     whole: bool = False  # a bare date, which may mean any moment of that day
 
     @property
-    def moments(self) -> list[datetime]:
-        """Return the moments that it may mean as the earlier of two dates, the likeliest first."""
-        start = self.end - timedelta(days=1)
-        return [start, self.end, start - _EARLIEST_ZONE] if self.whole else [self.end]
+    def start(self) -> datetime:
+        return self.end - timedelta(days=1) if self.whole else self.end
+
+    @property
+    def span(self) -> tuple[datetime, datetime]:
+        """Return the first and the last moment that it may mean, in any time zone."""
+        if not self.whole:
+            return self.end, self.end
+        return self.start - _EARLIEST_ZONE, self.end + _LATEST_ZONE
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,13 @@ class Question:
     good_vars: "Variables | None" = None
     bad_vars: "Variables | None" = None
     images: tuple[str, ...] = ()
+    original: Path | None = None  # the user's own environment, of which `bad_env` is a listing
+    installed: str | None = None  # the version of `package` there, in a search of its releases
+
+    @property
+    def is_bare(self) -> bool:
+        """Say whether nothing but the case was given."""
+        return self == Question()
 
     @property
     def kind(self) -> str:
@@ -49,6 +62,8 @@ class Question:
 
         Refuse a question that mixes two kinds or lacks half of one.
         """
+        if self.installed:
+            return "releases"
         ends = self.good is not None or self.bad is not None
         asked = {
             "dates": self.good_date or self.bad_date,
@@ -64,8 +79,10 @@ class Question:
             )
         if self.bad_date and not self.good_date:
             raise UsageError("--bad-date needs --good-date, a day on which the case worked.")
-        if bool(self.good_env) != bool(self.bad_env):
-            raise UsageError("--good-env and --bad-env go together. Give both.")
+        if self.good_env and not self.bad_env:
+            raise UsageError("--good-env needs a bad end. Activate it, or give --bad-env.")
+        if self.bad_env and self.good_vars and not self.good_env:
+            raise UsageError("to search variables, give --good-env too. It may equal --bad-env.")
         if bool(self.good_vars) != bool(self.bad_vars):
             raise UsageError("--good-vars and --bad-vars go together. Give both.")
         if len(self.images) != len(set(self.images)) or len(self.images) == 1:

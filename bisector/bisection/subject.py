@@ -1,6 +1,6 @@
 """Defines what a bisection needs to know of its case and of the matrix around it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from bisector.model import Case, Cell, Source
@@ -27,3 +27,31 @@ class Subject(Protocol):
     def cell(self, without: str | None = None, among: Sequence[Sequence[Release]] = ()) -> Cell: ...
 
     def with_release(self, package: str, release: Release, among: Sequence[Release]) -> Cell: ...
+
+
+class AdaptedSubject:
+    """Offers another subject's case, with a change to each of its cells."""
+
+    def __init__(self, subject: Subject, adapt: Callable[[Cell], Cell]) -> None:
+        self.case, self.listings, self.deps = subject.case, subject.listings, subject.deps
+        self.is_control, self.packages = subject.is_control, subject.packages
+        self._subject = subject
+        self._adapt = adapt
+
+    def range_of(self, package: str) -> list[str]:
+        return self._subject.range_of(package)
+
+    def source(self, package: str) -> Source:
+        return self._subject.source(package)
+
+    def releases(self, package: str) -> list[Release]:
+        return self._subject.releases(package)
+
+    def searchable(self, package: str) -> list[Release]:
+        return self._subject.searchable(package)
+
+    def cell(self, without: str | None = None, among: Sequence[Sequence[Release]] = ()) -> Cell:
+        return self._adapt(self._subject.cell(without, among))
+
+    def with_release(self, package: str, release: Release, among: Sequence[Release]) -> Cell:
+        return self._adapt(self._subject.with_release(package, release, among))

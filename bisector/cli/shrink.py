@@ -10,7 +10,7 @@ import typer
 from bisector.cli.display import display
 from bisector.cli.options import Json
 from bisector.errors import require_linux
-from bisector.text import count, duration
+from bisector.text import count, duration, names
 
 
 def shrink(
@@ -78,7 +78,7 @@ def _print(done: dict[str, Any], script: str) -> None:
         "signature": done["signature"],
         "fails on": done["bad"],
         "passes on": done["good"],
-        "dropped": ", ".join(done["dropped"]),
+        "dropped": names(done["dropped"], 12),
         "still needs": ", ".join(done["needs"]),
         "repeat": done["command"],
     }

@@ -15,9 +15,11 @@ from bisector.bisection.search.step import Status
 from bisector.bisection.symptoms.base import Oracle
 from bisector.bisection.symptoms.choice import oracle_for
 from bisector.commands.gpus import with_gpus
+from bisector.commands.interpreter import redirected
+from bisector.commands.own_environment import interpreter_of, with_own_environment
 from bisector.commands.requests import BisectRequest
 from bisector.commands.session import working
-from bisector.commands.subject import control_caveat, matrix_of
+from bisector.commands.subject import control_caveat, find_matrix, with_flags
 from bisector.errors import InfrastructureError, UsageError
 from bisector.matrix.axes import Axes
 from bisector.matrix.subject import MatrixSubject
@@ -31,7 +33,18 @@ if TYPE_CHECKING:
 
 
 def run_bisection(request: BisectRequest, oracle: Oracle | None = None) -> View:
-    question, symptom = _question(request), request.hunted()
+    symptom, run = request.hunted(), redirected(request.command)
+    is_redirected = run.command != request.command
+    request = request.model_copy(update={"command": run.command})
+    matrix, name = find_matrix(request)
+    question = _question(request)
+    if question.is_bare and not request.project and not matrix.document.root.line:
+        matrix = replace(matrix, whole_folder=True)
+    question = with_own_environment(
+        question, request, bool(matrix.document.root.line), run.environment
+    )
+    if question.original and not question.good_env and not request.python:
+        request = request.model_copy(update={"python": interpreter_of(question.original)})
     effort = Effort(request.confidence, request.max_trials, reuse=not request.fresh)
     if question.kind == "images":
         if request.backend == "local":
@@ -42,11 +55,13 @@ def run_bisection(request: BisectRequest, oracle: Oracle | None = None) -> View:
         executor, listener = session.executor, session.listener
         if oracle.installs:
             executor = Installs(executor, question.package)
-        if question.good_env:
+        if is_redirected:
+            listener.note(f"Each trial runs `{shlex.join(run.command)}` in its own environment.")
+        if question.bad_env:
             from bisector.commands.ends import with_projects
 
             request = with_projects(request, question, listener)
-        matrix, name = matrix_of(request, question)
+        matrix = with_flags(matrix, name, request, question)
         matrix = with_gpus(matrix, name, request, listener)
         axes = Axes(matrix, [name], request.platform, request.set, session.listings, executor)
         subject = MatrixSubject(axes)

@@ -79,11 +79,14 @@ def with_projects(request: BisectRequest, question: Question, listener: Listener
     """Add what the ends install from folders, as `--project` and `--with` would."""
     ends = [read_end(given) for given in (question.bad_env, question.good_env) if given]
     own = next((end.project for end in ends if end.project), None)
-    if own and not request.project:
+    # A search from the user's own run starts where that did, and not at the top of the project.
+    is_elsewhere = own and not question.good_env and not Path.cwd().is_relative_to(own)
+    if own and not request.project and not is_elsewhere:
         request = request.model_copy(update={"project": str(own)})
         listener.note(f"Both ends run the project in {own} as it is now.")
     project = project_parts(request.project or os.devnull)[0].resolve()
     folders = next((end.folders for end in ends if end.folders), ())
+    folders += (own,) if own and is_elsewhere else ()
     if others := [str(folder) for folder in folders if folder != project]:
         request = request.model_copy(update={"requirements": (*request.requirements, *others)})
         listener.note(f"Both ends install these as they are now: {', '.join(others)}.")

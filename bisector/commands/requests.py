@@ -278,6 +278,11 @@ class BisectRequest(CaseRequest):
     ] = 1000
     fresh: Annotated[v.Switch, Flag(_EFFORT, "", "Reuse no trial of an earlier run.")] = False
 
+    @property
+    def in_container(self) -> bool:
+        """Say whether the flags ask for a container. A matrix may ask for one too."""
+        return bool(self.image or self.images or self.backend == "docker")
+
     def hunted(self) -> Symptom:
         """Return what counts as the failure. Flags that contradict each other are refused."""
         if not self.metric and self.symptom not in _COMPARED:

@@ -20,7 +20,7 @@ from bisector.reports.view.pairs import Pair
 from bisector.results.store import RunInfo, RunWriter, now
 from bisector.shrinking.checks import EditCheck, GapCheck
 from bisector.shrinking.header import MARK, command_for, header
-from bisector.shrinking.repro import PartKind, Repro, parts_of
+from bisector.shrinking.repro import Part, PartKind, Repro, parts_of
 from bisector.shrinking.shrinker import Kept, Shrinker
 from bisector.shrinking.sides import BAD, GOOD, Sides, Unconfined
 from bisector.text import count, duration, redact
@@ -93,7 +93,7 @@ def shrink(request: ShrinkRequest, listener: Listener) -> dict[str, Any]:
         "bad": pair.label(pair.bad),
         "lines_before": first.lines,
         "lines": final.lines,
-        "dropped": sorted(map(str, final.dropped)),
+        "dropped": [str(part) for part in sorted(final.dropped, key=_inherited_last)],
         "needs": list(map(str, needs)),
         "trials": sides.trials,
         "seconds": round(time.monotonic() - start, 1),
@@ -206,3 +206,7 @@ def _notes(
         yield "`uv run` does not compile packages as the trials did. `bisector export` does."
     if cell.platform.accelerator:
         yield f"It ran on a {cell.platform.accelerator.upper()} GPU, with BISECTOR_DEVICE=cuda."
+
+
+def _inherited_last(part: Part) -> tuple[bool, str]:
+    return part.kind is PartKind.PASSED, str(part)

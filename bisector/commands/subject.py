@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bisector.backends.gpus.devices import VENDORS
 from bisector.bisection.question import Question
+from bisector.commands.inherited import inherited
 from bisector.commands.requests import BisectRequest, CaseRequest
 from bisector.commands.session import with_image
 from bisector.commands.values import parsed
@@ -18,7 +19,11 @@ from bisector.matrix.subject import MatrixSubject
 from bisector.paths import project_parts
 
 
-def _find_matrix(case: str | None, matrix: str | None, command: list[str]) -> tuple[Matrix, str]:
+def find_matrix(request: BisectRequest) -> tuple[Matrix, str]:
+    """Return the matrix that has the case, or one that is made for it, and the case's name."""
+    case, matrix, command = request.case, request.matrix, list(request.command)
+    if request.symptom == "broken" and not (command or case or matrix):
+        command = ["install"]  # it is never run, and only names the case
     if case and command:
         raise UsageError(
             f"give --case or a command after --, not both. '{command[0]}' was taken for a command."
@@ -50,12 +55,12 @@ def _place(text: str) -> str:
     return text if "://" in text else os.path.abspath(text)
 
 
-def matrix_of(request: BisectRequest, question: Question) -> tuple[Matrix, str]:
-    """Return the matrix with what the flags add, and the name of the case in it."""
-    command = list(request.command)
-    if request.symptom == "broken" and not (command or request.case or request.matrix):
-        command = ["install"]  # it is never run, and only names the case
-    matrix, case = _find_matrix(request.case, request.matrix, command)
+def with_flags(matrix: Matrix, case: str, request: BisectRequest, question: Question) -> Matrix:
+    """Return the matrix with what the flags and the user's shell add."""
+    if not matrix.document.root.line and not request.scheduler:
+        listed = (side.values for side in (question.good_vars, question.bad_vars) if side)
+        own = inherited(os.environ, request.in_container, but=set(request.env).union(*listed))
+        request = request.model_copy(update={"pass_env": (*request.pass_env, *own)})
     requirements = list(request.requirements)
     if question.package and question.kind not in ("releases", "commits", "pythons"):
         requirements.append(parsed("--package", check_requirement, question.package) or "")
@@ -72,7 +77,7 @@ def matrix_of(request: BisectRequest, question: Question) -> tuple[Matrix, str]:
         find_links=list(map(_place, request.find_links)),
     )
     image = question.images[0] if question.images else request.image
-    return with_image(replace(matrix, last=last), image, request.build_arg), case
+    return with_image(replace(matrix, last=last), image, request.build_arg)
 
 
 def _with_settings(section: CaseSection, request: CaseRequest) -> CaseSection:

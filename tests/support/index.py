@@ -96,7 +96,7 @@ class Index:
         entry = {"filename": file, "url": f"/files/{file}", "hashes": {}, "yanked": yanked}
         if day is not False:
             day = day or date(2020, 1, 1) + timedelta(days=10 * len(listed))
-            entry["upload-time"] = f"{day}T12:00:00Z"
+            entry["upload-time"] = f"{day}Z" if "T" in str(day) else f"{day}T12:00:00Z"
         listed.append(entry)
 
 

@@ -31,6 +31,7 @@ class Tool:
         # Without its bytecode the command takes a second longer to start.
         dropped = "BISECTOR", "PYTEST", "PYTHONDONTWRITEBYTECODE"
         self.env = {k: v for k, v in os.environ.items() if not k.startswith(dropped)}
+        self.env = {k: v for k, v in self.env.items() if k not in ("VIRTUAL_ENV", "CONDA_PREFIX")}
         self.env |= {
             "BISECTOR_CACHE_DIR": str(self.cache),
             "BISECTOR_PULL": "never",

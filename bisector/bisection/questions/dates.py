@@ -1,5 +1,6 @@
 """Searches the moments at which the resolved dependencies changed."""
 
+from collections.abc import Iterator
 from datetime import datetime
 
 from bisector.bisection.advice import IF_BROKEN
@@ -11,6 +12,8 @@ from bisector.bisection.question import Day
 from bisector.errors import CannotRun, UsageError
 from bisector.packages.lock import Lock
 from bisector.text import names
+
+_MOST_MOMENTS = 8  # of one day
 
 
 class _Timeline:
@@ -33,16 +36,30 @@ class _Timeline:
                 self._locks[moment] = None
         return self._locks[moment]
 
-    def start(self, day: Day, end: datetime, failing: bool) -> datetime:
-        """Return a moment of the earlier day at which the case does what the user says it did."""
-        moments: list[datetime] = []
-        for moment in day.moments:
-            if moment < end and self.lock(moment) not in [None, *map(self.lock, [*moments, end])]:
-                moments.append(moment)
-                self._bisector.try_once(candidate := self.at(moment))
-                if (self._bisector.looks_bad if failing else self._bisector.passed)(candidate):
+    def moment_of(self, day: Day, other: datetime, is_earlier: bool, failing: bool) -> datetime:
+        """Return a moment of a day at which the case does what the user says it did.
+
+        Only moments whose packages differ from those of the `other` end are tried.
+        """
+        bisector, tried = self._bisector, list[datetime]()
+        likeliest = min(day.start, other) if is_earlier else day.end
+        does_as_said = bisector.looks_bad if failing else bisector.passed
+        for moment in self._moments(day, likeliest):
+            is_on_its_side = moment < other if is_earlier else moment > other
+            known = [None, *map(self.lock, [*tried, other])]
+            if is_on_its_side and len(tried) < _MOST_MOMENTS and self.lock(moment) not in known:
+                tried.append(moment)
+                bisector.try_once(candidate := self.at(moment))
+                if bisector.oracle.relative or does_as_said(candidate):
                     return moment
-        return [*moments, *day.moments][0]
+        return [*tried, likeliest][0]
+
+    def _moments(self, day: Day, likeliest: datetime) -> Iterator[datetime]:
+        yield likeliest
+        if day.whole:
+            first, last = day.span
+            yield from (day.start, day.end, first, last)
+            yield from self.changes(first, last)
 
     def changes(self, start: datetime, end: datetime) -> list[datetime]:
         """Return the start, and each later moment that has other packages than the one before."""
@@ -74,22 +91,24 @@ class _Timeline:
 def search_dates(bisector: Bisector, good: Day, bad: Day) -> Conclusion:
     if good == bad and not good.whole:
         raise UsageError("--good-date and --bad-date are the same. Give two dates.")
-    fix = good.end > bad.end and not (good.whole and good.moments[0] < bad.end)
-    earlier, end = (bad, good.end) if fix else (good, bad.end)
+    fix = good.end > bad.end and not (good.whole and good.start < bad.end)
+    earlier, later = (bad, good) if fix else (good, bad)
+    end = later.end
     timeline = _Timeline(bisector)
     recipe = timeline.base.recipe
     if not any([recipe.requirements, recipe.pins, recipe.projects, recipe.worktree, recipe.tools]):
         raise UsageError("the case has no dependencies to search. Name them with --with.")
-    bisector.announce([timeline.at(earlier.moments[0]), timeline.at(end)])
+    bisector.announce([timeline.at(earlier.start), timeline.at(end)])
     with bisector.listener.working("finding when the dependencies changed"):
-        locks = [timeline.lock(moment) or Lock() for moment in (earlier.moments[0], end)]
+        locks = [timeline.lock(moment) or Lock() for moment in (earlier.start, end)]
         if undated := sorted({name for lock in locks for name in lock.undated}):
             raise UsageError(
                 f"the index gives no upload times for {names(undated)}, so dates say nothing about "
                 "it. Add an index that has the same files and their times, pin it with --with, or "
                 "compare two environments with --good-env and --bad-env."
             )
-        start = timeline.start(earlier, end, failing=fix)
+        end = timeline.moment_of(later, earlier.span[0], is_earlier=False, failing=not fix)
+        start = timeline.moment_of(earlier, end, is_earlier=True, failing=fix)
         moments = timeline.changes(start, end)
     if len(moments) == 1 and timeline.lock(start):
         return _alike(bisector, timeline.at(end))

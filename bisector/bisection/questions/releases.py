@@ -10,7 +10,7 @@ from bisector.bisection.conclusion import Conclusion, concluded, scanned
 from bisector.bisection.factors.releases import release_candidates, release_suspect
 from bisector.bisection.questions.direction import either_way
 from bisector.bisection.questions.hardware import control, supported
-from bisector.bisection.questions.lines import across_lines, came_later
+from bisector.bisection.questions.lines import across_lines
 from bisector.bisection.search.step import Status
 from bisector.bisection.subject import Subject
 from bisector.errors import UsageError
@@ -84,7 +84,7 @@ def between(
 def search_releases(
     bisector: Bisector, package: str, good: str | None, bad: str | None, claims: int = 1
 ) -> Conclusion:
-    """Search between two releases. An end that is not given is looked for, or is the matrix's."""
+    """Search between two releases. If none is given, they are the ends of the matrix's range."""
     subject = bisector.subject
     passing, failing = (named_release(subject, package, t) if t else None for t in (good, bad))
     if passing and failing:
@@ -94,15 +94,7 @@ def search_releases(
             )
         fix = passing.version > failing.version
         releases = between(subject, package, *((failing, passing) if fix else (passing, failing)))
-        boundary = _between_ends(bisector, package, releases, fix, claims)
-    elif passing or failing:
-        releases = between(subject, package, passing, failing)
-        if len(releases) < 2:
-            side, flag = ("newer", "--bad") if passing else ("older", "--good")
-            raise UsageError(
-                f"{package} has no release {side} than {good or bad}. Give {flag} too."
-            )
-        boundary = _widen(bisector, package, releases, bool(passing), claims)
+        boundary = with_no_fix(_between_ends(bisector, package, releases, fix, claims))
     else:
         chosen = selected(subject, package, subject.range_of(package) or ["*"])
         if len(chosen) < 2:
@@ -150,29 +142,8 @@ def _between_ends(
     )
 
 
-def _widen(
-    bisector: Bisector, package: str, releases: list[Release], upward: bool, claims: int
-) -> Boundary:
-    """Find the missing end in doubling steps."""
-    title, relative = f"releases of {package}", bisector.oracle.relative
-    # The Python is chosen for the releases near the known end, where the search most likely stays.
-    candidates = release_candidates(package, releases, releases[:16] if upward else releases[-16:])
-    path = candidates if upward else candidates[::-1]
-    # An older line's later release may have the fix, and is no good end.
-    fit = [at for at, c in enumerate(path) if upward or not came_later(c, path[0]) or c is path[-1]]
-    steps = sorted({fit[min(2**power, len(fit) - 1)] for power in range(len(fit).bit_length() + 1)})
-    is_other_end = bisector.looks_bad if upward else bisector.passed
-    too_near = Status.NOT_REPRODUCED if upward or relative else Status.ALWAYS_BAD
-    bisector.announce(path)
-    bisector.try_once(path[0])
-    for step in steps:
-        bisector.try_once(path[step])
-        # One trial cannot show a change of a value, so each step is a comparison of two ends.
-        if step == steps[-1] or relative or is_other_end(path[step]):
-            span = path[: step + 1] if upward else path[step::-1]
-            boundary = bisector.boundary(title, span, claims=claims, is_explained=True)
-            if boundary.estimate.status is not too_near:
-                break
-    if boundary.status is Status.ALWAYS_BAD and not upward:
-        return boundary.noting(f"No older release of {package} passes.")
-    return across_lines(bisector, package, boundary, span, candidates)
+def with_no_fix(boundary: Boundary) -> Boundary:
+    """Say so if a search for a fix found the failure at its newest end."""
+    if boundary.fix and boundary.status is Status.ALWAYS_BAD:
+        return boundary.noting(f"It is not fixed as of {boundary.path[0].label}.")
+    return boundary

@@ -39,6 +39,8 @@ def _add(entries: Entries, package: metadata.Distribution) -> None:
     fields = dict(re.findall(r"(?m)^(Name|Version): *(\S+)", head))
     if len(fields) < 2:
         return  # what an interrupted pip leaves
+    if fields["Name"] == "bisector":
+        return  # it is there only to search, and an index may have a stranger's of that name
     name, origin = fields["Name"], json.loads(package.read_text("direct_url.json") or "{}")
     if "conda" in (package.read_text("INSTALLER") or "") or CONDA_BUILD.search(str(origin)):
         entries.add(name, fields["Version"], origin=Origin.CONDA)

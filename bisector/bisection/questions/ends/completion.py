@@ -55,7 +55,8 @@ def completed(
                 copy, partial=bool(excerpt or (end.partial and end.shape != other.shape))
             )
         lock = _whole(executor, cell, copy, other, catalogue)
-        if added := sorted(name for name in copy.diff(lock) if lock.pins[name].package == name):
+        added = sorted(name for name in copy.diff(lock) if lock.pins[name].package == name)
+        if added and (side == "bad" or ends[0] != ends[1]):
             when = f"as of its newest release, {cutoff[:10]}" if cutoff else "as of today"
             listed = names([f"{name} {lock.label(name)}" for name in added], 12)
             notes.append(f"What the {side} end does not pin is a guess, resolved {when}: {listed}.")

@@ -51,7 +51,8 @@ def described_ends(
     hashes = tuple(dict.fromkeys([*cell.recipe.hashes, *ends[0].hashes, *ends[1].hashes]))
     cells = [replace(c, recipe=replace(c.recipe, indexes=indexes, hashes=hashes)) for c in cells]
     for side, given, end in zip(SIDES, givens, ends, strict=True):
-        listener.note(f"The {side} end, {given.name}, reads as {_understood(end)}.")
+        if side == "bad" or good is not bad:
+            listener.note(f"The {side} end, {given.name}, reads as {_understood(end)}.")
     with listener.working("completing the two environments"):
         locks, notes = completed(
             executor, cells, ends, Catalogue(subject.listings, indexes, _pins(ends))
@@ -68,6 +69,12 @@ def described_ends(
     if must_differ and candidates[0] == candidates[1]:
         raise _no_difference(locks[0], locks[1], files)
     return _as_they_are(bisector, candidates), notes
+
+
+def described_end(bisector: Bisector, bad: Given) -> tuple[Candidate, list[str]]:
+    """Return a bad end that has no good one, and notes on how it differs from its description."""
+    ends, notes = described_ends(bisector, bad, bad, must_differ=False)
+    return ends[1], notes
 
 
 def _indexes(subject: Subject, ends: Sequence[Lock]) -> Indexes:

@@ -14,8 +14,13 @@ from bisector.variables import comparable
 
 
 def ends_of(question: Question, bisector: Bisector) -> tuple[list[Candidate], list[str]]:
-    """Return the good and the bad end, and notes on how they differ from what was described."""
+    """Return the ends that are known, the bad one last, and notes on what could not be copied."""
     notes: list[str] = []
+    if question.bad_env and not question.good_env:
+        from bisector.bisection.questions.ends.locks import described_end
+
+        bad, notes = described_end(bisector, question.bad_env)
+        return [bad], notes
     if question.good_env and question.bad_env:
         from bisector.bisection.questions.ends.locks import described_ends
 
