@@ -77,6 +77,9 @@ class Identity:
 
     def same(self, one: Signature, other: Signature) -> bool:
         """Say whether both are one bug."""
+        if one.kind == other.kind == "hang" and one.is_test_timeout != other.is_test_timeout:
+            # Only the test is known of a hang that pytest-timeout ended.
+            return one.test == other.test
         key = one.kind, one.place
         one_message = same_place(one, other) and self._one_message(key, one.detail, other.detail)
         return (one_message or same_title(one, other)) and not any(self.differences(one, other))
@@ -101,6 +104,8 @@ class Identity:
             yield f"in {other.owner.replace(':', '.').strip('.')}"
         for mark, words in _MARKS.items():
             mine, theirs = getattr(ours, mark), getattr(other, mark)
+            if mark == "test" and ours.position and ours.position == other.position:
+                continue  # a release renamed the test's parameters
             if mine and theirs and mine != theirs and not self.is_noisy(ours, mark):
                 if mark == "calls":
                     # One may have gone deeper into the case's own functions than the other.

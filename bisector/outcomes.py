@@ -1,9 +1,11 @@
 """These records say what happened in a trial. All layers share them, and runs store them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 
 from bisector.model import Environment
+
+TEST_TIMEOUT = "ended by pytest-timeout"  # how the detail of such a hang starts
 
 
 class Outcome(StrEnum):
@@ -46,7 +48,14 @@ class Signature:
     calls: tuple[str, ...] = field(default=(), compare=False)  # the case's lines on the stack
     code: str = field(default="", compare=False)  # error codes in the message
     test: str = field(default="", compare=False)
+    # Among the test's parameters, as in "test_a 2/5". It holds where a release changes their ids.
+    position: str = field(default="", compare=False)
     output: str = field(default="", compare=False)  # the last line, if only the exit code is known
+    stack: str = field(default="", compare=False)  # only of a trial's `later_failures`
+
+    @property
+    def is_test_timeout(self) -> bool:
+        return self.kind == "hang" and self.detail.startswith(TEST_TIMEOUT)
 
 
 @dataclass(frozen=True)
@@ -77,10 +86,12 @@ class Trial:
     artifacts: tuple[str, ...] = ()  # likewise
     untested: str | None = None  # why it says nothing about the package, whatever its outcome
     misuse: str | None = None  # what is wrong with the command, if every release gives this
-    later_failures: tuple[Signature, ...] = ()  # of the tests that failed after the first
-    passed_tests: str = ""  # their ids, as `tested.test_key` shortens them
-    skipped_tests: str = ""
+    later_failures: tuple[Signature, ...] = ()  # of the other tests that failed
+    passed_tests: str = ""  # their ids and positions, as `suites.test_key` shortens them
+    skipped_tests: str = ""  # likewise, with those that were expected to fail
+    stopped_early: bool = False  # its suite stopped at a failure, as with pytest's -x
     imported: tuple[str, ...] = ()  # the environment's packages that it used
+    not_imported: tuple[str, ...] = ()  # the searched packages that it did not use
     implicated: tuple[str, ...] = ()  # those in its error or on its stack, innermost first
     loaded: tuple[str, ...] = ()  # the modules that it used, of packages built from a commit
     withheld: tuple[str, ...] = ()  # the caller's variables that it may have wanted
@@ -106,9 +117,38 @@ class Trial:
     def ran(self) -> bool:
         return self.failed or self.outcome is Outcome.PASS
 
+    def showing_title(self, title: str | None) -> "Trial":
+        """Return the trial with its failure of this title first, if it has one."""
+        own = next((each for each in signatures_of(self) if each.title == title), None)
+        return self.showing(own) if own else self
+
+    def showing(self, failure: Signature) -> "Trial":
+        """Return the trial with this one of its failures first, and with that one's stack."""
+        if not self.signature or failure is self.signature:
+            return self
+        first = replace(self.signature, stack=self.stack or "")
+        others = (own for own in self.later_failures if own is not failure)
+        return replace(
+            self,
+            outcome=Outcome.HANG if failure.kind == "hang" else Outcome.CRASH,
+            signature=failure,
+            stack=failure.stack or None,
+            later_failures=(first, *others),
+            signal=failure.kind if failure.kind.startswith("SIG") else None,
+            exception=failure.kind
+            if failure.kind[:1].isupper() and "SIG" not in failure.kind
+            else None,
+            cut_short=False,
+        )
+
 
 def signature_of(failed: Trial) -> Signature:
     return failed.signature or Signature(failed.outcome.value, failed.outcome.value)
+
+
+def signatures_of(trial: Trial) -> tuple[Signature, ...]:
+    """Return every failure of a trial. A suite may have several."""
+    return (signature_of(trial), *trial.later_failures) if trial.failed else ()
 
 
 @dataclass(frozen=True)

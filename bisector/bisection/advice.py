@@ -9,7 +9,8 @@ from bisector.bisection.search.step import Status
 from bisector.errors import UsageError
 from bisector.model import Case
 from bisector.outcomes import Outcome, Trial
-from bisector.text import names
+from bisector.packages.lock import lock_of
+from bisector.text import count, names
 
 IF_BROKEN = "If the install is what broke, add --symptom broken."
 # In the order that they are tried on a failure's title, then on the end of its log.
@@ -57,6 +58,8 @@ def likely_cause(boundary: Boundary, case: Case) -> str | None:
         return None
     trial = failed[-1].trial
     assert trial.signature
+    if trial.signature.is_test_timeout:
+        return "If a healthy run of the test takes longer, raise pytest-timeout's limit."
     if trial.outcome is Outcome.HANG:
         return f"If a healthy run takes longer than {case.timeout:.4g} s, raise --timeout."
     for text in (trial.signature.title, failed[-1].read_log()[-6000:]):
@@ -73,9 +76,34 @@ def ends_broken(boundary: Boundary) -> bool:
     )
 
 
+def _what_was_not_tested(boundary: Boundary) -> Iterator[str]:
+    records = [reading.record for reading in boundary.readings.values() if reading.record.trials]
+    trials = [trial for record in records for trial in record.trials]
+    if not trials:
+        return
+    imported = {name for trial in trials for name in trial.imported}
+    unused = sorted({name for trial in trials for name in trial.not_imported} - imported)
+    first, last = (record.environment for record in (records[0], records[-1]))
+    is_flat = boundary.status in (Status.NOT_REPRODUCED, Status.ALWAYS_BAD)
+    ran_a_case = trials[0].cpu_seconds is not None  # and not only an install
+    if is_flat and ran_a_case and not unused and first and last and first.python == last.python:
+        changed = lock_of(first).diff(lock_of(last))
+        unused = sorted(changed) if imported.isdisjoint(changed) else []
+    if unused:
+        yield f"No trial imported {names(unused)}. Check that the case reaches its code."
+    passed = set(records[0].trials[-1].passed_tests.split())
+    skipped = passed.intersection(records[-1].trials[-1].skipped_tests.split())
+    if skipped and boundary.status is Status.NOT_REPRODUCED:
+        yield (
+            f"The bad end skips, or expects to fail, {count(len(skipped), 'test')} that passed at "
+            "the good end. To hunt that, make it fail: give pytest --runxfail, or remove the skip."
+        )
+
+
 def differences_from_a_run_by_hand(boundary: Boundary) -> Iterator[str]:
     """Say how the trials differed from a run by hand, where that could hide or cause a failure."""
     trials = [trial for reading in boundary.readings.values() for trial in reading.record.trials]
+    yield from _what_was_not_tested(boundary)
     if withheld := list(dict.fromkeys(name for trial in trials for name in trial.withheld)):
         yield (
             "The case did not get these variables of yours, which it may read: "

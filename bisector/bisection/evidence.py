@@ -65,11 +65,13 @@ class Reading:
     record: Record
     judged: list[tuple[Observation, Verdict]]
     other: str | None = None  # what the first trial without evidence did
+    shown: Callable[[Trial], Trial] = lambda trial: trial  # puts the hunted failure first
 
     def __post_init__(self) -> None:
         self.passed = [seen.trial for seen, verdict in self.judged if verdict is Verdict.GOOD]
-        self.failures = [seen.trial for seen, verdict in self.judged if verdict.is_bad]
-        self.confirmed = [seen.trial for seen, verdict in self.judged if verdict is Verdict.BAD]
+        bad = [(self.shown(seen.trial), verdict) for seen, verdict in self.judged if verdict.is_bad]
+        self.failures = [trial for trial, _ in bad]
+        self.confirmed = [trial for trial, verdict in bad if verdict is Verdict.BAD]
         self.others = [seen.trial for seen, verdict in self.judged if verdict is Verdict.SKIP]
         self.passes = len(self.passed)
         self.runs = self.passes + len(self.failures)
@@ -77,7 +79,8 @@ class Reading:
     @property
     def trusted(self) -> "Reading":
         """Return a reading of only the trials that a proof may use."""
-        return Reading(self.record, [pair for pair in self.judged if not pair[0].taints])
+        untainted = [pair for pair in self.judged if not pair[0].taints]
+        return Reading(self.record, untainted, shown=self.shown)
 
     @property
     def failed_differently(self) -> bool:

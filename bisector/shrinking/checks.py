@@ -2,18 +2,20 @@
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from statistics import fmean, median
 
 from bisector.bisection.evidence import Observation
 from bisector.bisection.loop import Search
 from bisector.bisection.symptoms.measures import Measure, Pair
 from bisector.bisection.symptoms.output import printed_output
-from bisector.bisection.symptoms.texts import PrintedOutput, Reference
-from bisector.outcomes import Outcome, Signature, Trial, signature_of
+from bisector.bisection.symptoms.texts import Difference, PrintedOutput, Reference
+from bisector.outcomes import Outcome, Signature, Trial, signature_of, signatures_of
 from bisector.shrinking.identity import SameBug
 from bisector.shrinking.repro import Repro
 from bisector.shrinking.sides import BAD, GOOD, Sides
 from bisector.text import one_line
+from bisector.trials.diagnosis.suites import has_passed
 from bisector.trials.executor import Limits
 
 # How often a flaky failure may go unseen: in an edit that gets a second look, and for good.
@@ -84,16 +86,25 @@ class FailureCheck(EditCheck):
     def _tries(self, luck: float) -> int:
         return 1 if self._rate >= 1 else math.ceil(math.log(luck) / math.log(1 - self._rate))
 
+    def _trial(self, repro: Repro, side: str, limits: Limits) -> Search[Trial]:
+        result = yield from self.sides.trial(repro, side, replace(limits, all_tests=True))
+        return result.trial
+
+    def _is_good(self, trial: Trial) -> bool:
+        """Say whether the trial passed, or else the failure's own test, whatever else is red."""
+        target = self._latest or self._bug.target
+        return has_passed(trial, target) if target.test else _passed(trial)
+
     def _fails(self, repro: Repro, times: int, luck: float, limits: Limits) -> Search[bool]:
         """Say whether it fails so many times, with no more passes between than chance explains."""
         passes = 0
         while times and passes < self._tries(luck):
-            trial = (yield from self.sides.trial(repro, BAD, limits)).trial
-            found = (trial.signature, *trial.later_failures) if not trial.untested else ()
-            same = next((s for s in found if s and self._bug.matches(s, self._learning)), None)
+            trial = yield from self._trial(repro, BAD, limits)
+            found = () if trial.untested else signatures_of(trial)
+            same = next((s for s in found if self._bug.matches(s, self._learning)), None)
             if same:
                 times, passes, self._latest = times - 1, 0, same
-            elif _passed(trial):
+            elif self._is_good(trial):
                 passes += 1
             else:
                 return False
@@ -103,7 +114,7 @@ class FailureCheck(EditCheck):
         if GOOD not in self.sides.cells:
             return True
         for _ in range(times):
-            if not _passed((yield from self.sides.trial(repro, GOOD, limits)).trial):
+            if not self._is_good((yield from self._trial(repro, GOOD, limits))):
                 return False
         return True
 
@@ -186,7 +197,7 @@ class GapCheck(EditCheck):
         seen = {}
         for side in (GOOD, BAD) if number % 2 else (BAD, GOOD):
             result = yield from self.sides.trial(
-                repro, side, Limits(self._timeout(), measured=True)
+                repro, side, Limits(self._timeout(), measured=True, metric=self._measure.pattern)
             )
             seen[side] = Observation(result.trial, result.log.__str__)
             if not _passed(result.trial) or self._measure.value(seen[side]) is None:
@@ -245,7 +256,7 @@ class OutputCheck(EditCheck):
     def __init__(self, sides: Sides, tolerance: float) -> None:
         super().__init__(sides)
         self._tolerance = tolerance
-        self._wanted: tuple[str, str] | None = None
+        self._wanted: Difference | None = None
 
     def _output(self, repro: Repro, side: str) -> Search[PrintedOutput | None]:
         result = yield from self.sides.trial(
@@ -255,26 +266,32 @@ class OutputCheck(EditCheck):
             return None
         return printed_output(result.log, result.environment)
 
-    def _differences(self, repro: Repro, good_runs: int) -> Search[list[tuple[str, str]]]:
-        bad = yield from self._output(repro, BAD)
-        runs: list[PrintedOutput] = []
-        found: list[tuple[str, str]] = []
-        while bad and len(runs) < good_runs and (found or not runs):
+    def _differences(self, repro: Repro, good_runs: int) -> Search[list[Difference]]:
+        """Compare a bad run with good ones. One of those comes before it, so that clocks vary."""
+        first = yield from self._output(repro, GOOD)
+        bad = (yield from self._output(repro, BAD)) if first else None
+        if not first or not bad:
+            return []
+        runs = [first]
+        while True:
+            reference = Reference(runs, self._tolerance)
+            reference.learn_versions(bad)
+            found = reference.differences(bad)
+            found = [each for each in found if not self._wanted or self._is_wanted(each)]
+            if not found or len(runs) >= good_runs:
+                return found
             if not (good := (yield from self._output(repro, GOOD))):
                 return []
             runs.append(good)
-            found = Reference(runs, self._tolerance).differences(bad)
-            found = [pair for pair in found if not self._wanted or self._is_wanted(pair)]
-        return found
 
-    def _is_wanted(self, pair: tuple[str, str]) -> bool:
+    def _is_wanted(self, lines: Difference) -> bool:
         """Return True if the two lines differ in some of the words that first differed.
 
         The rest of the line may hold a time, or a label that an edit removed.
         """
         assert self._wanted
-        before, after = (set(line.split()) for line in self._wanted)
-        now = [set(line.split()) for line in pair]
+        before, after = set(self._wanted.before.split()), set(self._wanted.after.split())
+        now = set(lines.before.split()), set(lines.after.split())
         return bool(now[0] - now[1]) == bool(before - after) and all(
             not moved or moved & words
             for moved, words in (

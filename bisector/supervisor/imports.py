@@ -21,6 +21,10 @@ class Watcher:
         self._unseen = set(self._installed)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "unittest.main":  # unittest imports this once its suites are defined
+            from . import unittest_plugin
+
+            unittest_plugin.install()
         if name in self._unseen:
             spec = PathFinder.find_spec(name)
             self._saw(name, spec.origin if spec else None)

@@ -11,7 +11,7 @@ import sys
 import time
 
 from . import meters, processes
-from .output import Output
+from .output import COMPARED_BYTES, Output
 from .workspace import Workspace
 
 TYPE_CHECKING = False
@@ -47,6 +47,8 @@ def variables(request: "Record", space: Workspace) -> "dict[bytes, bytes]":
     env.update(HOME=space.home, TMPDIR=space.temp, BISECTOR_RECORDS=space.records)
     if processes.read("/proc/sys/kernel/yama/ptrace_scope").strip() == b"1":
         env["BISECTOR_TRACER"] = str(os.getpid())
+    if request.get("all_tests"):
+        env["BISECTOR_ALL_TESTS"] = "1"
     env.update(request["env"])
     own = [request["environment"] + "/bin", request["host_tools"]]
     env["PATH"] = ":".join([*own, env.get("PATH") or os.defpath])
@@ -194,14 +196,44 @@ def _watch(
     facts["together"] = peak.bytes or facts["peak"]
 
 
+def _open_outputs(request: "Record") -> "tuple[list[Output], list[int]]":
+    """Return the log and, if it is kept apart, standard output; and their pipes' other ends."""
+    excerpts = None
+    if request.get("metric"):
+        from .excerpts import Excerpts
+
+        excerpts = Excerpts(*request["metric"])
+    reader, writer = os.pipe()
+    outputs, writers = [Output(reader, excerpts=excerpts)], [writer]
+    if request["stdout_apart"]:
+        reader, writer = os.pipe()
+        outputs.append(Output(reader, COMPARED_BYTES))
+        writers.append(writer)
+    return outputs, writers
+
+
+def _comparable(printed: bytes, request: "Record", space: Workspace) -> bytes:
+    """Name the paths that the tool chose, and spell out the bytes that a text file would lose."""
+    environment = request["environment"]
+    paths = {path: "<cache %s>" % name for name, path in request["caches"].items()}
+    paths[request["env"].get("BISECTOR_SOURCE_DIR")] = "<source>"
+    paths[os.path.dirname(os.__file__)] = "<stdlib>"
+    paths[environment] = "<environment>"
+    paths["%s/lib/python%d.%d" % (environment, *sys.version_info[:2])] = "<environment>/lib/python"
+    paths[request["host_tools"]] = "<tools>"
+    paths[space.root] = "<trial>"
+    paths[space.top] = "<folder>"
+    for path in sorted(filter(None, paths), key=len, reverse=True):
+        for spelled in (os.path.realpath(path), path):
+            printed = printed.replace(_raw(spelled), _raw(paths[path]))
+    return printed.decode("utf-8", "backslashreplace").replace("\r\n", "\u240d\n").encode()
+
+
 def _supervise(request: "Record", space: Workspace) -> "Record":
     space.fill(request)
     processes.adopt_orphans()
     wakeups = _listen_for_children()
-    ends = [os.pipe()]
-    if request["stdout_apart"]:
-        ends.append(os.pipe())
-    outputs, writers = [Output(end[0]) for end in ends], [end[1] for end in ends]
+    outputs, writers = _open_outputs(request)
     output = outputs[0]
     kills = meters.oom_kills(request["contained"])
     sandboxed = request["sandbox"]
@@ -228,7 +260,7 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
     for each in outputs:
         each.drain()
     if len(outputs) > 1:
-        facts["stdout"] = outputs[1].log()
+        facts["stdout"] = _comparable(outputs[1].log(), request, space)
     facts.update(log=output.log(), records=space.read_records(), folder=space.work)
     facts["cached"] = space.is_cached()
     facts["warming"] = facts["limit"] in ("wall", "idle") and space.was_filling_caches(
@@ -249,7 +281,7 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
     facts["notes"] = space.read_notes()
     at_exit = os.fsdecode(facts["notes"].get("devices", b"")).split()
     facts["used_device"] |= any(name in at_exit for name in request["devices"])
-    if facts["status"] != 0:
+    if facts["status"] != 0 or "tests" in facts["notes"]:
         from .places import look_up
 
         texts = [content for _, content in facts["records"]]

@@ -4,17 +4,28 @@ import os
 import select
 import time
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .excerpts import Excerpts
+
 HEAD_BYTES = 256 * 1024
 TAIL_BYTES = 768 * 1024
+COMPARED_BYTES = 32 * 2**20  # the head of an output that is compared with another
+_LONGEST_LINE = 2048
 
 
 class Output:
-    def __init__(self, pipe: int) -> None:
+    def __init__(
+        self, pipe: int, head_bytes: int = HEAD_BYTES, excerpts: "Excerpts | None" = None
+    ) -> None:
+        """Read from a pipe. The `excerpts` are taken from what is left out, and stay in the log."""
         os.set_blocking(pipe, False)
         self.pipes = [pipe]  # empty once every writer has closed it
+        self._head_bytes = head_bytes
+        self._excerpts = excerpts
         self._head = bytearray()
         self._tail = bytearray()
-        self._total = 0
+        self._missing = 0
 
     def read(self) -> bool:
         """Take what is waiting, and say whether there was anything."""
@@ -24,13 +35,23 @@ class Output:
             return False
         if not data:
             self.pipes = []
-        self._total += len(data)
-        room = HEAD_BYTES - len(self._head)
+        room = self._head_bytes - len(self._head)
         self._head += data[:room]
         self._tail += data[room:]
         if len(self._tail) > 4 * TAIL_BYTES:
-            del self._tail[:-TAIL_BYTES]
+            self._cut()
         return bool(data)
+
+    def _cut(self) -> None:
+        """Shorten the tail, so that it starts with a whole line if one is near."""
+        size = len(self._tail) - TAIL_BYTES
+        size = self._tail.find(b"\n", size, size + _LONGEST_LINE) + 1 or size
+        if self._excerpts:
+            if not self._missing:
+                self._excerpts.search(self._head)
+            self._excerpts.search(self._tail[:size])
+        self._missing += size
+        del self._tail[:size]
 
     def drain(self) -> None:
         # A descendant may hold the pipe open, or write for ever, so never wait for its end.
@@ -47,7 +68,10 @@ class Output:
             seconds = end - time.monotonic()
 
     def log(self) -> bytes:
-        tail = bytes(self._tail[-TAIL_BYTES:])
-        missing = self._total - len(self._head) - len(tail)
-        gap = b"\n[bisector: %d bytes of output left out]\n" % missing if missing else b""
-        return bytes(self._head) + gap + tail
+        if len(self._tail) > TAIL_BYTES:
+            self._cut()
+        if not self._missing:
+            return bytes(self._head + self._tail)
+        gap = b"\n[bisector: %d bytes of output left out]\n" % self._missing
+        kept = self._excerpts.text() if self._excerpts else b""
+        return bytes(self._head + gap + kept + self._tail)

@@ -7,7 +7,7 @@ from .processes import read
 
 _PLACE = re.compile(rb"""(?:File "([^"\n]+)", line |\('([^'\n]+)', )(\d+)""")
 _DEFINITION = re.compile(rb"(\s*)(class|def|async def) +(\w+)")
-_MOST_PLACES = 400
+_MOST_PLACES = 5000
 
 
 def look_up(texts: "list[bytes]", folder: str) -> "dict[tuple[str, int], tuple[str, str]]":

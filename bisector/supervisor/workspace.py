@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .covers import Covers
 
 _MOST_RECORDS = 200
-_RECORD_BYTES = 2**20
+_RECORD_BYTES = 16 * 2**20  # a suite may have thousands of failures
 _NOTE_BYTES = 16 * 2**20
 ARTIFACT_BYTES = 64 * 2**20
 

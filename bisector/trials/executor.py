@@ -1,5 +1,6 @@
 """Matrices and bisections run their trials through this interface."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
@@ -38,6 +39,8 @@ class Limits:
     measured: bool = False  # its processes are looked at more often
     stdout_apart: bool = False  # its log is standard output, `STDERR_MARK`, then standard error
     confined: bool = False  # it writes only in its own folder, or else is skipped as `UNCONFINED`
+    metric: re.Pattern[str] | None = None  # its last matches stay in the log, however long that is
+    all_tests: bool = False  # a suite goes on past a failure, even if the command says to stop
 
 
 class Executor(Protocol):

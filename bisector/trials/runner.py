@@ -242,7 +242,7 @@ class Runner:
             trial = on_gpu(trial, used, may_be_unfit)
         if trial.cached:
             builder.fit_budget()
-        if cut and trial.outcome is Outcome.HANG and not facts["unkillable"]:
+        if cut and trial.outcome is Outcome.HANG and facts["limit"] and not facts["unkillable"]:
             idle = facts["limit"] == "idle"
             own = (case.idle_timeout or case.timeout) if idle else case.timeout
             early = (cut.idle_timeout or 0 if idle else cut.timeout) < own
@@ -287,6 +287,8 @@ class Runner:
             request["hurried"] = hurried
             request["measured"] = bool(cut and cut.measured)
             request["stdout_apart"] = bool(cut and cut.stdout_apart)
+            request["all_tests"] = bool(cut and cut.all_tests)
+            request["metric"] = cut and cut.metric and (cut.metric.pattern, int(cut.metric.flags))
             request["confined"] = bool(cut and cut.confined and not request["contained"])
             if request["confined"] and not request["sandbox"]:
                 raise Skipped(UNCONFINED)

@@ -25,6 +25,7 @@ class SimulatedMeasurements:
         """`heights` are logarithms. None is a candidate that gives no value."""
         self.heights, self.machine, self.pairs, self.noise = heights, noise, {}, 0.0
         self.trials, self._speed, self._warm, self._proof_starts = 0, 0.0, set(), {}
+        self.stalls = {}  # by candidate: in what share of its runs, and how large
         self._draw = random.Random(seed)
 
     def _trial(self, index):
@@ -32,7 +33,9 @@ class SimulatedMeasurements:
         self.trials += 1
         self._speed += draw.gauss(noise.trend, noise.wander)
         scale = math.sqrt(draw.expovariate(1)) if noise.heavy else 1
-        return self.heights[index] + self._speed + draw.gauss(0, noise.spread) / scale
+        share, size = self.stalls.get(index, (0, 0))
+        stall = size if share and draw.random() < share else 0
+        return self.heights[index] + stall + self._speed + draw.gauss(0, noise.spread) / scale
 
     def exact_change(self, span):
         return None

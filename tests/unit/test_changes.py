@@ -68,7 +68,8 @@ def test_stopping_at_the_best_moment_gains_nothing():
 
 def differences(good, other, tolerance=0):
     runs = [PrintedOutput(text, {"lib": "1.0"}) for text in good]
-    return Reference(runs, tolerance).differences(PrintedOutput(other, {"lib": "1.4"}))
+    found = Reference(runs, tolerance).differences(PrintedOutput(other, {"lib": "1.4"}))
+    return [(each.before, each.after) for each in found]
 
 
 @pytest.mark.parametrize(
@@ -76,10 +77,11 @@ def differences(good, other, tolerance=0):
     [
         (["took 1.2s, loss 0.5", "took 1.3s, loss 0.5"], "took 9s, loss 0.5"),
         (["in /tmp/ab: 1", "in /tmp/cd: 1"], "in /tmp/ef: 1"),
-        (["at 10:00:01 <X at 0x7f00deadbeef>"] * 2, "at 10:07:00 <X at 0x7f11deadbee0>"),
-        (["/c/environments/a1-b/lib.py"] * 2, "/c/environments/c2-d/lib.py"),
+        (["at 10:00:01 <X at 0x7f00de>", "at 10:00:02 <X at 0x7f22ab>"], "at 10:07:00 <X at 0x7e>"),
+        (["t  9.5 s", "t  9.7 s"], "t 10.5 s"),
+        (["took 2 s, ok", "took 1 min 2 s, ok"], "took 1 h 1 min 2 s, ok"),
+        (["lib-v1.0.", "lib-v1.0."], "lib-v1.4."),
         (["lib 1.0"] * 2, "lib 1.4"),
-        (["0.50"] * 2, "0.5"),
         (["rank 0: 5\nrank 1: 7", "rank 1: 7\nrank 0: 5"], "rank 1: 7\nrank 0: 5"),
         (["wait 1\nloss 2", "wait 1\nwait 2\nloss 2"], "loss 2"),
     ],
@@ -100,6 +102,43 @@ def test_what_varies_or_means_the_same_is_no_difference(good, other):
 )
 def test_a_difference_shows_its_lines(good, other, lines):
     assert differences(good, other) == [lines]
+
+
+@pytest.mark.parametrize(
+    ("good", "other"),
+    [
+        (["parsed 2021-03-14 02:30:00"], "parsed 2021-03-14 03:30:00"),
+        (["crc 0x1badb002"], "crc 0x1badb003"),
+        (["02134,3"], "2134.0,3.0"),
+        (["0.50"], "0.5"),
+        (['{\n  "a": 1\n}'], '{\n    "a": 1\n}'),
+        (["a, b"], "a,b"),
+        (["a\n"], "a"),
+        (["12.25 a  b", "13.5 a  b"], "14.125 a b"),
+        (["/tmp/ab/v1.bin", "/tmp/cd/v1.bin"], "/tmp/ef/v2.bin"),
+        (["took 2 s, sum 5", "took 1 min 2 s, sum 5"], "took 3 s, sum 6"),
+        (["a\nb\nr 0\nr 1", "a\nb\nr 1\nr 0"], "b\na\nr 0\nr 1"),
+    ],
+)
+def test_whatever_was_not_seen_to_vary_is_compared_as_it_is(good, other):
+    assert differences(good, other)
+
+
+@pytest.mark.parametrize(
+    ("good", "close", "far"),
+    [
+        ("The loss is 0.25.", "The loss is 0.2500001.", "The loss is 0.3."),
+        ("It is 1.", "It is 0.9999999.", "It is 2."),
+        ("at 0.25s", "at 0.2500001s", "at 0.25ms"),
+        ("(1.5+2.5j)", "(1.5+2.5000001j)", "(1.5-2.5j)"),
+        ("[0.25 0.5 ]\n[2.   3.  ]", "[0.2500001 0.5      ]\n[2.        3.       ]", "[0.25 0.6 ]"),
+        ("2134", "2134.0", "02134"),
+        ("2021-03-14", "2021-03-14", "2022-03-14"),
+        ("2.0001.5", "2.0001.5", "2.0002.5"),
+    ],
+)
+def test_a_tolerance_covers_a_number_wherever_it_stands(good, close, far):
+    assert not differences([good], close, 1e-3) and differences([good], far, 1e-3)
 
 
 def test_a_tolerance_is_relative():

@@ -149,7 +149,6 @@ def test_a_gap_at_a_dependencys_boundary_is_a_range(tmp_path):
         ({"owner": "lib:Attn", "namesakes": ("lib:Conv",)}, {"owner": "lib:Conv"}, "in lib.Conv"),
         ({"calls": ("close(b)", "raise")}, {"calls": ("close(a)", "raise")}, "`close(a)`"),
         ({"code": "700"}, {"code": "2"}, "error code 2"),
-        ({"test": "t.py::test[1]"}, {"test": "t.py::test[2]"}, "test[2]"),
         ({"output": "loss is nan"}, {"output": "no such file"}, "no such file"),
     ],
 )

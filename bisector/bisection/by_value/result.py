@@ -11,6 +11,8 @@ from bisector.bisection.search.changes import Changes, Jump, Span
 from bisector.bisection.search.paired import center, levels
 from bisector.bisection.search.step import Estimate, Status
 from bisector.findings import Measured, Stage, Step
+from bisector.outcomes import Outcome
+from bisector.text import count
 
 
 class ValueResult:
@@ -72,12 +74,25 @@ class ValueResult:
             estimate = Estimate(Status.NOT_REPRODUCED, confidence=self._confidence)
         found = interpret(self._path, self._readings(span, jump), estimate, self._query.fix)
         only_a_part = found.status is Status.NOT_REPRODUCED and changes.span != (0, last)
+        if found.status is Status.NOT_REPRODUCED and (hangs := self._hangs_at_the_bad_end()):
+            return self._completed(found.undecided(), jump).noting(
+                f"The trials that ended show no change, but {count(hangs, 'other')} did not end. "
+                "Raise --timeout, or hunt those with --symptom hang."
+            )
         if only_a_part or found.status is Status.INCONCLUSIVE:
             return self._completed(found.undecided(), jump)
         ruled_out = changes.ruled_out and self._shared.scale.relative(changes.ruled_out)
         is_drift = bool(span and not jump and found.status is Status.RANGE)
         found = replace(found, is_drift=is_drift, is_proven=not jump or jump.proof > 0)
         return self._completed(replace(found, ruled_out_change=ruled_out), jump)
+
+    def _hangs_at_the_bad_end(self) -> int:
+        """Count the hangs of the bad end, if the good end has none. They are in no pair."""
+        hangs = {
+            index: sum(trial.outcome is Outcome.HANG for trial in record.trials)
+            for index, record in self._measured.records.items()
+        }
+        return 0 if hangs.get(0) else hangs.get(len(self._path) - 1, 0)
 
     def recovery(self, jump: Jump) -> Boundary:
         """Return the boundary at a step for the better, which is read from its later side."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from bisector.bisection.boundary import Boundary, Episode, Query
@@ -32,18 +33,25 @@ class ValueSearch:
         )
         self._search = self._new_search()
 
-    def between_ends(self) -> Search[Boundary]:
-        """Find the largest step for the worse. The boundary lists the others too."""
+    def between_ends(self) -> Search[Boundary | None]:
+        """Find the largest step for the worse. The boundary lists the others too.
+
+        Return None if only some runs show the change, so that their rate must be searched.
+        """
         changes = yield from self._changes(ChangeSearch.between_ends)
+        if self._hands_over(changes):
+            return None
         result = self._accept(changes)
         return result.boundary(result.largest_rise)
 
-    def everywhere(self) -> Search[Episode]:
+    def everywhere(self) -> Search[Episode | None]:
         """Find the largest step for the worse, and the step that takes most of it back."""
         size = len(self._query.candidates)
         stride = math.ceil(size / _MOST_SURVEYED)
         grid = sorted({*range(0, size, stride), size - 1})
         changes = yield from self._changes(lambda search: search.everywhere(grid))
+        if self._hands_over(changes):
+            return None
         result = self._accept(changes)
         rise = result.largest_rise
 
@@ -57,6 +65,16 @@ class ValueSearch:
                 f"One release in {stride} was measured, so a short spike may be missed."
             )
         return Episode(came, went if rise else None)
+
+    def _hands_over(self, changes: Changes) -> bool:
+        """Have stalls hunted from now on, if the changes are that. Return True if so."""
+        if not changes.stalls or not changes.span:
+            return False
+        steady, stalls = changes.span[0], changes.stalls
+        if self._measure.sign * stalls.sign < 0:  # in a scan, it is the earlier one that stalls
+            steady, stalls = changes.span[1], replace(stalls, sign=self._measure.sign)
+        self._method.hunt_stalls(self._measured.typical(steady), stalls)
+        return True
 
     def _new_search(self) -> ChangeSearch:
         query, size = self._query, len(self._query.candidates)

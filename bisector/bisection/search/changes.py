@@ -12,6 +12,7 @@ from itertools import pairwise
 from typing import Any, Protocol, TypeVar
 
 from bisector.bisection.search.paired import Pairs, center, evidence, upper_bound
+from bisector.bisection.search.stalls import Stalls, outlier_size, stalls_in
 
 T = TypeVar("T")
 Span = tuple[int, int]
@@ -28,6 +29,9 @@ _SETTLED = ((0.1, 0), (0.25, 40))
 _MOST_PAIRS, _MOST_TO_STEER = 100, 12
 _MOST_STEPS = 6
 _PAIRS_TO_LOCATE = 120
+# The evidence with which stalls are hunted. The search that follows has a proof of its own.
+_STALLS_SHOWN = 1000
+_MOST_STALLING_SPANS = 3
 
 
 class Measurements(Protocol):
@@ -71,6 +75,7 @@ class Changes:
     sign: int = 0  # of the change, if one is shown
     jumps: tuple[Jump, ...] = ()
     ruled_out: float | None = None  # if none is: a change this large would have shown
+    stalls: Stalls | None = None  # only some runs at one end of the span show a change
 
 
 class ChangeSearch:
@@ -109,12 +114,16 @@ class ChangeSearch:
             return Changes(None)
         span = low, high
         if not (sign := (yield from self._differs(span, None))):
-            return self._unchanged(span)
+            return (yield from self._unchanged(span))
+        if found := (yield from self._stalls_behind(span, _WORTH_A_LOOK)):
+            return found
         if jumps := (yield from self._jumps(span, sign, thorough=False)):
             return Changes(span, sign, jumps)
         directions = 1 if self._sign else 2
         if (yield from self._differs(span, directions / self._next_error_rate())) != sign:
-            return self._unchanged(span)
+            return (yield from self._unchanged(span))
+        if found := (yield from self._stalls_behind(span, 2)):
+            return found
         if self._measured.noise > abs(self.size_of(span)) / 3:
             jumps = yield from self._jumps(span, sign, thorough=True)
         return Changes(span, sign, jumps)
@@ -147,6 +156,11 @@ class ChangeSearch:
         found = yield from self.between_ends()
         if found.ruled_out is None:
             return found
+        odd = max(self._floor(), outlier_size([d for span in spans for d in self._pairs(span)]))
+        largest = {span: max(map(abs, self._pairs(span)), default=0.0) for span in spans}
+        for span in sorted(spans, key=lambda span: -largest[span])[:_MOST_STALLING_SPANS]:
+            if largest[span] > odd and (stalling := (yield from self._stalling(span, 0))):
+                return stalling
         hidden = max(abs(self.size_of(span)) + 2.5 * self._error(span) for span in spans)
         return Changes(found.span, ruled_out=max(found.ruled_out, hidden))
 
@@ -224,13 +238,43 @@ class ChangeSearch:
             bound, possible = self._bound(span), sign * size > floor + self._error(span)
             settled = any(bound <= floor + most and len(pairs) >= n for most, n in _SETTLED)
             costly = self._measured.is_costly(span) and bound < math.inf
+            if self._stalls(span).evidence >= _STALLS_SHOWN:
+                return 0
             if len(pairs) >= _MOST_PAIRS or ((settled or costly) and not possible):
                 return 0
             yield from self._measured.take(span)
 
-    def _unchanged(self, span: Span) -> Changes:
+    def _stalls(self, span: Span) -> Stalls:
+        return stalls_in(self._pairs(span), self._floor(), self._sign)
+
+    def _stalls_behind(self, span: Span, hint: float) -> Measuring[Changes | None]:
+        """Check whether stalls are behind a change, if there is this much evidence of them."""
+        if self._stalls(span).evidence < hint:
+            return None
+        found = yield from self._stalling(span, self._sign)
+        return found if found and found.stalls else None
+
+    def _stalling(self, span: Span, sign: int) -> Measuring[Changes | None]:
+        """Take pairs until a change in some runs is shown. Return None if it is ruled out."""
+        while True:
+            pairs = self._pairs(span)
+            stalls = stalls_in(pairs, self._floor(), sign)
+            if stalls.evidence >= _STALLS_SHOWN:
+                return Changes(span, stalls=stalls)
+            if stalls.is_ruled_out(len(pairs), self._error_rate):
+                return None
+            if len(pairs) >= _MOST_PAIRS and stalls.evidence < _WORTH_A_LOOK:
+                return None
+            if len(pairs) >= 2 * _MOST_PAIRS:
+                return Changes(span)
+            yield from self._measured.take(span)
+
+    def _unchanged(self, span: Span) -> Measuring[Changes]:
+        """Say what is ruled out, now that the typical pair has shown no change."""
         sign = self._sign or _sign_of(self.size_of(span))
         hinted = evidence([sign * value for value in self._pairs(span)], self._floor()) > 5
+        if found := (yield from self._stalling(span, self._sign)):
+            return found
         bound = max(self._bound(span), self._floor())
         return Changes(span, ruled_out=None if hinted or bound == math.inf else bound)
 

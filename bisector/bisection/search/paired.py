@@ -20,7 +20,7 @@ _SIZE_BETS = {0.5: 0.15, 2.0: 0.2, 10.0: 0.4, 50.0: 0.25}
 Pairs = Sequence[float]
 
 
-def _wealth_from_signs(above: int, below: int) -> float:
+def wealth_from_signs(above: int, below: int) -> float:
     return sum(stake * (2 * p) ** above * (2 - 2 * p) ** below for p, stake in _SIGN_BETS.items())
 
 
@@ -48,14 +48,14 @@ def evidence(differences: Pairs, least: float) -> float:
     """Say how many times less likely these are by chance, if the true change is `least` or less."""
     excesses = [difference - least for difference in differences]
     above = sum(excess > 0 for excess in excesses)
-    return (_wealth_from_signs(above, len(excesses) - above) + _wealth_from_sizes(excesses)) / 2
+    return (wealth_from_signs(above, len(excesses) - above) + _wealth_from_sizes(excesses)) / 2
 
 
 def upper_bound(differences: Pairs, error_rate: float) -> float:
     """Return a value that the true change does not exceed."""
     ordered, bound = sorted(differences, reverse=True), math.inf
     for higher, value in enumerate(ordered):
-        if _wealth_from_signs(len(ordered) - higher, higher) * error_rate < 1:
+        if wealth_from_signs(len(ordered) - higher, higher) * error_rate < 1:
             break
         bound = value
     return bound

@@ -36,12 +36,15 @@ class Oracle(ABC):
 
     def read(self, record: Record) -> Reading:
         ran = (seen for seen in record.seen if seen.trial.ran)
-        reading = Reading(
-            record, [(s, Verdict.SKIP if s.trial.untested else self.judge(s)) for s in ran]
-        )
+        judged = [(s, Verdict.SKIP if s.trial.untested else self.judge(s)) for s in ran]
+        reading = Reading(record, judged, shown=self.shown)
         for trial in reading.others[:1]:
             reading.other = trial.untested or self.contrast(trial)
         return reading
+
+    def shown(self, trial: Trial) -> Trial:
+        """Return a bad trial with the hunted failure first, if it has several."""
+        return trial
 
     def title(self, trial: Trial) -> str:
         """Say what went wrong in a trial that is not good."""

@@ -3,7 +3,7 @@
 import re
 
 from bisector.outcomes import Trial
-from bisector.trials.diagnosis.tested import test_key
+from bisector.trials.diagnosis.suites import test_key
 
 _QUOTED = re.compile(
     # Below a frame of Python's or pystack's, also behind a launcher's prefix; and below a warning.

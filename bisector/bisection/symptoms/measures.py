@@ -3,11 +3,13 @@
 import math
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import median
 
+from bisector.bisection.boundary import Boundary
 from bisector.bisection.evidence import Observation, Record, Verdict
 from bisector.bisection.search.paired import center, noise
+from bisector.bisection.search.stalls import stalls_in
 from bisector.bisection.symptoms.base import Oracle
 from bisector.errors import UsageError
 from bisector.outcomes import Outcome, Trial, signature_of
@@ -17,6 +19,8 @@ from bisector.trials.executor import Limits
 Pair = tuple[Observation, Observation]
 # A slow trial is the very thing sought, so the limit is far beyond the slowest pass.
 _PATIENCE = 20
+_LEAST_WAIT = 0.1  # of the usual time; a wait that only some runs have counts from here
+LEFT_OUT = re.compile(r"\n\[bisector: \d+ bytes of output left out\]\n")
 
 
 class RelativeOracle(Oracle):
@@ -28,8 +32,10 @@ class RelativeOracle(Oracle):
     def __init__(self, tolerance: float | None) -> None:
         self.tolerance = tolerance
         self._slowest = 0.0
+        self._firsts: dict[str | None, Observation] = {}  # by environment
 
     def notice(self, seen: Observation) -> None:
+        self._firsts.setdefault(seen.trial.environment, seen)
         if seen.trial.outcome is Outcome.PASS:
             self._slowest = max(self._slowest, seen.trial.seconds)
 
@@ -46,20 +52,48 @@ class Measure(RelativeOracle):
     may_be_exact = False  # every run of one environment may give the very same value
     sign = 1  # of a change for the worse; 0 until the ends have shown it
     floor = 0.0  # two builds of the same code differ by about this much
+    pattern: re.Pattern[str] | None = None  # finds the value in the case's output
+    _is_stall: Callable[[float], bool] | None = None
+    _usual = 0.0  # the value of a run that does not stall
 
     @abstractmethod
     def value(self, seen: Observation) -> float | None:
         """Return the value of a trial that passed."""
 
+    def hunt_stalls(self, is_stall: Callable[[float], bool], usual: float) -> None:
+        """Judge each trial by itself from now on, since only some runs show the change."""
+        self._is_stall, self.measures = is_stall, False
+        self._usual = usual
+
+    def conclude(self, boundary: Boundary) -> Boundary:
+        """Describe the stalls. Only a search by their rate ends here."""
+        readings = boundary.readings.values()
+        values = [self.value(s) for r in readings for s, verdict in r.judged if verdict.is_bad]
+        stalled = sorted(value for value in values if value is not None)
+        if not stalled:
+            return boundary
+        note = (
+            f"Only some runs show the change: their {self.noun} is about "
+            f"{stalled[len(stalled) // 2]:.4g} {self.unit}".rstrip()
+            + f" instead of {self._usual:.4g}. Each such run counted as a failure."
+        )
+        return boundary.noting(note, *filter(None, [self.explain()]))
+
     def judge(self, seen: Observation) -> Verdict:
-        passed = seen.trial.outcome is Outcome.PASS
-        return Verdict.GOOD if passed and self.value(seen) is not None else Verdict.SKIP
+        value = self.value(seen) if seen.trial.outcome is Outcome.PASS else None
+        if value is None:
+            return Verdict.SKIP
+        if not self._is_stall or not self._is_stall(value):
+            return Verdict.GOOD
+        # An environment's first trial may only have been filling its caches.
+        is_first = self._firsts.get(seen.trial.environment) is seen
+        return Verdict.UNDECIDED if is_first else Verdict.BAD
 
     def contrast(self, trial: Trial) -> str:
         return f"it gives no {self.noun}" if trial.outcome is Outcome.PASS else self.title(trial)
 
     def limits(self, record: Record, full: bool) -> Limits:
-        return Limits(self.timeout(record), measured=True)
+        return Limits(self.timeout(record), measured=True, metric=self.pattern)
 
     def learn(self, ends: Sequence[Pair]) -> None:
         """Choose how to measure, from the pairs of the first search's ends."""
@@ -109,8 +143,14 @@ class Time(Measure):
             self._why_wall = "the case mostly waits"
         elif len(pairs) > 2 and abs(center(waits)) > least:
             self._why_wall = "CPU time does not explain the change"
+        elif stalls_in(waits, _LEAST_WAIT * wall, 1).lead and not self._needs_more_cpu(pairs):
+            self._why_wall = "some runs wait far longer than the rest"
         else:
             self._why_wall = ""
+
+    def _needs_more_cpu(self, pairs: Sequence[tuple[Trial, Trial]]) -> bool:
+        rises = [(_cpu(b) - _cpu(a)) / max(_cpu(a), 1e-6) for a, b in pairs]
+        return center(rises) > self.floor + noise([rises]) / math.sqrt(len(rises))
 
     def explain(self) -> str:
         if not self._why_wall:
@@ -144,19 +184,20 @@ class Metric(Measure):
     noun = "metric"
     may_be_exact = True
     sign = 0
+    pattern: re.Pattern[str]
 
     def __init__(self, pattern: re.Pattern[str], tolerance: float | None) -> None:
         super().__init__(tolerance)
-        self._pattern = pattern
+        self.pattern = pattern
         self._values: dict[Observation, float | None] = {}
 
     @property
     def bad_title(self) -> str:  # type: ignore[override]
         verb = {0: "changes", 1: "rises", -1: "falls"}[self.sign]
-        return f"'{one_line(self._pattern.pattern, 60)}' {verb}"
+        return f"'{one_line(self.pattern.pattern, 60)}' {verb}"
 
     def _captured(self, seen: Observation) -> list[str]:
-        matches = self._pattern.finditer(printable(seen.read_log()))
+        matches = self.pattern.finditer(printable(LEFT_OUT.sub("\n", seen.read_log())))
         return [next(filter(None, found.groups()), "") for found in matches]
 
     def value(self, seen: Observation) -> float | None:
@@ -176,7 +217,7 @@ class Metric(Measure):
             if captured
             else f"matches nothing in the case's output, which ends with '{one_line(last, 100)}'"
         )
-        return UsageError(f"--metric '{self._pattern.pattern}' {cause}. Correct the expression.")
+        return UsageError(f"--metric '{self.pattern.pattern}' {cause}. Correct the expression.")
 
 
 def _number(text: str) -> float | None:

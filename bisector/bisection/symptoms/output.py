@@ -1,18 +1,21 @@
 """This oracle compares standard output with the good end's."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from bisector.bisection.boundary import Boundary
 from bisector.bisection.evidence import Observation, Reading, Record, Verdict
+from bisector.bisection.loop import TrialRequest
 from bisector.bisection.search.step import Status
-from bisector.bisection.symptoms.measures import RelativeOracle
-from bisector.bisection.symptoms.texts import PrintedOutput, Reference
+from bisector.bisection.symptoms.measures import LEFT_OUT, RelativeOracle
+from bisector.bisection.symptoms.texts import Difference, PrintedOutput, Reference
 from bisector.errors import UsageError
 from bisector.findings import Step
 from bisector.model import Environment
 from bisector.outcomes import Outcome
-from bisector.text import count, one_line
+from bisector.supervisor.output import COMPARED_BYTES
+from bisector.text import count, one_line, printable, size_text
 from bisector.trials.executor import STDERR_MARK, Limits
 
 _GOOD_RUNS = 3
@@ -21,7 +24,13 @@ _MOST_LINES = 8  # of a step
 
 def printed_output(log: str, environment: Environment) -> PrintedOutput:
     versions = {**environment.packages, "python": environment.python}
-    return PrintedOutput(log.partition(STDERR_MARK)[0], versions)
+    printed = log.partition(STDERR_MARK)[0]
+    if len(printed) > COMPARED_BYTES / 4 and LEFT_OUT.search(printed):
+        raise UsageError(
+            f"the case prints over {size_text(COMPARED_BYTES)}, which is too much to compare. "
+            "Print less, or a checksum of the results."
+        )
+    return PrintedOutput(printed, versions)
 
 
 class OutputOracle(RelativeOracle):
@@ -35,10 +44,32 @@ class OutputOracle(RelativeOracle):
         self._settled = False
         self._outputs: dict[Observation, PrintedOutput] = {}
         self._known: tuple[object, Reference] | None = None
-        self._differences: dict[Observation, list[tuple[str, str]]] = {}
+        self._differences: dict[Observation, list[Difference]] = {}
 
     def limits(self, record: Record, full: bool) -> Limits:
         return Limits(self.timeout(record), stdout_apart=True)
+
+    def request(self, records: Sequence[Record], full: bool = False, **more: Any) -> TrialRequest:
+        """Run the good end instead if that is due. A later search may not have it on its path."""
+        if self._good and self._good not in records and self._is_good_end_due():
+            return super().request([self._good], progress=more.get("progress"))
+        return super().request(records, full, **more)
+
+    def _is_good_end_due(self) -> bool:
+        """Say whether the good end must run again: a new difference may only be a clock's."""
+        good = self._good
+        if not good or good.obstacle:
+            return False
+        passes = self._passes(good)
+        if len(good.seen) >= 3 * len(passes) + _GOOD_RUNS:
+            return False
+        if len(passes) < _GOOD_RUNS:
+            return True
+        before, since = set[tuple[str, ...]](), set[tuple[str, ...]]()
+        for seen in self._outputs:
+            changes = before if seen.order < passes[-1].order else since
+            changes.update(each.changed for each in self.differences(seen))
+        return not since <= before
 
     def _passes(self, record: Record) -> list[Observation]:
         passes = [
@@ -46,7 +77,9 @@ class OutputOracle(RelativeOracle):
         ]
         for seen in passes:
             if seen not in self._outputs and (environment := record.environment):
-                self._outputs[seen] = printed_output(seen.read_log(), environment)
+                self._outputs[seen] = output = printed_output(seen.read_log(), environment)
+                if self._known and self._known[1].learn_versions(output):
+                    self._differences = {}
         return passes
 
     @property
@@ -56,9 +89,11 @@ class OutputOracle(RelativeOracle):
         if not self._known or self._known[0] != passes:
             runs = [self._outputs[seen] for seen in passes]
             self._known, self._differences = (passes, Reference(runs, self.tolerance or 0)), {}
+            for output in self._outputs.values():
+                self._known[1].learn_versions(output)
         return self._known[1]
 
-    def differences(self, seen: Observation) -> list[tuple[str, str]]:
+    def differences(self, seen: Observation) -> list[Difference]:
         reference = self.reference
         if reference and seen not in self._differences:
             self._differences[seen] = reference.differences(self._outputs[seen])
@@ -71,10 +106,17 @@ class OutputOracle(RelativeOracle):
     def judge(self, seen: Observation) -> Verdict:
         if seen not in self._outputs:
             return Verdict.SKIP
-        return Verdict.BAD if self.differences(seen) else Verdict.GOOD
+        if not self._good or not self.differences(seen):
+            return Verdict.GOOD
+        # With no run of the good end before it, a clock may be all that differs.
+        is_first = seen.order < self._passes(self._good)[0].order
+        return Verdict.UNDECIDED if is_first else Verdict.BAD
+
+    def looks_bad(self, record: Record) -> bool:
+        return any(map(self.differences, self._passes(record)))
 
     def study(self, records: Mapping[int, Record], last: int) -> int | None:
-        """Run the good end first, and again after each new difference, which may be a clock."""
+        """Run the good end first, and again whenever that is due."""
         if not self._settled:
             unfit = {
                 i for i, r in records.items() if (r.obstacle or r.seen) and not self._passes(r)
@@ -86,20 +128,17 @@ class OutputOracle(RelativeOracle):
         own = next((i for i, record in records.items() if record is self._good), None)
         if own is None or not self._good or self._good.obstacle:
             return None
-        passes, firsts = self._passes(self._good), dict[tuple[str, ...], int]()
-        for seen in sorted(
-            (s for r in records.values() for s in self._passes(r)), key=lambda s: s.order
-        ):
-            if lines := tuple(line for line, _ in self.differences(seen)):
-                firsts.setdefault(lines, seen.order)
-        due = len(passes) < _GOOD_RUNS or any(
-            at > self._good.seen[-1].order for at in firsts.values()
-        )
-        if due and len(self._good.seen) < 3 * len(passes) + _GOOD_RUNS:
+        differs = [self.differences(s) for r in records.values() for s in self._passes(r)]
+        if self._is_good_end_due():
             return own
         # A line that varies in part may still show the change in the rest.
         compared = last in records and self._passes(records[last]) and not self._settled
-        if compared and not firsts and (reference := self.reference) and reference.is_all_noise:
+        if (
+            compared
+            and not any(differs)
+            and (reference := self.reference)
+            and reference.is_all_noise
+        ):
             raise _nothing_to_compare(reference.ignored)
         return None
 
@@ -121,24 +160,26 @@ class OutputOracle(RelativeOracle):
                 s for s, verdict in boundary.readings[boundary.bad].judged if verdict.is_bad
             )
             lines = self.differences(seen)[:_MOST_LINES]
-            before, after = ("\n".join(one_line(pair[side]) for pair in lines) for side in (0, 1))
+            before = "\n".join(_shown(line.before) for line in lines)
+            after = "\n".join(_shown(line.after) for line in lines)
             step = Step(boundary.good.label, boundary.bad.label, before, after)
             boundary = replace(boundary, steps=(step,))
-        return boundary.noting(*self._limits_of_comparison())
+        if (reference := self.reference) and (ignored := reference.ignored):
+            return boundary.noting(
+                f"What varies between runs of the good end was ignored, in "
+                f"{count(len(ignored), 'line')} such as: {one_line(ignored[0], 100)}"
+            )
+        return boundary
 
     def beyond(self, record: Record) -> "OutputOracle":
         later = OutputOracle(self.tolerance)
         later._good, later._settled = record, True
         return later
 
-    def _limits_of_comparison(self) -> Iterator[str]:
-        if (reference := self.reference) and (ignored := reference.ignored):
-            yield (
-                f"What varies between runs of the good end was ignored, in "
-                f"{count(len(ignored), 'line')} such as: {one_line(ignored[0], 100)}"
-            )
-        if any("bytes of output left out]" in output.text for output in self._outputs.values()):
-            yield "The output is over 1 MB, so only its start and its end were compared."
+
+def _shown(line: str) -> str:
+    """Shorten a line. Its spaces stay, since they may be what changed."""
+    return printable(line if len(line) <= 200 else f"{line[:197]}...")
 
 
 def _nothing_to_compare(ignored: list[str]) -> UsageError:

@@ -57,13 +57,17 @@ def pair_of(entry: Entry, trial: Trial | None, exactly: bool = False) -> Pair:
     run, title = entry.run, signature_of(trial).title if trial else None
     findings = [f for f in run.findings if f.case == entry.cell.case.name]
     found = [f for f in findings if trial and (f.log == trial.log or f.signature == title)]
+    if found and trial:
+        trial = trial.showing_title(found[0].signature)
+        title = signature_of(trial).title
     if not (finding := next(iter(found), None)) or not finding.proof:
         return Pair(entry, trial, finding=finding)
     bad, good = (_side(run, finding, side) for side in (finding.proof.bad, finding.proof.good))
     if not bad or (exactly and bad.number != entry.number):
         return Pair(entry, trial, finding=finding)
-    same = (each for each in bad.trials if signature_of(each).title == title)
-    own = trial if trial in bad.trials else min(same, key=lambda t: t.cut_short, default=None)
+    shown = [each.showing_title(title) for each in bad.trials]
+    same = (each for each in shown if signature_of(each).title == title)
+    own = trial if trial in shown else min(same, key=lambda t: t.cut_short, default=None)
     return Pair(bad, own or bad.summary.trial, good, finding)
 
 

@@ -7,15 +7,15 @@ from dataclasses import replace
 
 from bisector.backends.base import Facts, text
 from bisector.model import Case
-from bisector.outcomes import Outcome, Signature, Trial
+from bisector.outcomes import TEST_TIMEOUT, Outcome, Signature, Trial
 from bisector.text import one_line, printable, size_text
 from bisector.trials.diagnosis import crashes, hangs
 from bisector.trials.diagnosis.signatures import Code
 from bisector.trials.diagnosis.stack_text import describe_processes
+from bisector.trials.diagnosis.suites import Suite
 
 OUT_OF_MEMORY = Signature("out of memory", "out of memory")
 _MOST_WARNINGS = 10
-_MOST_TESTS = 50
 _STACK_CHARACTERS = 200_000
 # What CUDA, HIP and their libraries say when a wheel and a GPU cannot work together.
 _UNUSABLE_GPU = re.compile(
@@ -42,7 +42,9 @@ def classify(
     trial = replace(trial, starved_seconds=facts.get("lost", 0.0))
     files = {os.path.relpath(f"/{f.path}", f"/{case.workdir}"): f.content for f in case.files}
     code = Code(facts["stdlib"], facts["folder"], files, facts.get("places", {}))
-    failures = crashes.recorded_failures(facts["records"], code)
+    suite = Suite(facts)
+    failures = suite.attributed(crashes.recorded_failures(facts["records"], code), facts["pid"])
+    beside = failures  # those that did not decide the outcome
     stack = describe_processes(facts["processes"], code, gpu_lines)
     status = None if facts["status"] is None else os.waitstatus_to_exitcode(facts["status"])
     over = case.memory and (facts["limit"] == "memory" or facts["peak"] > case.memory)
@@ -61,15 +63,19 @@ def classify(
         )
         trial = replace(trial, stuck=bool(facts["unkillable"]))
         stack += "".join(f"\nEarlier, in process {f.pid}:\n{f.stack}" for f in failures[:5])
-    elif status:
-        cause = crashes.find_cause(facts["pid"], status, failures, log, code)
+    elif status or any(failure.kind == "test" for failure in failures):
+        # A suite may exit 0 after a failure, as when it ran the test again.
+        cause = suite.within_test(crashes.find_cause(facts["pid"], status, failures, log, code))
         trial = replace(trial, outcome=Outcome.CRASH, signature=cause.signature)
         trial = replace(trial, signal=cause.signal, exception=cause.exception)
         trial, stack = replace(trial, exit_code=cause.exit_code), cause.stack
         stack = "\n".join([stack.rstrip(), *gpu_lines])
-        later = [f.signature for f in failures if f.kind == "test" and f is not cause]
-        trial, failures = replace(trial, later_failures=tuple(later[:_MOST_TESTS])), []
-    warnings = list(crashes.side_failures(failures, log, code))
+        if cause.signature.is_test_timeout:
+            reason = one_line(f"{cause.signature.test} was {TEST_TIMEOUT}")
+            trial = replace(trial, outcome=Outcome.HANG, reason=reason)
+        beside = []
+    trial = suite.add_to(trial, failures)
+    warnings = list(crashes.side_failures(beside, log, code))
     warnings += [f"the artifact {name} is too large to keep" for name in facts["large_artifacts"]]
     return replace(
         trial,

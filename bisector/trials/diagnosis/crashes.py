@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from bisector.outcomes import Signature
+from bisector.outcomes import TEST_TIMEOUT, Signature
 from bisector.trials.diagnosis.frames import (
     Frame,
     dumped_threads,
@@ -24,7 +24,6 @@ _RELAY_TYPE = re.compile(r"Child|Process(?!Lookup)|Worker|BrokenPool|Subprocess"
 _RELAY_TEXT = re.compile(
     r"exit ?code|returncode|killed by signal|exited unexpectedly|exit status", re.IGNORECASE
 )
-_UNITTEST = re.compile(r"(?ms)^={70}\n(?:FAIL|ERROR): (\S+) \(.*?\)\n(.*?)(?=^={70}$|^-{70}\nRan )")
 _THREAD = re.compile(r"(?m)^Exception in thread .*\n(Traceback .*\n(?:\s.*\n)*.*)")
 
 
@@ -38,7 +37,7 @@ class ProcessFailure:
     signal: str | None = None
     exception: str | None = None
     exit_code: int | None = None
-    kind: str = "exception"  # or "signal", "exit", "test"
+    kind: str = "exception"  # or "signal", "exit", "test", "inner test"
     time: float = 0.0
     relays: bool = False
 
@@ -72,7 +71,9 @@ def recorded_failures(records: list[tuple[str, bytes]], code: Code) -> list[Proc
 
 
 def _from_event(pid: int, event: dict[str, Any], code: Code) -> ProcessFailure:
-    if "type" not in event or event["type"] == "SystemExit":
+    if "timed_out" in event:
+        return _timed_out(pid, event, code)
+    if "type" not in event or (event["type"] == "SystemExit" and event["kind"] != "test"):
         frames = [Frame(*place) for place in event.get("exit_frames", ())]
         signature = sign("exit", frames, code, scrub(event.get("text", "")))
         stack = f"Exit called from (most recent call last):\n{format_frames(frames)}"
@@ -92,7 +93,7 @@ def _from_event(pid: int, event: dict[str, Any], code: Code) -> ProcessFailure:
         message = f"{event['cause_type']}: {event['cause']}"
     detail = scrub(message) or scrub(event["source"])
     if test := event.get("test"):
-        detail = f"{detail} [{scrub(test)}]".strip()
+        detail = f"{detail} [{scrub(event.get('label') or test)}]".strip()
     signature = replace(
         sign(kind, frames, code, detail), code=error_codes(message), test=test or ""
     )
@@ -102,6 +103,19 @@ def _from_event(pid: int, event: dict[str, Any], code: Code) -> ProcessFailure:
     return ProcessFailure(
         pid, signature, stack, None, kind, None, event["kind"], event["time"], relays
     )
+
+
+def _timed_out(pid: int, event: dict[str, Any], code: Code) -> ProcessFailure:
+    """Sign a hang that pytest-timeout ended.
+
+    One look at a loop does not say where it is, so the place is the test's or its fixture's.
+    """
+    frames = without_test_runner([Frame(*place) for place in event["timed_out"]])
+    frames = [frame for frame in frames if "/_bisector/" not in frame.file]
+    signature = sign("hang", code.own(frames)[:1], code, f"{TEST_TIMEOUT} [{scrub(event['test'])}]")
+    signature = replace(signature, test=event["test"], calls=code.calls(frames[:-1]))
+    stack = f"When pytest-timeout ended it (most recent call last):\n{format_frames(frames)}"
+    return ProcessFailure(pid, signature, stack, kind="test", time=event["time"])
 
 
 def find_cause(
@@ -115,14 +129,12 @@ def find_cause(
         dumped = (failure for failure in own if failure.signal == name)
         return next(dumped, ProcessFailure(pid, Signature(name, name), "", name, kind="signal"))
     raised = next((f for f in reversed(own) if f.kind == "exception"), None)
-    if raised and not raised.relays:
+    if raised and not raised.relays and status:
         return raised
     if test := next((f for f in failures if f.kind == "test"), None):
         return _behind(test, failures) if test.relays else test
     if raised:
         return _behind(raised, failures)
-    if unittest := _failed_unittest(pid, log, code):
-        return unittest
     if relayed := next((f for f in others if f.kind != "exit" and _explains(f, status)), None):
         return relayed
     exited = next((f for f in reversed(own) if f.kind == "exit"), None)
@@ -133,13 +145,18 @@ def find_cause(
 
 def _behind(relay: ProcessFailure, failures: list[ProcessFailure]) -> ProcessFailure:
     earlier = [f for f in failures if f.pid != relay.pid and not f.relays]
+    if relay.kind == "test":
+        earlier = [f for f in earlier if f.kind != "test" and f.time <= relay.time]
     first = next((f for f in earlier if f.kind != "exit"), None)
     if not first and earlier:
         # A worker that only exited: the launcher's exception stands, at the worker's place.
         place = earlier[0].signature
         title = place.title.replace("exit", f"{relay.exception} after exit", 1)
         first = replace(relay, signature=replace(place, title=title), stack=earlier[0].stack)
-    return replace(first, stack=f"{first.stack}\nThen:\n{relay.stack}") if first else relay
+    if not first:
+        return relay
+    signature = replace(first.signature, test=relay.signature.test or first.signature.test)
+    return replace(first, signature=signature, stack=f"{first.stack}\nThen:\n{relay.stack}")
 
 
 def _explains(failure: ProcessFailure, status: int) -> bool:
@@ -162,15 +179,6 @@ def _exit(failure: ProcessFailure, status: int) -> ProcessFailure:
         title += f": {known.detail}"
     signature = replace(known, title=title, kind=kind)
     return replace(failure, signature=signature, exception=None, exit_code=status)
-
-
-def _failed_unittest(pid: int, log: str, code: Code) -> ProcessFailure | None:
-    found = _UNITTEST.search(log) if "\nFAILED (" in log else None
-    if not found or not (traceback := last_traceback(found[2])):
-        return None
-    frames, kind, message = traceback
-    signature = sign(kind, frames, code, f"{scrub(message)} [{found[1]}]".strip())
-    return ProcessFailure(pid, signature, found[2].lstrip("-\n"), exception=kind, kind="test")
 
 
 def side_failures(failures: list[ProcessFailure], log: str, code: Code) -> Iterator[str]:

@@ -7,12 +7,13 @@ from dataclasses import dataclass, replace
 
 from bisector.backends.base import Facts, text
 from bisector.outcomes import Outcome, Trial, signature_of
-from bisector.text import digest, one_line
+from bisector.text import one_line
 from bisector.trials.diagnosis.frames import frames_in
+from bisector.trials.diagnosis.suites import Suite
 
 CANNOT_TEST = 125  # as in `git bisect run`
-_PYTEST_USAGE, _PYTEST_NO_TESTS = 4, 5
-_UNITTEST_SKIPS = re.compile(r"(?m)^Ran (\d+) tests? in .*\n\nOK \(skipped=\1\)$|^Ran 0 tests in ")
+_PYTEST_USAGE = 4
+_NO_TESTS = 5  # from pytest, and from unittest since Python 3.12
 
 
 @dataclass(frozen=True)
@@ -24,18 +25,11 @@ class Installed:
     built: Collection[str] = ()  # the packages that came from a commit
 
 
-def test_key(test: str) -> str:
-    """Shorten a test's id, because a suite has thousands and a trial keeps them all."""
-    return f"{digest(test)[:8]} "
-
-
 def check_tested(trial: Trial, facts: Facts, log: str, installed: Installed) -> Trial:
     notes: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for kind, content in facts["notes"].items():
         notes[kind] = [line.partition(" ")[::2] for line in text(content).splitlines()]
-    tests: dict[str, set[str]] = defaultdict(set)
-    for outcome, test in notes["tests"]:
-        tests[outcome].add(test)
+    suite = Suite(facts)
     imported, hidden = _imports(notes["imports"], installed, facts["folder"])
     status = (facts["status"] or 0) >> 8
     # A library may well call one of the system's programs. A script's own line is the test.
@@ -51,16 +45,17 @@ def check_tested(trial: Trial, facts: Facts, log: str, installed: Installed) -> 
             f"it ran the machine's own '{tools[0]}', which does not see the environment. Add it "
             "to the requirements or, if it is no part of the test, call it by its whole path"
         )
-    elif "started" in tests and status in (_PYTEST_USAGE, _PYTEST_NO_TESTS):
+    elif suite.is_pytest and status in (_PYTEST_USAGE, _NO_TESTS):
         said = re.findall(r"(?m)^(?:ERROR:|\S+: error:) (?!usage:)(.*)", log)
         cause = trial.signature.title if trial.exception and trial.signature else "".join(said[:1])
         refused = f"pytest cannot start: {cause}" if cause else "pytest refuses its arguments"
         misuse = refused if status == _PYTEST_USAGE else "pytest finds no test to run"
         untested = None if trial.exception else misuse
-    elif trial.outcome is Outcome.PASS and (
-        tests.keys() == {"started", "skipped"} or _UNITTEST_SKIPS.search(log)
-    ):
-        untested = "every test was skipped"
+    elif (trial.outcome is Outcome.PASS or status == _NO_TESTS) and not suite.has_results:
+        if suite.has_skips:
+            untested = "every test was skipped, or expected to fail"
+        elif suite.is_unittest:
+            untested = "unittest finds no test to run"
     warnings = [one_line(untested, 300)] if untested and status != CANNOT_TEST else []
     tops = {top for package in installed.built for top in installed.modules.get(package, ())}
     loaded = set(text(facts["notes"].get("modules", b"")).split() if tops else ())
@@ -71,8 +66,7 @@ def check_tested(trial: Trial, facts: Facts, log: str, installed: Installed) -> 
         untested=untested and one_line(untested, 300),
         misuse=misuse and one_line(misuse, 300),
         warnings=(*warnings, *trial.warnings),
-        passed_tests="".join(map(test_key, sorted(tests["passed"] - tests["failed"]))),
-        skipped_tests="".join(map(test_key, sorted(tests["skipped"]))),
+        not_imported=tuple(sorted(set(installed.subjects) - imported)),
         imported=tuple(sorted(imported)),
     )
 
