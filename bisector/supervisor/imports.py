@@ -21,7 +21,8 @@ class Watcher:
         self._unseen = set(self._installed)
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name == "unittest.main":  # unittest imports this once its suites are defined
+        # unittest imports its `main` once its suites are defined.
+        if name == "unittest.main" and hasattr(sys.modules.get("unittest.suite"), "TestSuite"):
             from . import unittest_plugin
 
             unittest_plugin.install()

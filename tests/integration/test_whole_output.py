@@ -35,3 +35,4 @@ def test_a_wait_in_one_run_of_four_is_found(tool, index):
     line = "sum(range(10**6)), random.random() < {} and time.sleep(0.7)"
     found = search(tool, index, line, (0, 0, 0.3), "--symptom", "slower")
     assert (found["first_bad"], found["measure"]) == ("1.2", "wall time")
+    assert "Only some runs" in tool("report", "--format", "html").stdout

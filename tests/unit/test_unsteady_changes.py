@@ -39,6 +39,18 @@ def test_a_stall_in_one_run_of_four_is_found(tmp_path, symptom):
     assert 0.1 < found.failure_rate < 0.4 and "Only some runs" in " ".join(found.notes)
 
 
+@pytest.mark.parametrize("turn", range(4))
+def test_a_stall_in_exactly_every_fourth_run_is_not_ruled_out(tmp_path, turn):
+    runs, draw = itertools.count(), random.Random(0)
+
+    def behave(installed):
+        stalls = next(runs) % 4 == turn and installed["lib"] >= 5
+        return End(seconds=draw.gauss(5 if stalls else 1, 0.02))
+
+    found = World(tmp_path, behave).bisect(Time(None))
+    assert found.status != "not_reproduced" and found.first_bad in ("1.5", None)
+
+
 def test_a_stall_leads_to_a_dependency(tmp_path):
     oracle, ending = MEASURES["slower"]
     world = World(tmp_path, stalling(ending, lambda v: v["dep"] >= 2), dep=[0, 31, 32, 33])

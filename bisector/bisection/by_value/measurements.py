@@ -178,11 +178,15 @@ class PathMeasurements:
         return seen if seen and (seen, Verdict.GOOD) in measure.read(record).judged else None
 
     def take(self, span: Span) -> Search[None]:
-        """Run one more pair, in the opposite order to the last, so that a trend favours neither."""
+        """Run one more pair.
+
+        The orders follow the Thue-Morse sequence, so that neither a trend nor something that
+        happens every few runs favours one side.
+        """
         sides, shared = self.sides(span), self.shared
         doing = f"comparing {self._path[span[0]].label} and {self._path[span[1]].label}"
         seen: dict[int, Observation | None] = {}
-        for side in (1, 0) if len(shared.taken.get(sides, ())) % 2 else (0, 1):
+        for side in (1, 0) if len(shared.taken.get(sides, ())).bit_count() % 2 else (0, 1):
             seen[side] = yield from self._run(sides[side], doing)
         before, after = seen[0], seen[1]
         if not before or not after:

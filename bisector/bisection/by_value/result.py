@@ -10,6 +10,7 @@ from bisector.bisection.evidence import Reading, Verdict
 from bisector.bisection.search.changes import Changes, Jump, Span
 from bisector.bisection.search.paired import center, levels
 from bisector.bisection.search.step import Estimate, Status
+from bisector.bisection.symptoms.measures import stored
 from bisector.findings import Measured, Stage, Step
 from bisector.outcomes import Outcome
 from bisector.text import count
@@ -57,8 +58,8 @@ class ValueResult:
         for index, value in self._values.items():
             pairs = sum(len(own) for span, own in self._pairs.items() if index in span) or 1
             error = 2 * self._shared.noise / math.sqrt(pairs)
-            low, high = (_stored(self._shared.scale.moved(value, side * error)) for side in (-1, 1))
-            seen[index] = replace(seen[index], measured=Measured(_stored(value), low, high, pairs))
+            low, high = (stored(self._shared.scale.moved(value, side * error)) for side in (-1, 1))
+            seen[index] = replace(seen[index], measured=Measured(stored(value), low, high, pairs))
         answered = changes.sign or changes.ruled_out is not None
         ordered = tuple(reversed(seen) if query.fix else seen)
         return Stage(query.title, ordered, self._confidence if answered else None)
@@ -152,7 +153,7 @@ class ValueResult:
             share = min(share, 1.0)  # more is noise
         shown = math.isfinite(share) and abs(share) < 2
         good, bad = (self._path[index].label for index in jump.span)
-        return Step(good, bad, _stored(before), _stored(after), round(share, 3) if shown else None)
+        return Step(good, bad, stored(before), stored(after), round(share, 3) if shown else None)
 
     @property
     def _goes_one_way(self) -> bool:
@@ -180,8 +181,3 @@ class ValueResult:
             yield "Some trials gave nan or inf, though most did not. To hunt those, make them fail."
         if self._pairs and (how := measure.explain()):
             yield how
-
-
-def _stored(value: float) -> float | str:
-    """Return nan and inf as text, since JSON has no such numbers."""
-    return value if math.isfinite(value) else str(value)

@@ -413,6 +413,6 @@ def _may_have_moved(target: Signature, other: Signature) -> bool:
     """Say whether another test's failure may be the hunted bug, which struck elsewhere."""
     if target.kind.startswith("SIG"):  # spoiled memory can crash anywhere
         return other.kind == target.kind
-    is_in_the_test = target.place in re.split(r"\W", target.test.partition("[")[0])
+    is_in_the_test = target.place in re.findall(r"\w+", target.test.partition("[")[0])
     messages = {f" {each.detail}".rsplit(" [", 1)[0] for each in (target, other)}  # without the ids
     return same_place(target, other) and len(messages) == 1 and not is_in_the_test

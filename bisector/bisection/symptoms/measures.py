@@ -4,6 +4,7 @@ import math
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from statistics import median
 
 from bisector.bisection.boundary import Boundary
@@ -12,6 +13,7 @@ from bisector.bisection.search.paired import center, noise
 from bisector.bisection.search.stalls import stalls_in
 from bisector.bisection.symptoms.base import Oracle
 from bisector.errors import UsageError
+from bisector.findings import Step
 from bisector.outcomes import Outcome, Trial, signature_of
 from bisector.text import one_line, printable
 from bisector.trials.executor import Limits
@@ -72,10 +74,13 @@ class Measure(RelativeOracle):
         stalled = sorted(value for value in values if value is not None)
         if not stalled:
             return boundary
+        stall = stalled[len(stalled) // 2]
+        if boundary.good and boundary.bad:
+            step = Step(boundary.good.label, boundary.bad.label, stored(self._usual), stored(stall))
+            boundary = replace(boundary, steps=(step,))
         note = (
-            f"Only some runs show the change: their {self.noun} is about "
-            f"{stalled[len(stalled) // 2]:.4g} {self.unit}".rstrip()
-            + f" instead of {self._usual:.4g}. Each such run counted as a failure."
+            f"Only some runs show the change: their {self.noun} is about {stall:.4g}{self.unit} "
+            f"instead of {self._usual:.4g}{self.unit}. Each such run counted as a failure."
         )
         return boundary.noting(note, *filter(None, [self.explain()]))
 
@@ -158,6 +163,11 @@ class Time(Measure):
                 "CPU time was compared, since the ends differ in no waiting and no parallel work."
             )
         return f"Wall time was compared, less any spent waiting for a core, since {self._why_wall}."
+
+
+def stored(value: float) -> float | str:
+    """Return nan and inf as text, since JSON has no such numbers."""
+    return value if math.isfinite(value) else str(value)
 
 
 def _cpu(trial: Trial) -> float:

@@ -53,7 +53,9 @@ def _parts(line: str) -> tuple[str, ...]:
 @lru_cache(maxsize=2**14)
 def _shape(line: str) -> str:
     """Return a line without its numbers and paths, so that lines of one kind have one shape."""
-    return " ".join(re.sub(r"\S*/\S*|[\w.+-]*\d[\w.+-]*", "#", line).split())
+    pieces = ("0" if "/" in piece else piece for piece in line.split())
+    words = _WORD.findall(" ".join(pieces))
+    return " ".join("#" if re.search(r"\d", word) else word for word in words)
 
 
 class Reference:
@@ -151,12 +153,11 @@ class Reference:
         A case that prints a package's version would differ at every release, so such a word is no
         change. But a number that fails to follow the version in any run is a result.
         """
-        known = len(self._not_versions)
-        lines = self._kept(run)
-        for at, (line, other) in enumerate(zip(self._lines, lines, strict=False)):
-            if len(lines) != len(self._lines) or not any(
-                version in line for version in self._plain_versions
-            ):
+        known, lines = len(self._not_versions), self._kept(run)
+        if len(lines) != len(self._lines):
+            return False
+        for at, (line, other) in enumerate(zip(self._lines, lines, strict=True)):
+            if not any(version in line for version in self._plain_versions):
                 continue
             ours, theirs = _parts(line), _parts(other)
             for place in range(1, len(ours), 2) if len(ours) == len(theirs) else ():

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import lru_cache
 
 from bisector.backends.base import Facts, text
-from bisector.outcomes import Signature, Trial, signatures_of
+from bisector.outcomes import Outcome, Signature, Trial, signatures_of
 from bisector.text import digest, one_line, printable
 from bisector.trials.diagnosis.crashes import ProcessFailure
 from bisector.trials.diagnosis.signatures import scrub
@@ -77,9 +77,10 @@ class Suite:
             return trial
         first, others = trial.signature, [f for f in failures if f.kind == "test"]
         unfinished = sorted(set(self._unfinished.values()) - {f.signature.test for f in others})
-        if first and not first.test and unfinished:
+        # Memory may run out in any test after the one that took it.
+        if first and not first.test and unfinished and not trial.out_of_memory:
             first = replace(first, test=unfinished[0])
-        elif first and first.test and trial.outcome == "crash":
+        elif first and first.test and trial.outcome is Outcome.CRASH:
             # The process ended in the middle of a later test.
             others += [_without_error(test) for test in unfinished if test != first.test]
         positions = self._positions()
