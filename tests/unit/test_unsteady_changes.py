@@ -94,7 +94,7 @@ def test_a_date_that_rolls_over_during_the_search_is_no_change(tmp_path, midnigh
         return End(log=f"today is 2026-12-{day}\nsum {installed['dep'] >= 2}")
 
     found = World(tmp_path, behave, dep=[0, 31, 32, 33]).bisect(OutputOracle(None))
-    assert found.culprits == (Culprit("dep", "1.1", "1.2"),)
+    assert found.culprits == (Culprit("dep", "1.1", "1.2"),) and found.trials < 30
 
 
 def test_a_printed_version_is_no_change_but_a_result_that_looks_like_one_is(tmp_path):

@@ -42,6 +42,7 @@ class OutputOracle(RelativeOracle):
         super().__init__(tolerance)
         self._good: Record | None = None
         self._settled = False
+        self._earlier: OutputOracle | None = None  # the first, if this one hunts a further change
         self._outputs: dict[Observation, PrintedOutput] = {}
         self._known: tuple[object, Reference] | None = None
         self._differences: dict[Observation, list[Difference]] = {}
@@ -67,8 +68,8 @@ class OutputOracle(RelativeOracle):
             return True
         before, since = set[tuple[str, ...]](), set[tuple[str, ...]]()
         for seen in self._outputs:
-            changes = before if seen.order < passes[-1].order else since
-            changes.update(each.changed for each in self.differences(seen))
+            known = before if seen.order < passes[-1].order else since
+            known.update(self.changes(seen))
         return not since <= before
 
     def _passes(self, record: Record) -> list[Observation]:
@@ -113,7 +114,19 @@ class OutputOracle(RelativeOracle):
         return Verdict.UNDECIDED if is_first else Verdict.BAD
 
     def looks_bad(self, record: Record) -> bool:
-        return any(map(self.differences, self._passes(record)))
+        differing = [seen for seen in self._passes(record) if self.differences(seen)]
+        if not (earlier := self._earlier) or not self._good:
+            return bool(differing)
+        # The first good end has had more runs, and so knows better what varies.
+        known = [earlier.changes(seen) for seen in earlier._passes(self._good)]
+        return any(
+            earlier.changes(seen) not in known
+            for seen in earlier._passes(record)
+            if seen in differing
+        )
+
+    def changes(self, seen: Observation) -> set[tuple[str, ...]]:
+        return {each.changed for each in self.differences(seen)}
 
     def study(self, records: Mapping[int, Record], last: int) -> int | None:
         """Run the good end first, and again whenever that is due."""
@@ -173,7 +186,7 @@ class OutputOracle(RelativeOracle):
 
     def beyond(self, record: Record) -> "OutputOracle":
         later = OutputOracle(self.tolerance)
-        later._good, later._settled = record, True
+        later._good, later._settled, later._earlier = record, True, self._earlier or self
         return later
 
 
