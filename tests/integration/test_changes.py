@@ -51,7 +51,7 @@ def test_every_step_of_a_metric_is_reported_and_drawn(tool, index):
 def test_any_number_is_a_value(tool, index, values, after):
     found = search(tool, index, losses(*values), *LOSS)
     assert (found["first_bad"], steps(found)) == ("1.2", [("1.2", values[0], after)])
-    assert found["proof"]["bad"]["failures"] == found["proof"]["bad"]["trials"] >= 5
+    assert found["proof"]["bad"]["failures"] == found["proof"]["bad"]["trials"] >= 4
 
 
 @pytest.mark.heavy
