@@ -22,7 +22,7 @@ from bisector.bisection.search.step import Status
 from bisector.environments.originals import lending
 from bisector.identity import Identity
 from bisector.model import Cell
-from bisector.outcomes import Signature, Trial, signature_of
+from bisector.outcomes import Signature, Trial, signature_of, signatures_of
 from bisector.packages.ends.installed import Departures, departures, sites_of
 from bisector.packages.ends.shapes import read_end
 from bisector.text import count, names
@@ -186,7 +186,7 @@ def _fresh(record: Record) -> list[Trial]:
 
 
 def _signatures(trials: Sequence[Trial]) -> list[Signature]:
-    return [each for trial in trials for each in (signature_of(trial), *trial.later_failures)]
+    return [each for trial in trials for each in signatures_of(trial)]
 
 
 def _shared(theirs: Sequence[Trial], ours: Sequence[Trial]) -> list[Signature]:

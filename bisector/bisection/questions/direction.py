@@ -6,19 +6,16 @@ from bisector.bisection.bisector import Bisector
 from bisector.bisection.boundary import Boundary
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.search.step import Status
-from bisector.outcomes import signature_of
-from bisector.trials.diagnosis.tested import test_key
+from bisector.outcomes import signatures_of
+from bisector.trials.diagnosis.suites import has_passed
 
 
 def passes_a_failed_test(bisector: Bisector, good: Candidate, bad: Candidate) -> bool:
     """Say whether a test that fails at one candidate passes at the other, whatever else is red."""
-    passed = "".join(trial.passed_tests for trial in bisector.record(good).trials)
-    failures = (
-        failure
-        for trial in bisector.oracle.sightings(bisector.record(bad))
-        for failure in (signature_of(trial), *trial.later_failures)
-    )
-    return any(failure.test and test_key(failure.test) in passed for failure in failures)
+    sightings = bisector.oracle.sightings(bisector.record(bad))
+    failures = [failure for trial in sightings for failure in signatures_of(trial) if failure.test]
+    trials = bisector.record(good).trials
+    return any(has_passed(trial, failure) for trial in trials for failure in failures)
 
 
 def either_way(
