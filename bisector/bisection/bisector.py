@@ -9,8 +9,9 @@ from typing import Protocol
 
 from bisector.bisection.boundary import NO_ANSWER, Boundary, Episode, Query, stage_of
 from bisector.bisection.candidates import Candidate
-from bisector.bisection.evidence import Reading, Record
+from bisector.bisection.evidence import Observation, Reading, Record, Taint
 from bisector.bisection.factors.registry import Factors
+from bisector.bisection.live import Doubts, later_versions, live_boundary
 from bisector.bisection.log import RunStorage, TrialLog
 from bisector.bisection.loop import OutOfTrials, Search, TrialLoop
 from bisector.bisection.subject import Subject
@@ -183,6 +184,12 @@ class Bisector:
         records = enumerate(map(self.record, candidates))
         return {index for index, record in records if self.log.recall(record)}
 
+    def retract(self, dropped: Sequence[Observation], why: str, taint: Taint | None = None) -> None:
+        """Drop trials and say why. If a `taint` explains them, take no more trials that have it."""
+        self.log.drop(dropped, taint)
+        self.listener.note(why)
+        self.retractions.append(why)
+
     # Single candidates
 
     def try_once(self, *candidates: Candidate) -> None:
@@ -221,14 +228,21 @@ class Bisector:
         fix: bool = False,
         claims: int = 1,
         is_explained: bool = False,
+        doubts: Doubts | None = later_versions,
     ) -> Boundary:
         """Find and prove where the symptom begins among versions, which are oldest first.
 
         With `fix`, the newest is the good end. `claims` is how many such boundaries the answer has.
-        One that `is_explained` next may leave a costly proof to that explanation.
+        One that `is_explained` next may leave a costly proof to that explanation. If one of the
+        `doubts` passes, the search goes on from there. With None, any boundary will do.
         """
+
+        def search_part(part: Sequence[Candidate], fix: bool = False, parts: int = 1) -> Boundary:
+            return self.boundary(title, part, fix, claims * parts, is_explained, doubts)
+
         query = Query(title, candidates, self.error_rate(claims), fix, is_explained=is_explained)
-        return self._answer(query)
+        boundary = replace(self._answer(query), search_part=search_part)
+        return live_boundary(self, boundary, doubts) if doubts else boundary
 
     def boundary_among_mixtures(self, title: str, mixtures: Sequence[Candidate]) -> Boundary:
         """Find the first mixture of changes that shows the symptom. The proof comes later."""

@@ -1,8 +1,9 @@
 """Defines what one search is asked, and what it ends with."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum
+from typing import Protocol
 
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.evidence import Reading
@@ -64,6 +65,7 @@ class Boundary:
     ruled_out_change: float | None = None
     is_proven: bool = True
     is_drift: bool = False  # a value changes a little at each of the suspects
+    search_part: "PartSearch | None" = field(default=None, compare=False)
 
     @property
     def located(self) -> bool:
@@ -98,6 +100,14 @@ class Boundary:
     def undecided(self) -> "Boundary":
         """Return the same evidence, suspects and caveats with no answer."""
         return replace(self.withdrawn(), suspects=self.suspects, caveats=self.caveats)
+
+
+class PartSearch(Protocol):
+    def __call__(self, part: Sequence[Candidate], fix: bool = False, parts: int = 1) -> Boundary:
+        """Search a stretch of a boundary's candidates, oldest first, as the whole was searched.
+
+        The error rate is divided among so many `parts`.
+        """
 
 
 NO_ANSWER = Boundary(Status.INCONCLUSIVE, Estimate(Status.INCONCLUSIVE), {})

@@ -1,6 +1,5 @@
 """Keeps every trial of one bisection, by its cell. The log knows no symptom."""
 
-import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -8,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
+from bisector.bisection.caches import CacheScopes, unhurried
 from bisector.bisection.costs import Costs
 from bisector.bisection.evidence import Observation, Record, Taint
 from bisector.errors import BrokenProject, CannotRun, UsageError
@@ -18,7 +18,7 @@ from bisector.results.earlier import EarlierTrials
 from bisector.results.store import RunWriter
 from bisector.text import digest
 from bisector.threads import Background, run_all
-from bisector.trials.executor import Executor, Limits
+from bisector.trials.executor import Executor, Limits, with_own_cache
 from bisector.trials.runner import not_run
 
 # A cell whose trials are skipped this often, as on a busy machine, counts as one that cannot run.
@@ -49,7 +49,7 @@ class RunStorage:
         return Observation(trial, partial(self._writer.run.read_log, trial.log))
 
     def drop(self, trials: Sequence[Trial]) -> None:
-        self._writer.update(dropped=(*self._writer.info.dropped, *(t.id for t in trials)))
+        self._writer.drop(trials)
 
     def log_path(self, trial: Trial) -> str:
         return str(self._writer.path / (trial.log or ""))
@@ -79,11 +79,11 @@ class TrialLog:
         self.reused = 0  # trials of earlier runs
         self.rebuilds = 0
         self.costs = Costs()
+        self.caches = CacheScopes()
         self.slowest_pass: float | None = None
         self._earlier = earlier
         self._pools_identical_builds = pools_identical_builds
         self._clean_builds = False
-        self._cache_scope = ""
         self._counted: set[Record] = set()
         self._ahead = Background(2)
         self._lock = threading.RLock()
@@ -157,6 +157,7 @@ class TrialLog:
         if not before or not before.kept_tree or not record.cell:
             return False
         _reset_for_clean_build(record)
+        self.caches.start_again(record)
         self.rebuilds += 1
         self.prepare(record)
         after = record.environment
@@ -177,6 +178,8 @@ class TrialLog:
             self._earlier = None
         elif taint is Taint.CROWDED:
             self.width = 1
+        elif taint is Taint.SHARED_CACHE:
+            self.caches.are_separate = True
         elif taint is Taint.KEPT_TREE:
             self._clean_builds = True
             for record in self.records.values():
@@ -184,13 +187,6 @@ class TrialLog:
                     _reset_for_clean_build(record)
                     record.seen.clear()
                     record.content = None
-
-    def separate_caches(self) -> bool:
-        """Give each environment empty caches of its own. Return True if shared ones were in use."""
-        if self._cache_scope or not any(seen.trial.cached for seen in self.observations):
-            return False
-        self._cache_scope = os.urandom(4).hex()
-        return True
 
     def _cannot_run(self, record: Record, error: CannotRun) -> None:
         assert record.cell
@@ -222,29 +218,35 @@ class TrialLog:
         self, record: Record, limits: Callable[[Record], Limits | None], taints: list[Taint]
     ) -> None:
         assert record.cell
-        cell = record.cell
-        if self._cache_scope:
-            cell = replace(cell, case=replace(cell.case, cache_scope=self._cache_scope))
-        result = self.executor.run(cell, limits(record))
-        self.listener.trial(record.cell, self._keep(record, result, *taints), record.label)
+        with self._lock:
+            cache, is_new = self.caches.take(record)
+        cut = unhurried(limits(record), record.cell.case) if is_new else limits(record)
+        result = self.executor.run(with_own_cache(record.cell, cache), cut)
+        if not cache and self.caches.notice_shared(result.trial):
+            taints = [*taints, Taint.SHARED_CACHE]
+        is_usual = not is_new or self.caches.is_usual(result.trial, record)
+        trial = self._keep(record, result, *taints, is_usual=is_usual)
+        self.listener.trial(record.cell, trial, record.label)
         skips = len(record.seen) - len(record.trials)
         if not result.trial.ran and (skips >= _MOST_SKIPS or not result.trial.environment):
             record.obstacle = result.trial.reason
 
-    def _keep(self, record: Record, result: Result, *taints: Taint) -> Trial:
+    def _keep(self, record: Record, result: Result, *taints: Taint, is_usual: bool = True) -> Trial:
+        """Store a trial. Nothing is learned of usual times from a pass that is not usual."""
         with self._lock:
             seen = self.storage.keep(record, result)
             seen.order, trial = len(self.observations), seen.trial
+            seen.position = self.fresh_trials
             seen.taints.update(taints)
             if result.environment and result.environment.kept_tree:
                 seen.taints.add(Taint.KEPT_TREE)
             if trial.ran:
                 self.observations.append(seen)
                 self._count(record, trial.environment)
-                for observer in self.observers:
+                for observer in self.observers if is_usual else ():
                     observer(seen)
             record.seen.append(seen)
-            if trial.outcome is Outcome.PASS:
+            if trial.outcome is Outcome.PASS and is_usual:
                 self.slowest_pass = max(self.slowest_pass or 0.0, trial.seconds)
         return trial
 

@@ -42,7 +42,8 @@ class TrialRequest:
     records: Sequence[Record]
     limits: Callable[[Record], Limits | None]
     full: bool = False  # it may run to the case's whole limit, so it says nothing of usual times
-    clean: bool = False  # a commit that was built in a used tree is built again first
+    # It is fit for a proof: it has a cache of its own, and a commit is built in a clean tree.
+    clean: bool = False
     build_next: Sequence[Record] = ()  # these are built while the trials run
     progress: Progress | None = None
 
@@ -104,6 +105,8 @@ class TrialLoop:
             due = due[: self.max_trials - log.fresh_trials]
         if not due:
             return
+        for record in due if request.clean else ():
+            log.caches.give_own(record)
         for record in request.build_next:
             log.prepare_ahead(record)
         start, before = time.monotonic(), len(log.observations)

@@ -1,10 +1,12 @@
 """`bisector run`."""
 
 from bisector.commands.baseline import baseline_for
-from bisector.commands.cells import confirm_new_failures, run_cells
+from bisector.commands.cells import Grid
+from bisector.commands.crowding import Crowding
 from bisector.commands.gpus import check_devices
 from bisector.commands.requests import RunRequest
 from bisector.commands.session import with_image, working
+from bisector.commands.shared_cache import SharedCache
 from bisector.errors import InfrastructureError
 from bisector.matrix import expand
 from bisector.matrix.axes import Axes
@@ -12,7 +14,12 @@ from bisector.matrix.file.load import load_matrix
 from bisector.model import Cell
 from bisector.reports.formats.plan import DryRun
 from bisector.reports.view.view import View, build_view
+from bisector.results.compare import CellChange, compare
+from bisector.results.runs import Run
 from bisector.trials.executor import Executor
+
+# A failure that showed by chance is unlikely to show this many times more in a row.
+_CONFIRMATIONS = 4
 
 
 def run_matrix(request: RunRequest) -> tuple[View | DryRun, bool]:
@@ -33,8 +40,7 @@ def run_matrix(request: RunRequest) -> tuple[View | DryRun, bool]:
             before = baseline_for(request.baseline, writer, listener.note) if compares else None
             if compares and not before:
                 listener.note("There is no baseline yet, so nothing counts as new.")
-            run_cells(cells, request.repeat, executor, writer, listener)
-            changes = confirm_new_failures(before, executor, writer, listener) if before else []
+            changes = _run(Grid(cells, executor, writer, listener), request.repeat, before)
             if before and request.bisect_new:
                 from bisector.commands.new_failures import bisect_new_failures
 
@@ -48,6 +54,33 @@ def run_matrix(request: RunRequest) -> tuple[View | DryRun, bool]:
         vars(error)["view"] = view
         raise error
     return view, tripped
+
+
+def _run(grid: Grid, repeat: int | None, baseline: Run | None) -> list[CellChange]:
+    """Run the cells, drop what they did to each other, and return the changes that stand."""
+    cache, crowding = SharedCache(grid, baseline), Crowding(grid)
+    cache.set_new_releases_apart()
+    grid.run(repeat)
+    cache.check()
+    crowding.check()
+    if not baseline:
+        return []
+    _confirm_news(grid, baseline)
+    crowding.check()
+    return compare(grid.writer.cells, baseline.cells)
+
+
+def _confirm_news(grid: Grid, baseline: Run) -> None:
+    """Run suspected news again, so that a flake raises no alarm."""
+    more = {}
+    for change in compare(grid.writer.cells, baseline.cells):
+        if change.is_news and (due := 1 + _CONFIRMATIONS - len(grid.trials(change.cell))) > 0:
+            more[change.cell] = due
+            if change.trial and change.trial.cached:  # another cell may have spoiled the cache
+                grid.own_caches.setdefault(change.cell, f"cell {change.cell}")
+    if more:
+        grid.listener.note("Running what looks new again, to tell it from a flake.")
+        grid.take(more)
 
 
 def _dry_run(cells: list[Cell], executor: Executor) -> DryRun:

@@ -13,7 +13,7 @@ from bisector.model import Case, CaseFile, Cell, Environment, Platform
 from bisector.outcomes import Machine, Trial
 from bisector.paths import results_dir
 from bisector.results.migrations import with_symptom
-from bisector.results.store import FORMAT, Run, RunInfo, StoredCell
+from bisector.results.store import FORMAT, Run, RunInfo, StoredCell, leave_out_dropped
 
 __all__ = ["Run", "StoredCell", "find_run", "list_runs", "read_info", "read_run"]
 T = TypeVar("T")
@@ -60,6 +60,7 @@ def read_run(path: Path) -> Run:
         if not isinstance(number, int) or not 0 <= number < len(cells):
             raise _damaged(place, "the trial's cell is not in cells.jsonl")
         cells[number].trials.append(_record(Trial, data, place))
+    leave_out_dropped(cells, info)
     environments = {f.stem: _load(Environment, f) for f in path.glob("environments/[!.]*.json")}
     machines = {f.stem: _load(Machine, f) for f in path.glob("machines/[!.]*.json")}
     file = path / "findings.json"

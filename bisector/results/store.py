@@ -41,6 +41,7 @@ class RunInfo:
     cases: tuple[str, ...] = field(default=())  # Case.identity, to find samples quickly
     dropped: tuple[str, ...] = ()  # the ids of trials that later ones contradicted
     older_baselines: tuple[str, ...] = ()  # for the cells that `baseline` lacks
+    cached: bool = False  # a trial of the grid left something in a cache
     format: int = FORMAT
     version: str = __version__
 
@@ -67,6 +68,14 @@ class Run:
         if not path.is_file() or not path.is_relative_to(self.path.resolve()):
             return ""
         return path.read_text(encoding="utf-8", errors="replace")
+
+
+def leave_out_dropped(cells: Iterable[StoredCell], info: RunInfo) -> None:
+    """Take the dropped trials out of a grid's cells. A search's candidates keep theirs."""
+    dropped = set(info.dropped)
+    for stored in cells if dropped else ():
+        if not stored.searched:
+            stored.trials[:] = [trial for trial in stored.trials if trial.id not in dropped]
 
 
 def now() -> str:
@@ -159,6 +168,12 @@ class RunWriter:
             self._append("trials.jsonl", [{"cell": cell, **to_plain(trial)}])
             self.cells[cell].trials.append(trial)
             return trial
+
+    def drop(self, trials: Iterable[Trial]) -> None:
+        """Mark trials that later ones contradicted. They stay in the files, but leave a grid."""
+        with self._lock:
+            self.update(dropped=(*self.info.dropped, *(trial.id for trial in trials)))
+            leave_out_dropped(self.cells, self.info)
 
     def add_finding(self, finding: Finding) -> None:
         with self._lock:

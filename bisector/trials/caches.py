@@ -1,9 +1,13 @@
 """Some folders of a trial's HOME outlive it, so that nothing is fetched or compiled twice."""
 
-from contextlib import ExitStack
+import os
+import threading
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from bisector.environments.builder import Ready
-from bisector.environments.cache import Cache
+from bisector.environments.cache import WRITABLE, Cache
+from bisector.errors import BisectorError
 from bisector.model import Case
 from bisector.paths import results_dir
 from bisector.text import digest
@@ -28,6 +32,9 @@ _COMPILED_ELSEWHERE = {
     "PYTORCH_KERNEL_CACHE_PATH": "kernels",
     "TORCHINDUCTOR_CACHE_DIR": "inductor",
 }
+_FRESH = "fresh_"
+# Each may hold a large model, so only those that were used last are kept.
+_MOST_FRESH = 8
 
 
 def kept_folders(
@@ -37,9 +44,12 @@ def kept_folders(
     if case.caches is None:
         return {}, {}
     key = ready.environment.key
-    owner = digest(case.name, str(results_dir()), case.cache_scope and (case.cache_scope, key))
-    downloads = cache.writable(owner, f"what {case.name} downloaded", leases)
-    compiled = cache.writable(digest(key, case.cache_scope), "compiled kernels", leases)
+    if scope := case.cache_scope:
+        keys = f"{scope}.downloads", f"{scope}.{key}"
+    else:
+        keys = digest(case.name, str(results_dir()), ""), digest(key, "")
+    downloads = cache.writable(keys[0], f"what {case.name} downloaded", leases)
+    compiled = cache.writable(keys[1], "compiled kernels", leases)
     # The inside of one that is kept whole needs no link of its own.
     names = [*case.caches, *_DOWNLOADS]
     links = {name: f"{downloads}/{name}" for name in names} | {
@@ -52,3 +62,54 @@ def kept_folders(
         if not n.startswith(tuple(f"{own}/" for own in case.caches))
     }
     return links, {variable: f"{compiled}/{name}" for variable, name in _COMPILED_ELSEWHERE.items()}
+
+
+class FreshCaches:
+    """Owns the caches that start empty for a few trials of one command, and removes them after it.
+
+    They are entries like any other, named `OWNER.SCOPE.PART`, so the disk budget covers them. The
+    owner holds a lease on its name. That tells the next owner which ones a killed command left.
+    """
+
+    def __init__(self) -> None:
+        self._owner = _FRESH + os.urandom(6).hex()
+        self._scopes: dict[Cache, list[str]] = {}  # the least recently used first
+        self._leases = ExitStack()
+        self._lock = threading.Lock()
+
+    def claim(self, case: Case, cache: Cache) -> Case:
+        """Return the case with the full name of its own cache, if it asks for one."""
+        if not case.cache_scope or case.caches is None:
+            return case
+        scope = f"{self._owner}.{digest(case.cache_scope)}"
+        with self._lock:
+            if cache not in self._scopes:
+                cache.lease(f"{WRITABLE}/{self._owner}", self._leases)
+            known = self._scopes.get(cache, [])
+            scopes = [*(other for other in known if other != scope), scope]
+            self._scopes[cache] = scopes[-_MOST_FRESH:]
+            if not known or len(scopes) > _MOST_FRESH:
+                self._sweep(cache)
+        return replace(case, cache_scope=scope)
+
+    def close(self) -> None:
+        with self._lock:
+            for cache, scopes in self._scopes.items():
+                scopes.clear()
+                with suppress(BisectorError, OSError):  # the next owner removes what is left
+                    self._sweep(cache)
+            self._leases.close()
+
+    def _sweep(self, cache: Cache) -> None:
+        """Remove this owner's caches that it no longer keeps, and those whose owner is gone."""
+        for entry in cache.entries():
+            if not entry.name.startswith(f"{WRITABLE}/{_FRESH}"):
+                continue
+            scope = entry.name.partition("/")[2].rpartition(".")[0]
+            owner = scope.partition(".")[0]
+            if owner == self._owner:
+                is_spare = scope not in self._scopes[cache]
+            else:
+                is_spare = cache.remove(f"{WRITABLE}/{owner}")
+            if is_spare:
+                cache.remove(entry.name)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from bisector.model import Cell, Environment
@@ -41,6 +41,14 @@ class Limits:
     confined: bool = False  # it writes only in its own folder, or else is skipped as `UNCONFINED`
     metric: re.Pattern[str] | None = None  # its last matches stay in the log, however long that is
     all_tests: bool = False  # a suite goes on past a failure, even if the command says to stop
+
+
+def with_own_cache(cell: Cell, name: str) -> Cell:
+    """Return the cell with the cache of this name in place of the shared one, if a name is given.
+
+    Such a cache starts empty, and lasts no longer than the executor.
+    """
+    return replace(cell, case=replace(cell.case, cache_scope=name)) if name else cell
 
 
 class Executor(Protocol):

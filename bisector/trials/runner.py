@@ -35,6 +35,7 @@ from bisector.paths import content_stamp
 from bisector.progress import Listener
 from bisector.results.store import now
 from bisector.text import digest
+from bisector.trials.caches import FreshCaches
 from bisector.trials.diagnosis.classify import classify, on_gpu
 from bisector.trials.diagnosis.tested import Installed, check_tested
 from bisector.trials.executor import STDERR_MARK, UNCONFINED, Limits, Prepared, Setup
@@ -79,6 +80,7 @@ class Runner:
         self._turns = Turns()
         self._ports = Ports()
         self._stops = Stops()
+        self._fresh = FreshCaches()
         self._builders: dict[object, Builder] = {}
         self._tracers: dict[Builder, list[str]] = {}
         self._probes = Probes()
@@ -142,6 +144,7 @@ class Runner:
         builder = None
         try:
             builder = self.builder(cell)
+            cell = replace(cell, case=self._fresh.claim(cell.case, builder.cache))
             alone = self._ports.needs_alone(cell.case)
             warnings: tuple[str, ...] = ()
             for _ in range(_MOST_ATTEMPTS):
@@ -168,6 +171,7 @@ class Runner:
         return "; ".join([machine.cpu, machine.system, *gpus, f"the {backend} backend"])
 
     def close(self) -> None:
+        self._fresh.close()
         self._backends.close()
         for builder in self._builders.values():
             builder.lasting.close()

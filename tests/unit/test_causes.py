@@ -92,7 +92,7 @@ def test_a_reworded_failure_is_the_same_one(tmp_path, asked):
     ends = [*[PASS] * 5, *[OLD] * 20, *[NEW] * 7]
     found = World(tmp_path, lambda v: ends[v["lib"]], 32).bisect(**asked)
     assert (found.status, found.first_bad, len(found.windows)) == ("found", "1.5", len(asked))
-    assert asked or (found.environments <= 13 and found.bad_end_signature == NEW.signature.title)
+    assert asked or (found.environments <= 14 and found.bad_end_signature == NEW.signature.title)
 
 
 @pytest.mark.parametrize("passing", range(3, 14))
@@ -128,7 +128,7 @@ def test_a_large_step_takes_few_trials(tmp_path, seed):
 def test_an_exact_number_takes_one_trial_for_each_probe(tmp_path):
     world = World(tmp_path, lambda v: End(log=f"loss {v['lib'] >= 41:d}"), 64)
     found = world.bisect(Metric(re.compile(r"loss (\S+)"), None))
-    assert found.first_bad == "1.41" and found.trials <= 20
+    assert found.first_bad == "1.41" and found.trials <= 22
 
 
 def test_a_number_that_is_tossed_like_a_coin_is_blamed_within_the_error_rate(tmp_path):

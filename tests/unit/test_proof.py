@@ -29,19 +29,20 @@ def test_the_proof_is_fresh_and_alternates_even_when_every_trial_is_stored(tmp_p
     world.bisect()
     world.taken.clear()
     found = world.bisect()
-    assert [lib for lib, _ in world.taken] == [size // 2, size // 2 - 1] * 2
+    assert [lib - size // 2 for lib, _ in world.taken] == [0, -1, -1, 0, -1]
     good, bad = found.proof.good, found.proof.bad
-    assert (good.trials, good.failures, bad.trials, bad.failures) == (2, 0, 2, 2)
+    assert (good.trials, good.failures, bad.trials, bad.failures) == (3, 0, 2, 2)
     assert found.proof.differs == ("lib",)
 
 
 @pytest.mark.parametrize("end", [BUG, HANG])
 @pytest.mark.parametrize("size", [2, 4, 8, 32])
-def test_the_proof_adds_at_most_two_trials_and_no_full_timeout(tmp_path, size, end):
+def test_the_proof_adds_few_trials_and_no_full_timeout(tmp_path, size, end):
     for first in range(1, size, 1 + size // 10):
         world = World(tmp_path, breaking_at(first, end), size)
         unproven = search(step_up(size, first)).trials + (end is HANG)
-        assert world.bisect(effort=Effort(reuse=False)).trials <= unproven + 2
+        later = min(2, size - first - 2) if first < size - 1 else 0  # is the cause the live one?
+        assert world.bisect(effort=Effort(reuse=False)).trials <= unproven + 3 + later
         assert sum(trial.seconds >= 60 for _, trial in world.taken) == (end is HANG)
 
 

@@ -5,17 +5,24 @@ which they are not.
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from bisector.bisection.caches import CACHES_SEPARATED
 from bisector.bisection.evidence import Observation, Reading, Record, Taint, Verdict
 from bisector.results.compare import fisher
 from bisector.text import count
 
 _SUSPICIOUS, _BEYOND_CHANCE = 0.02, 0.001
 _SKIPS_IN_A_ROW = 4
+_ENDS = {
+    Verdict.GOOD: "passed",
+    Verdict.BAD: "failed",
+    Verdict.LIKELY_BAD: "failed",
+    Verdict.SKIP: "failed differently",
+}
 Event = tuple[Observation, Verdict, Reading]
 
 
@@ -32,6 +39,7 @@ def find_contradiction(readings: Sequence[Reading]) -> Contradiction | None:
     return (
         _tainted(Taint.EARLIER_RUN, events)
         or _tainted(Taint.KEPT_TREE, fresh)
+        or _shared_cache(fresh)
         or _crowding(fresh)
         or _outage(fresh)
         or _vanished(fresh)
@@ -88,6 +96,32 @@ def _tainted(taint: Taint, events: Sequence[Event]) -> Contradiction | None:
             return Contradiction(
                 [seen for seen, _, _ in events if taint in seen.taints], why, taint
             )
+    return None
+
+
+def _shared_cache(events: Sequence[Event]) -> Contradiction | None:
+    """Detect a candidate that does one thing with the shared cache, and another with its own."""
+    shared: dict[Record, Counter[str]] = defaultdict(Counter)
+    own: dict[Record, Counter[str]] = defaultdict(Counter)
+    for seen, verdict, reading in events:
+        ends = shared if Taint.SHARED_CACHE in seen.taints else own
+        ends[reading.record][_ENDS[verdict]] += 1
+    steady = all(len(ends) == 1 for ends in (*shared.values(), *own.values()))
+    for record in filter(own.__contains__, shared):
+        before, now = shared[record], own[record]
+        chance = min(
+            fisher(one[end], one.total(), other[end], other.total())
+            for one, other in ((before, now), (now, before))
+            for end in one
+        )
+        if chance < _SUSPICIOUS / 2 or (steady and before.keys() != now.keys()):
+            did, does = (ends.most_common(1)[0][0] for ends in (before, now))
+            how = f"{did} with the shared cache, and {does} with an empty one"
+            if did == does:
+                how = "fails at another rate with an empty cache than with the shared one"
+            why = f"{record.label} {how}. {CACHES_SEPARATED}"
+            dropped = [seen for seen, _, _ in events if Taint.SHARED_CACHE in seen.taints]
+            return Contradiction(dropped, why, Taint.SHARED_CACHE)
     return None
 
 

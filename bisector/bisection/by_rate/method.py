@@ -1,14 +1,15 @@
 """Turns trials into answers by how often they show the symptom."""
 
 import math
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from bisector.bisection.boundary import Boundary, Episode, Query
-from bisector.bisection.by_rate.contradictions import Contradiction, find_contradiction
+from bisector.bisection.by_rate.contradictions import find_contradiction
 from bisector.bisection.by_rate.proof import PATIENCE, passes_needed
 from bisector.bisection.by_rate.search import RateSearch
 from bisector.bisection.candidates import Candidate
-from bisector.bisection.evidence import Reading, Verdict
+from bisector.bisection.evidence import Reading, Record, Taint, Verdict
 from bisector.bisection.loop import Search
 from bisector.outcomes import Outcome, Trial
 
@@ -25,11 +26,13 @@ class RateMethod:
     def __init__(self, bisector: "Bisector") -> None:
         self.bisector = bisector
         self.failure_rate: float | None = None  # at the last boundary that was found
+        self._has_reference = False
 
     def boundary(self, query: Query) -> Search[Boundary]:
         boundary = yield from RateSearch(self, query).run()
         if boundary.located:
             self.failure_rate = boundary.estimate.failure_rate
+            self._has_reference = True
         return boundary
 
     def all_boundaries(self, query: Query) -> list[Episode]:
@@ -70,14 +73,24 @@ class RateMethod:
         oracle, records = self.bisector.oracle, self.bisector.log.records.values()
         readings = [oracle.read(record) for record in records if record.seen]
         if contradiction := find_contradiction(readings):
-            self.retract(contradiction)
+            self.bisector.retract(contradiction.dropped, contradiction.why, contradiction.taint)
             return None
         return readings
 
-    def retract(self, contradiction: Contradiction) -> None:
-        self.bisector.log.drop(contradiction.dropped, contradiction.taint)
-        self.bisector.listener.note(contradiction.why)
-        self.bisector.retractions.append(contradiction.why)
+    def isolate_reference(self, records: Mapping[int, Record]) -> Search[None]:
+        """Give the first candidate that passed its own cache, if the others are compared with it.
+
+        Its trials in the shared cache are forgotten: a difference would be taken for noise.
+        """
+        log = self.bisector.log
+        ran = [r for _, r in sorted(records.items()) if any(not t.failed for t in r.trials)]
+        if not self.bisector.oracle.relative or self._has_reference or not ran:
+            return
+        first = ran[0]
+        if shared := [seen for seen in first.seen if Taint.SHARED_CACHE in seen.taints]:
+            log.drop(shared)
+            yield self.bisector.oracle.request([first], clean=True)
+        log.caches.give_own(first)
 
     def rarest_failure(self, bad_end: Candidate, error_rate: float) -> float:
         """Return the failure rate to rule out before a failure is called absent."""

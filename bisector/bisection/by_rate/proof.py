@@ -1,7 +1,8 @@
-"""The closing proof runs fresh trials of both sides, in turn, alone and from clean builds.
+"""The closing proof runs fresh trials of both sides, in turn, alone and with nothing shared.
 
 A machine that fails for a while makes every environment fail. It cannot make one side fail twice
-and the other pass after each, unless it happens to do so twice.
+and the other pass after each, unless it happens to do so twice. Each side also runs in an odd and
+in an even position, since a case that trips over what its last run left fails every second time.
 """
 
 import math
@@ -24,18 +25,21 @@ _LUCK = 0.05  # how often a flaky bad side may slip through as the good one
 class NextTrial:
     record: Record
     full: bool = False  # it may run to the case's whole limit
-    proves: bool = False  # so its build must be a clean one
+    proves: bool = False  # so its build must be a clean one, and its cache its own
 
 
-def passes_needed(failure_rate: float) -> int:
+def passes_needed(failure_rate: float, luck: float = _LUCK) -> int:
     """Return how many passes make it unlikely that a failure of this rate was missed."""
-    return 1 if failure_rate >= 1 else math.ceil(math.log(_LUCK) / math.log(1 - failure_rate))
+    return 1 if failure_rate >= 1 else math.ceil(math.log(luck) / math.log(1 - failure_rate))
 
 
 def closing_trial(
-    size: int, readings: Mapping[int, Reading], estimate: Estimate, needs_proof: bool
+    size: int, readings: Mapping[int, Reading], estimate: Estimate, needs_proof: bool, position: int
 ) -> NextTrial | None:
-    """Return the trial that a search must still see before it gives its answer."""
+    """Return the trial that a search must still see before it gives its answer.
+
+    `position` is that of the next trial, among all that this run takes.
+    """
     ordered = [readings[index] for index in sorted(readings)]
     if estimate.status in (Status.FOUND, Status.RANGE):
         assert estimate.last_good is not None
@@ -44,7 +48,7 @@ def closing_trial(
         retry = _retry([readings[index] for index in inside if index in readings], ordered)
         if retry or not needs_proof:
             return retry
-        return _alternate(readings[estimate.last_good], readings[edge])
+        return _alternate(readings[estimate.last_good], readings[edge], position)
     if estimate.status is Status.ALWAYS_BAD:
         failing = [reading for reading in ordered if reading.failures]
         for end in failing[-1], failing[0]:
@@ -59,7 +63,9 @@ def closing_trial(
     return _retry([readings[end] for end in (0, size - 1) if end in readings], ordered)
 
 
-def repeat_in_turn(readings: Mapping[int, Reading], probe: int, sure: float) -> NextTrial | None:
+def repeat_in_turn(
+    readings: Mapping[int, Reading], probe: int, sure: float, position: int
+) -> NextTrial | None:
     """Make the search's repeat of a side of a steady boundary count as part of the proof."""
     good = max((index for index, reading in readings.items() if reading.passes), default=None)
     bad = min((index for index, reading in readings.items() if reading.failures), default=None)
@@ -67,7 +73,7 @@ def repeat_in_turn(readings: Mapping[int, Reading], probe: int, sure: float) -> 
         return None
     if readings[good].is_exhausted(PATIENCE) or readings[bad].is_exhausted(PATIENCE):
         return None
-    due = _alternate(readings[good], readings[bad])
+    due = _alternate(readings[good], readings[bad], position)
     # A full trial may be a long wait, and is wasted if the boundary then moves.
     too_early = due and due.full and (sure < _SURE or probe != bad)
     return None if too_early else due
@@ -100,7 +106,7 @@ def _retry(gaps: Sequence[Reading], every: Sequence[Reading]) -> NextTrial | Non
     return None
 
 
-def _alternate(good: Reading, bad: Reading) -> NextTrial | None:
+def _alternate(good: Reading, bad: Reading, position: int) -> NextTrial | None:
     """Ask for trials until the bad side has failed and the good side then passed, twice over."""
     for side in (good, bad):
         if side.record.environment and side.record.environment.kept_tree:
@@ -116,13 +122,35 @@ def _alternate(good: Reading, bad: Reading) -> NextTrial | None:
             turns += just_failed
             passed_since_confirmed = confirmed
         just_failed = verdict is not Verdict.GOOD
+    here, other = position % 2, (position + 1) % 2
+    at_good, at_bad = _parities(passing), _parities(failing)
     if turns < _TURNS or not passed_since_confirmed:
         last_turn = turns + 1 >= _TURNS
         needs_failure = turns + just_failed < _TURNS or not confirmed
         if not needs_failure or (just_failed and not last_turn):
             return NextTrial(good.record, proves=True)
+        if at_bad[here] and not at_bad[other] and not just_failed:
+            return NextTrial(good.record, proves=True)
         # The full trial comes last, when the short ones have had their chance to disagree.
         return NextTrial(bad.record, full=last_turn and not failing.confirmed, proves=True)
-    if passing.passes < passes_needed(len(bad.failures) / bad.runs):
+    if not at_bad[here]:
+        return NextTrial(bad.record, proves=True)
+    too_few = passing.passes < passes_needed(len(bad.failures) / bad.runs)
+    if too_few or not all(at_good) or not at_bad[other]:
         return NextTrial(good.record, proves=True)
+    # The sides must differ in positions of one kind, or else the position explains it all.
+    passed = {seen.position % 2 for seen, verdict in passing.judged if verdict is Verdict.GOOD}
+    failed = {seen.position % 2 for seen, verdict in failing.judged if verdict.is_bad}
+    if not passed & failed:
+        side = bad if at_bad[here] < at_good[here] else good
+        return NextTrial(side.record, proves=True)
     return None
+
+
+def _parities(reading: Reading) -> list[int]:
+    """Count the trials that gave evidence in even positions, and then those in odd ones."""
+    counts = [0, 0]
+    for seen, verdict in reading.judged:
+        if verdict is Verdict.GOOD or verdict.is_bad:
+            counts[seen.position % 2] += 1
+    return counts

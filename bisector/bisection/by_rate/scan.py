@@ -135,6 +135,7 @@ class Scan:
         bisector, oracle, tries = self._bisector, self._oracle, Counter[Record]()
         while True:
             records = bisector.tried(self._candidates)
+            yield from self._method.isolate_reference(records)
             if (index := oracle.learn_reference(records, len(self._candidates) - 1)) is not None:
                 yield oracle.request([bisector.record(self._candidates[index])])
             elif self._method.consistent_readings() is None:
@@ -142,9 +143,17 @@ class Scan:
             elif due := next(self._unconfirmed(tries), None):
                 record, full = due
                 tries[record] += 1
-                yield oracle.request([record], full)
+                yield oracle.request([record], full, clean=full)
+            elif not self._targets() and (newest := self._newest_in_shared_cache()):
+                yield oracle.request([newest], clean=True)
             else:
                 return bool(self._targets())
+
+    def _newest_in_shared_cache(self) -> Record | None:
+        """Return the newest record that passes, if only with a cache that others have used."""
+        readings = map(self._bisector.read, reversed(self._candidates))
+        newest = next((r.record for r in readings if r.passes and not r.record.obstacle), None)
+        return newest if newest and Taint.SHARED_CACHE in newest.seen[-1].taints else None
 
     def _unconfirmed(self, tries: Counter[Record]) -> Iterator[tuple[Record, bool]]:
         """Yield the records that need another trial, each with whether it must be a full one."""
@@ -187,7 +196,9 @@ class Scan:
                 break
             bisector.try_once(candidate)
         if any(map(bisector.passed, earlier)):
-            boundary = bisector.boundary(f"{self._title}, for where it came", span, claims=2)
+            boundary = bisector.boundary(
+                f"{self._title}, for where it came", span, claims=2, doubts=None
+            )
             if boundary.located or not any(map(bisector.looks_bad, earlier)):
                 return boundary
         while (index := self._oracle.follow_rewording(bisector.tried(span))) is not None:
@@ -202,7 +213,7 @@ class Scan:
             return NO_ANSWER
         boundary = interpret([first], {0: reading}, Estimate(Status.FOUND, first_bad=0), False)
         return boundary.noting(
-            f"No release before {first.label} passes, so it may have come earlier."
+            f"Nothing before {first.label} was seen to pass, so it may have come earlier."
         )
 
     def _see_to_its_end(self, candidate: Candidate) -> Search[None]:
@@ -210,7 +221,7 @@ class Scan:
             reading = self._bisector.read(candidate)
             if reading.trusted.confirmed or reading.is_exhausted(PATIENCE) or not reading.failures:
                 return
-            yield self._oracle.request([reading.record], full=True)
+            yield self._oracle.request([reading.record], full=True, clean=True)
 
     def _went(self, bad: Sequence[int]) -> Boundary | None:
         """Find the first fix after the first of the `bad` candidates, if there is one."""
@@ -240,6 +251,11 @@ class Scan:
         estimate = Estimate(Status.NOT_REPRODUCED, ruled_out_rate=rate)
         boundary = Boundary(estimate.status, estimate, readings, confidence=1 - error_rate)
         boundary = self._oracle.conclude(boundary)
+        caches = bisector.log.caches
+        if caches.is_shared_filled and not caches.are_separate:
+            boundary = boundary.noting(
+                "All but the newest shared their downloads. --caches off shares none."
+            )
         if unknown := [c.label for c in candidates if c not in readings]:
             return boundary.noting(f"These gave no evidence: {names(unknown)}.")
         return boundary

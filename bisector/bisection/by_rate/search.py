@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 
 from bisector.bisection.advice import misuse
 from bisector.bisection.boundary import Boundary, Query, interpret, stage_of
-from bisector.bisection.by_rate.contradictions import Contradiction, check_machine
+from bisector.bisection.by_rate.contradictions import check_machine
 from bisector.bisection.by_rate.probes import ProbeChooser
 from bisector.bisection.by_rate.progress import guess, seconds_left
 from bisector.bisection.by_rate.proof import PATIENCE, NextTrial, closing_trial, repeat_in_turn
-from bisector.bisection.evidence import Reading, Verdict
+from bisector.bisection.caches import CACHES_SEPARATED
+from bisector.bisection.evidence import Reading, Taint, Verdict
 from bisector.bisection.loop import Progress, Search, TrialRequest
 from bisector.bisection.search.step import Estimate, Status
 
@@ -21,11 +22,7 @@ if TYPE_CHECKING:
 # If this many candidates ran and none tested anything, the rest will not either.
 _MOST_UNTESTED = 12
 
-_CACHES_SEPARATED = (
-    "Everything failed with the downloads and kernels that trials share, which one release can "
-    "spoil for the rest. Those failures were dropped, and each environment got empty caches of its "
-    "own. `bisector cache prune` removes the shared ones."
-)
+_CACHE_SUSPECTED = f"One release can spoil a shared cache for the rest. {CACHES_SEPARATED}"
 _MACHINE_CHANGED = (
     "{} passed earlier, and now fails every time. So the machine changed, or something else that "
     "the case uses: a service, a file, the disk. Mend that, and search again."
@@ -42,6 +39,7 @@ class SearchState:
     estimate: Estimate
     posterior_probe: int | None  # None once the posterior has its answer
     oracle_probe: int | None  # what the oracle must see to know what is hunted
+    position: int  # of the next trial, among all that this run takes
 
     @property
     def last(self) -> int:
@@ -90,16 +88,28 @@ def learn_the_symptom(state: SearchState) -> Wish:
     return None if state.oracle_probe is None else Probe(state.oracle_probe, may_widen=False)
 
 
+def distrust_the_shared_cache(state: SearchState) -> Wish:
+    """Ask for a bad end that has only passed to run with its own cache, if it has shared one."""
+    end = state.readings.get(state.last)
+    if not end or not end.passes or end.passes < len(end.judged) or end.record.obstacle:
+        return None
+    latest, _ = end.judged[-1]
+    return NextTrial(end.record, proves=True) if Taint.SHARED_CACHE in latest.taints else None
+
+
 def probe_the_posterior(state: SearchState) -> Wish:
     if (probe := state.posterior_probe) is None:
         return None
     if state.query.needs_proof:
-        return repeat_in_turn(state.readings, probe, state.estimate.confidence) or Probe(probe)
+        sure = state.estimate.confidence
+        return repeat_in_turn(state.readings, probe, sure, state.position) or Probe(probe)
     return Probe(probe)
 
 
 def prove_the_answer(state: SearchState) -> Wish:
-    due = closing_trial(state.last + 1, state.readings, state.estimate, state.query.needs_proof)
+    due = closing_trial(
+        state.last + 1, state.readings, state.estimate, state.query.needs_proof, state.position
+    )
     side = next((r for r in state.readings.values() if due and r.record is due.record), None)
     if due and due.proves and side and side.is_exhausted(PATIENCE):
         return GiveUp(f"{due.record.label} can no longer be tested, so nothing is proven.")
@@ -124,6 +134,7 @@ RULES: tuple[Callable[[SearchState], Wish], ...] = (
     stop_if_nothing_is_tested,
     check_the_bad_end,
     learn_the_symptom,
+    distrust_the_shared_cache,
     probe_the_posterior,
     prove_the_answer,
     rule_out_a_broken_machine,
@@ -149,6 +160,7 @@ class RateSearch:
         if log.width > 1 and log.executor.looks_ahead and not bisector.oracle.installs:
             log.prepare_ahead(bisector.record(self._path[-1]))  # the bad end is sure to be needed
         while True:
+            yield from self._method.isolate_reference(bisector.tried(self._path))
             state = self._assess()
             wish = next(filter(None, (rule(state) for rule in RULES)), None)
             if isinstance(wish, Probe | NextTrial):
@@ -170,7 +182,8 @@ class RateSearch:
         _check_the_command(readings.get(0), readings.get(last), every)
         rarest = self._method.rarest_failure(self._path[-1], self._query.error_rate)
         step = self._probes.step(readings, rarest)
-        return SearchState(self._query, readings, every, step.answer, step.probe, asked)
+        position = self._bisector.log.fresh_trials
+        return SearchState(self._query, readings, every, step.answer, step.probe, asked, position)
 
     def _request(self, wish: Probe | NextTrial, state: SearchState) -> TrialRequest:
         bisector, progress = self._bisector, self._progress(state)
@@ -187,15 +200,16 @@ class RateSearch:
         return bisector.oracle.request(records, build_next=later, progress=progress)
 
     def _suspects_the_caches(self, wish: GiveUp | None, state: SearchState) -> bool:
-        """Drop the failures if all trials failed while sharing caches.
+        """Drop the trials that shared a cache, before giving up over failures that did.
 
         Return True to start again.
         """
-        hopeless = (wish and wish.reason) or not any(r.trusted.passes for r in state.every)
-        if not hopeless or not self._bisector.log.separate_caches():
+        judged = (pair for reading in state.every for pair in reading.judged)
+        shared = {seen: verdict for seen, verdict in judged if Taint.SHARED_CACHE in seen.taints}
+        failed = any(verdict is not Verdict.GOOD for verdict in shared.values())
+        if not failed or not (wish or state.estimate.status is Status.INCONCLUSIVE):
             return False
-        failed = [seen for r in state.every for seen, v in r.judged if v is not Verdict.GOOD]
-        self._method.retract(Contradiction(failed, _CACHES_SEPARATED))
+        self._bisector.retract(list(shared), _CACHE_SUSPECTED, Taint.SHARED_CACHE)
         return True
 
     def _answer(self, state: SearchState, given_up: GiveUp | None) -> Boundary:

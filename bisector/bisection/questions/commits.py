@@ -1,10 +1,11 @@
 """Searches commits along first parents, and then inside a merge that is blamed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache, partial
+from itertools import islice
 
 from bisector.bisection.bisector import Bisector
 from bisector.bisection.boundary import Boundary
@@ -12,7 +13,9 @@ from bisector.bisection.candidates import Candidate
 from bisector.bisection.clues import Clues
 from bisector.bisection.conclusion import Conclusion, concluded
 from bisector.bisection.factors.commits import COMMIT, commit_value
+from bisector.bisection.live import live_boundary
 from bisector.bisection.questions.history import History, check_ref
+from bisector.bisection.questions.reverts import reverts
 from bisector.bisection.search.prior import Nearness
 from bisector.bisection.search.step import Status
 from bisector.errors import CannotRun, UsageError
@@ -22,6 +25,7 @@ from bisector.packages.requirement import name_of
 
 # Looking for a name reads every changed file. One that many commits touch says nothing.
 _MOST_READ_FILES, _MOST_NAMING = 20_000, 8
+_MOST_REVERTS = 3  # that are tried
 
 
 def fetch_history(bisector: Bisector, repository: str) -> History:
@@ -128,9 +132,16 @@ class CommitSearch:
             for commit, date in line
         ]
         title = f"commits of {self.source.package or self.history.name}"
-        boundary = self.bisector.boundary(title, candidates, fix, self.claims)
-        if not boundary.located:
-            return boundary
+
+        def search_part(part: Sequence[Candidate], fix: bool = False, parts: int = 1) -> Boundary:
+            stretch = line[commits.index(part[0].label) :][: len(part)]
+            return replace(self, claims=self.claims * parts)._search(stretch, fix)
+
+        first = self.bisector.boundary(title, candidates, fix, self.claims, doubts=None)
+        boundary = replace(first, search_part=search_part)
+        live = live_boundary(self.bisector, boundary, self._reverts)
+        if live is not boundary or not boundary.located:
+            return live
         before, last = commits[commits.index(boundary.suspects[0]) - 1], boundary.suspects[-1]
         if boundary.found:
             return self._descend(replace(boundary, commit=self.history.details(last)), before, last)
@@ -138,6 +149,18 @@ class CommitSearch:
             self.history.between(before, last) if self.history.is_ancestor(before, last) else []
         )
         return boundary.among(list(dict.fromkeys([*merged, *boundary.suspects])))
+
+    def _reverts(self, bisector: Bisector, boundary: Boundary) -> Iterator[Candidate]:
+        """Yield the commits that may take the boundary's change back, as far as the log tells."""
+        line = [candidate.label for candidate in boundary.path]
+        found = dict.fromkeys(reverts(self.history, line, boundary.suspects))
+        for commit in islice((each for each in found if each != line[-1]), _MOST_REVERTS):
+            # A revert that cannot be tested holds in the commits after it too.
+            start = line.index(commit)
+            for candidate in boundary.path[start:-1][:_MOST_REVERTS]:
+                yield candidate
+                if bisector.read(candidate).runs:
+                    break
 
     def _nearness(self, commits: Sequence[str], clues: Clues) -> dict[str, Nearness]:
         files = self.history.changed_files(commits)

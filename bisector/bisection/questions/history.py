@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 
 from packaging.utils import canonicalize_name
@@ -15,6 +16,14 @@ from bisector.text import one_line, redact
 
 _MOST_FILES = 500
 _FORGES = {"github.com": "commit", "gitlab.com": "-/commit", "bitbucket.org": "commits"}
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Holds the lines that a commit put into one file and took out, without their indentation."""
+
+    added: set[str] = field(default_factory=set)
+    removed: set[str] = field(default_factory=set)
 
 
 def check_ref(ref: str) -> None:
@@ -98,11 +107,53 @@ class History:
 
         Return none for a partial clone, which would have to fetch every file to tell.
         """
-        clone = self.mirror.clone
-        if clone and any(key.endswith(".promisor") for key, _ in clone.for_fetching):
+        if self._is_partial:
             return set()
         found = self._compare(commits, "--name-only", "--no-renames", f"-S{word}")
         return set(found.splitlines()).intersection(commits)
+
+    def edits(
+        self, pairs: Sequence[tuple[str, str]], paths: Sequence[str]
+    ) -> dict[str, dict[str, Edit]]:
+        """Return, for the newer commit of each pair, its edit of each of these files.
+
+        Return none for a partial clone, which would have to fetch every file to tell.
+        """
+        if self._is_partial:
+            return {}
+        given = "".join(f"{new} {old}\n" for old, new in pairs)
+        flags = "-r", "--stdin", "--patch", "--unified=0", "--no-renames", "--no-prefix"
+        only = [f":(literal){path}" for path in paths[:_MOST_FILES]]
+        listed = self._git("diff-tree", *flags, "--", *only, given=given, check=False)
+        edits: dict[str, dict[str, Edit]] = {}
+        files: dict[str, Edit] = {}
+        edit, in_hunk = Edit(), False
+        for row in listed.split("\n"):
+            if re.fullmatch(r"[0-9a-f]{40,64}", row):
+                files = edits[row] = {}
+            elif row.startswith("diff --git "):
+                header = row.removeprefix("diff --git ")
+                edit, in_hunk = files.setdefault(header[: len(header) // 2], Edit()), False
+            elif row.startswith("@@"):
+                in_hunk = True
+            elif in_hunk and row.startswith(("+", "-")) and re.search(r"\w", row):
+                (edit.added if row[0] == "+" else edit.removed).add(row[1:].strip())
+        return edits
+
+    def messages(self, old: str, new: str) -> dict[str, str]:
+        """Return the message of every commit that `new` has and `old` lacks, oldest first."""
+        listed = self._git("log", "-z", "--reverse", "--format=%H %B", f"{old}..{new}")
+        rows = (row.partition(" ") for row in listed.split("\0") if row)
+        return {commit: message for commit, _, message in rows}
+
+    def descendants(self, old: str, new: str) -> list[str]:
+        """Return the commits that come from `old` and lead to `new`."""
+        return self._git("rev-list", "--ancestry-path", f"{old}..{new}").split()
+
+    @property
+    def _is_partial(self) -> bool:
+        clone = self.mirror.clone
+        return bool(clone and any(key.endswith(".promisor") for key, _ in clone.for_fetching))
 
     def _compare(self, commits: Sequence[str], *flags: str) -> str:
         pairs = "".join(f"{new} {old}\n" for old, new in pairwise(commits))

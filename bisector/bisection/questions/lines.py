@@ -52,7 +52,8 @@ def across_lines(
                 found[name] = other
         elif changed == [False, False] and inside.index(line[0]) > inside.index(newer):
             does = "still fails" if boundary.fix else "passes"
-            notes.append(f"The {name} line, kept at the same time, {does} up to {line[-1].label}.")
+            at = " and ".join(end.label for end in ends)
+            notes.append(f"The {name} line, kept at the same time, {does} at {at}.")
     if len(found) == 1:
         return boundary.noting(*notes)
     ordered = {name: found[name] for name in lines if name in found}

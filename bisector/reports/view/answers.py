@@ -40,7 +40,7 @@ class Answer:
                 f"the {f.measure} drifts over {count(len(f.suspects), 'candidate')}, with no step"
             )
         if f.status == "always_bad":
-            return "fails at both ends, so there is no boundary to find"
+            return "fails at both ends, so no boundary was found"
         if f.status == "range" and f.culprits:
             together = " together with ".join(culprit.package for culprit in f.culprits)
             return f"caused by {together}, in one of {len(f.suspects)} releases; {self._gaps()}"
@@ -174,7 +174,21 @@ class Answer:
             text += f"; rules out {size if f.ruled_out_change else 'any change'} in the {f.measure}"
         if f.ruled_out_rate is not None:
             text += f"; rules out a failure rate of {percent(f.ruled_out_rate)} or more"
+            text += self._where_ruled_out(f.ruled_out_rate)
         return text
+
+    def _where_ruled_out(self, rate: float) -> str:
+        """Name the candidates whose passes rule out the rate, since it holds for no other."""
+        f = self.finding
+        allowed = 1.001 * (1 - (f.confidence or 0))
+        seen = {c.label: c for stage in f.stages for c in stage.candidates if c.passes}
+        most = max((c.passes for c in seen.values()), default=0)
+        labels = [
+            short(c.label)
+            for c in seen.values()
+            if not c.failures and (c.passes == most or (1 - rate) ** c.passes <= allowed)
+        ]
+        return f" at {_listed(tuple(labels), 3)}" if labels else ""
 
 
 def _cause_title(cause: Cause) -> str:
