@@ -40,7 +40,7 @@ def run_matrix(request: RunRequest) -> tuple[View | DryRun, bool]:
             before = baseline_for(request.baseline, writer, listener.note) if compares else None
             if compares and not before:
                 listener.note("There is no baseline yet, so nothing counts as new.")
-            changes = _run(Grid(cells, executor, writer, listener), request.repeat, before)
+            changes = run_grid(Grid(cells, executor, writer, listener), request.repeat, before)
             if before and request.bisect_new:
                 from bisector.commands.new_failures import bisect_new_failures
 
@@ -56,7 +56,7 @@ def run_matrix(request: RunRequest) -> tuple[View | DryRun, bool]:
     return view, tripped
 
 
-def _run(grid: Grid, repeat: int | None, baseline: Run | None) -> list[CellChange]:
+def run_grid(grid: Grid, repeat: int | None, baseline: Run | None) -> list[CellChange]:
     """Run the cells, drop what they did to each other, and return the changes that stand."""
     cache, crowding = SharedCache(grid, baseline), Crowding(grid)
     cache.set_new_releases_apart()
