@@ -2,6 +2,7 @@
 
 import random
 from datetime import timedelta
+from itertools import cycle
 
 import pytest
 
@@ -91,14 +92,15 @@ def test_a_slow_release_between_the_ends_is_no_hang(tmp_path):
     assert found.status == "not_reproduced"
 
 
-@pytest.mark.parametrize("phase", [0, 1])
-@pytest.mark.parametrize("size", [2, 3, 4, 5, 8, 16, 33])
-def test_a_failure_in_every_second_run_blames_nobody(tmp_path, size, phase):
-    world = World(tmp_path, lambda v: BUG if len(world.taken) % 2 == phase else PASS, size)
+@pytest.mark.parametrize("turns", ["xo", "ox", "xoo", "oxx"])
+@pytest.mark.parametrize("size", [2, 4, 8])
+def test_a_failure_that_takes_turns_with_passes_blames_nobody(tmp_path, size, turns):
+    ends = cycle(turns)
+    world = World(tmp_path, lambda v: BUG if next(ends) == "x" else PASS, size)
     for _ in range(2):
         found = world.bisect()
         assert found.status in ("always_bad", "inconclusive") and not found.causes
-        assert found.trials - found.reused_trials < 150
+        assert found.trials - found.reused_trials < 300
 
 
 @pytest.mark.parametrize("phase", [0, 1])

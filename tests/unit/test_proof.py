@@ -29,9 +29,9 @@ def test_the_proof_is_fresh_and_alternates_even_when_every_trial_is_stored(tmp_p
     world.bisect()
     world.taken.clear()
     found = world.bisect()
-    assert [lib - size // 2 for lib, _ in world.taken] == [0, -1, -1, 0, -1]
+    assert [lib - size // 2 for lib, _ in world.taken] == [0, -1, -1, 0, -1, 0]
     good, bad = found.proof.good, found.proof.bad
-    assert (good.trials, good.failures, bad.trials, bad.failures) == (3, 0, 2, 2)
+    assert (good.trials, good.failures, bad.trials, bad.failures) == (3, 0, 3, 3)
     assert found.proof.differs == ("lib",)
 
 

@@ -15,6 +15,7 @@ from bisector.outcomes import Outcome
 
 PATIENCE = 5  # with a side of the proof that gives no evidence
 _TURNS = 2  # of a failure, then a pass
+_PERIODS = (2, 3)  # of the cycles of runs that are ruled out
 _FRESH_PASSES = 3  # before a failure is called absent
 _RETRIES = 3  # of a candidate that failed differently
 _SURE = 0.9
@@ -123,7 +124,7 @@ def _alternate(good: Reading, bad: Reading, position: int) -> NextTrial | None:
             passed_since_confirmed = confirmed
         just_failed = verdict is not Verdict.GOOD
     here, other = position % 2, (position + 1) % 2
-    at_good, at_bad = _parities(passing), _parities(failing)
+    at_good, at_bad = _phases(passing, 2), _phases(failing, 2)
     if turns < _TURNS or not passed_since_confirmed:
         last_turn = turns + 1 >= _TURNS
         needs_failure = turns + just_failed < _TURNS or not confirmed
@@ -138,19 +139,27 @@ def _alternate(good: Reading, bad: Reading, position: int) -> NextTrial | None:
     too_few = passing.passes < passes_needed(len(bad.failures) / bad.runs)
     if too_few or not all(at_good) or not at_bad[other]:
         return NextTrial(good.record, proves=True)
-    # The sides must differ in positions of one kind, or else the position explains it all.
-    passed = {seen.position % 2 for seen, verdict in passing.judged if verdict is Verdict.GOOD}
-    failed = {seen.position % 2 for seen, verdict in failing.judged if verdict.is_bad}
-    if not passed & failed:
-        side = bad if at_bad[here] < at_good[here] else good
-        return NextTrial(side.record, proves=True)
+    return _in_one_phase(passing, failing, position)
+
+
+def _in_one_phase(good: Reading, bad: Reading, position: int) -> NextTrial | None:
+    """Ask for trials until the sides have differed at the same point of each short cycle of runs.
+
+    Until then, a failure in every second or third run explains all that was seen.
+    """
+    for period in _PERIODS:
+        passed = {s.position % period for s, verdict in good.judged if verdict is Verdict.GOOD}
+        failed = {s.position % period for s, verdict in bad.judged if verdict.is_bad}
+        if not passed & failed:
+            at_good, at_bad = (_phases(side, period)[position % period] for side in (good, bad))
+            return NextTrial(bad.record if at_bad < at_good else good.record, proves=True)
     return None
 
 
-def _parities(reading: Reading) -> list[int]:
-    """Count the trials that gave evidence in even positions, and then those in odd ones."""
-    counts = [0, 0]
+def _phases(reading: Reading, period: int) -> list[int]:
+    """Count the trials that gave evidence, by their position within a cycle of this length."""
+    counts = [0] * period
     for seen, verdict in reading.judged:
         if verdict is Verdict.GOOD or verdict.is_bad:
-            counts[seen.position % 2] += 1
+            counts[seen.position % period] += 1
     return counts
