@@ -60,7 +60,7 @@ def _fails_again(bisector: Bisector, path: Sequence[Candidate], index: int) -> S
         if isinstance(oracle, Measure):
             bad = len(record.trials) if stands_out(oracle, record, ends) else 0
         else:
-            bad = len(oracle.sightings(record))
+            bad = len(oracle.sightings(record)) if oracle.looks_bad(record) else 0
         if bad > 1 or (record.trials and not bad):
             return bad > 1
         progress = Progress(bisector.stage(f"candidates {_TITLE}", path), "both ends pass")

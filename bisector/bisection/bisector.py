@@ -215,6 +215,8 @@ class Bisector:
 
     def remaining_failures(self, candidate: Candidate) -> list[Trial] | None:
         """Return the trials in which anything is still wrong, or None if that cannot be told."""
+        if self.oracle.measures:  # all its values count, where a rate counts only trusted trials
+            self.log.leave_shared_cache(self.record(candidate))
         with suppress(OutOfTrials):
             return self.loop.run(self._method.remaining_failures(candidate))
         return None

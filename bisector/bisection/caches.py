@@ -14,8 +14,8 @@ from bisector.outcomes import Outcome, Trial
 from bisector.trials.executor import Limits
 
 CACHES_SEPARATED = (
-    "The trials that shared downloads and kernels were dropped, and each candidate got an empty "
-    "cache of its own. `bisector cache prune` removes the shared one."
+    "The trials that shared downloads and kernels were dropped, and each candidate got empty "
+    "caches of its own. `bisector cache prune` removes the shared one."
 )
 
 
@@ -23,6 +23,8 @@ class CacheScopes:
     def __init__(self) -> None:
         self.is_shared_filled = False  # until it is, sharing changes nothing
         self.are_separate = False  # no trial uses the shared cache any more
+        self.are_used_once = False  # every trial starts from an empty cache
+        self.firsts: set[str] = set()  # the ids of the trials that were the first in an own cache
         self._own: dict[Record, str | None] = {}  # None until a trial has used it
 
     def give_own(self, record: Record) -> None:
@@ -31,7 +33,7 @@ class CacheScopes:
             self._own.setdefault(record, None)
 
     def start_again(self, record: Record) -> None:
-        """Empty the record's own cache, since another build filled it."""
+        """Give the record's next trial a new cache, if it has one of its own."""
         if record in self._own:
             self._own[record] = None
 
@@ -42,7 +44,7 @@ class CacheScopes:
         """
         if not self.are_separate and record not in self._own:
             return "", False
-        if known := self._own.get(record):
+        if (known := self._own.get(record)) and not self.are_used_once:
             return known, False
         name = self._own[record] = os.urandom(6).hex()
         return name, True

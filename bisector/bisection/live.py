@@ -14,7 +14,7 @@ from bisector.bisection.by_rate.proof import passes_needed
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.evidence import Record, Taint
 from bisector.bisection.glance import is_nearer_to_good
-from bisector.bisection.loop import OutOfTrials, Search
+from bisector.bisection.loop import OutOfTrials, Progress, Search
 from bisector.bisection.search.step import Status
 from bisector.bisection.symptoms.measures import Measure
 from bisector.text import names, short
@@ -51,11 +51,9 @@ def live_boundary(bisector: "Bisector", boundary: Boundary, doubts: Doubts) -> B
     later = boundary.search_part(boundary.path[boundary.path.index(passing) :])
     if later.status in (Status.ALWAYS_BAD, Status.NOT_REPRODUCED):
         return boundary  # with more trials, it is no better than the bad end
-    suspects = names([short(label) for label in boundary.suspects], 3)
-    where = suspects if boundary.found else f"one of {suspects}"
     return later.noting(
-        f"It also came at {where}, but is gone at {short(passing.label)}. So what the bad end "
-        "shows came after that."
+        f"It also came at {_where(boundary)}, but is gone at {short(passing.label)}. So what the "
+        "bad end shows came after that."
     )
 
 
@@ -81,17 +79,32 @@ def _passes(bisector: "Bisector", boundary: Boundary, candidate: Candidate) -> b
     oracle, record = bisector.oracle, bisector.record(candidate)
     if not isinstance(oracle, Measure):
         needed = passes_needed(boundary.estimate.failure_rate or 1, _LUCK)
-        return bisector.loop.run(_only_passes(bisector, record, needed))
+        return bisector.loop.run(_only_passes(bisector, boundary, record, needed))
     sides = bisector.record(boundary.good), bisector.record(boundary.bad)
     if is_nearer_to_good(oracle, bisector.record(boundary.path[-1]), *sides):
         return False  # most of the step is gone at the bad end too
-    bisector.try_once(candidate)
+    bisector.loop.run(_only_passes(bisector, boundary, record, 1))
     return is_nearer_to_good(oracle, record, *sides) and bisector.passed(candidate)
 
 
-def _only_passes(bisector: "Bisector", record: Record, needed: int) -> Search[bool]:
+def _only_passes(
+    bisector: "Bisector", boundary: Boundary, record: Record, needed: int
+) -> Search[bool]:
+    def best_so_far() -> Boundary:
+        return boundary.undecided().noting(
+            f"The result changes at {_where(boundary)}. The search stopped before it had checked "
+            "that this lasts to the bad end."
+        )
+
+    doing = f"checking that it lasts from {_where(boundary)} to the bad end"
+    progress = boundary.stage and Progress(boundary.stage, doing, best_so_far=best_so_far)
     while (reading := bisector.oracle.read(record)).passes < needed:
         if reading.failures or reading.is_exhausted(1):
             return False
-        yield bisector.oracle.request([record])
+        yield bisector.oracle.request([record], progress=progress)
     return not reading.failures
+
+
+def _where(boundary: Boundary) -> str:
+    suspects = names([short(label) for label in boundary.suspects], 3)
+    return suspects if boundary.found else f"one of {suspects}"

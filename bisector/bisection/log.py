@@ -188,6 +188,13 @@ class TrialLog:
                     record.seen.clear()
                     record.content = None
 
+    def leave_shared_cache(self, record: Record) -> bool:
+        """Give a record its own cache. Return True if trials in the shared one were forgotten."""
+        self.caches.give_own(record)
+        if shared := [seen for seen in record.seen if Taint.SHARED_CACHE in seen.taints]:
+            self.drop(shared)
+        return bool(shared)
+
     def _cannot_run(self, record: Record, error: CannotRun) -> None:
         assert record.cell
         record.obstacle = error.reason
@@ -224,6 +231,8 @@ class TrialLog:
         result = self.executor.run(with_own_cache(record.cell, cache), cut)
         if not cache and self.caches.notice_shared(result.trial):
             taints = [*taints, Taint.SHARED_CACHE]
+        if is_new:
+            self.caches.firsts.add(result.trial.id)
         is_usual = not is_new or self.caches.is_usual(result.trial, record)
         trial = self._keep(record, result, *taints, is_usual=is_usual)
         self.listener.trial(record.cell, trial, record.label)

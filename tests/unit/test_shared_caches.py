@@ -101,7 +101,7 @@ def test_a_cache_that_a_bad_release_spoiled_is_not_the_machine(tmp_path, spoiled
         return BUG if v["lib"] >= 5 else spoiled if cache else PASS
 
     found = CachingWorld(tmp_path, behave).bisect()
-    assert found.first_bad == "1.5" and "cache of its own" in " ".join(found.notes)
+    assert found.first_bad == "1.5" and "caches of its own" in " ".join(found.notes)
 
 
 def test_a_first_download_is_not_cut_short_as_a_hang(tmp_path):
@@ -123,3 +123,37 @@ def test_a_line_that_only_a_download_prints_is_no_change_of_output(tmp_path):
     world = CachingWorld(tmp_path, behave)
     world.caches[""]["model"] = True
     assert world.bisect(SYMPTOMS["output"][0]()).first_bad == "1.5"
+
+
+def test_a_flaky_failure_seldom_costs_a_download_for_every_release(tmp_path):
+    def separated(seed):
+        draw = random.Random(seed)
+
+        def behave(v, cache):
+            cache["model"] = True
+            return BUG if v["lib"] >= 11 and draw.random() < 0.6 else PASS
+
+        found = CachingWorld(tmp_path / str(seed), behave, 16).bisect()
+        assert found.first_bad == "1.11"
+        return any("caches of its own" in note for note in found.notes)
+
+    assert sum(map(separated, range(10))) <= 2
+
+
+def test_a_release_that_cannot_read_its_own_files_is_found(tmp_path):
+    def behave(v, cache):
+        is_warm, cache["model"] = bool(cache), True
+        return BUG if v["lib"] >= 4 and is_warm else PASS
+
+    assert CachingWorld(tmp_path, behave).bisect().first_bad == "1.4"
+
+
+@pytest.mark.parametrize("asked", [{}, {"versions": "*"}])
+@pytest.mark.parametrize("first", [1, 4, 7])
+def test_a_crash_just_after_the_download_is_found(tmp_path, first, asked):
+    def behave(v, cache):
+        is_warm, cache["model"] = bool(cache), True
+        return BUG if v["lib"] >= first and not is_warm else PASS
+
+    found = CachingWorld(tmp_path, behave).bisect(**asked)
+    assert found.first_bad == f"1.{first}" and found.trials < 50

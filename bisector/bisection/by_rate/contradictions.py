@@ -6,7 +6,7 @@ which they are not.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -17,6 +17,7 @@ from bisector.text import count
 
 _SUSPICIOUS, _BEYOND_CHANCE = 0.02, 0.001
 _SKIPS_IN_A_ROW = 4
+_CACHE_REPEATS = 4
 _ENDS = {
     Verdict.GOOD: "passed",
     Verdict.BAD: "failed",
@@ -99,14 +100,27 @@ def _tainted(taint: Taint, events: Sequence[Event]) -> Contradiction | None:
     return None
 
 
-def _shared_cache(events: Sequence[Event]) -> Contradiction | None:
-    """Detect a candidate that does one thing with the shared cache, and another with its own."""
+@dataclass(frozen=True)
+class _CacheDifference:
+    """Describes a candidate that ended in some way with the shared cache, and less so without."""
+
+    record: Record
+    shared: Counter[str]
+    own: Counter[str]
+    is_beyond_chance: bool
+
+
+def _cache_differences(events: Sequence[Event]) -> Iterator[_CacheDifference]:
     shared: dict[Record, Counter[str]] = defaultdict(Counter)
     own: dict[Record, Counter[str]] = defaultdict(Counter)
     for seen, verdict, reading in events:
         ends = shared if Taint.SHARED_CACHE in seen.taints else own
         ends[reading.record][_ENDS[verdict]] += 1
-    steady = all(len(ends) == 1 for ends in (*shared.values(), *own.values()))
+    steady_alone, steady_shared = (
+        all(len(ends) == 1 for ends in tally.values()) for tally in (own, shared)
+    )
+    # A flaky failure makes any two trials differ, so one difference is not enough.
+    repeats = _CACHE_REPEATS if steady_shared else 2 * _CACHE_REPEATS
     for record in filter(own.__contains__, shared):
         before, now = shared[record], own[record]
         chance = min(
@@ -114,15 +128,33 @@ def _shared_cache(events: Sequence[Event]) -> Contradiction | None:
             for one, other in ((before, now), (now, before))
             for end in one
         )
-        if chance < _SUSPICIOUS / 2 or (steady and before.keys() != now.keys()):
-            did, does = (ends.most_common(1)[0][0] for ends in (before, now))
-            how = f"{did} with the shared cache, and {does} with an empty one"
-            if did == does:
-                how = "fails at another rate with an empty cache than with the shared one"
-            why = f"{record.label} {how}. {CACHES_SEPARATED}"
-            dropped = [seen for seen, _, _ in events if Taint.SHARED_CACHE in seen.taints]
-            return Contradiction(dropped, why, Taint.SHARED_CACHE)
-    return None
+        if chance < _SUSPICIOUS / 2:
+            yield _CacheDifference(record, before, now, True)
+        elif steady_alone and before.keys() != now.keys():
+            yield _CacheDifference(record, before, now, now.total() >= repeats)
+
+
+def _shared_cache(events: Sequence[Event]) -> Contradiction | None:
+    """Detect a candidate that does one thing with the shared cache, and another with its own."""
+    if not (found := next((d for d in _cache_differences(events) if d.is_beyond_chance), None)):
+        return None
+    did = next((end for end in found.shared if end not in found.own), None)
+    how = "failed at another rate with an empty cache than with the shared one"
+    if did:
+        how = f"{did} with the shared cache, and never did with its own"
+    dropped = [seen for seen, _, _ in events if Taint.SHARED_CACHE in seen.taints]
+    why = f"{found.record.label} {how}. {CACHES_SEPARATED}"
+    return Contradiction(dropped, why, Taint.SHARED_CACHE)
+
+
+def differs_by_cache(readings: Sequence[Reading]) -> Record | None:
+    """Return a record to repeat, since it has so far ended otherwise with a cache of its own."""
+    if not any(Taint.SHARED_CACHE in s.taints for r in readings for s, _ in r.judged):
+        return None
+    fresh = [event for event in _events(readings) if Taint.EARLIER_RUN not in event[0].taints]
+    runnable = {r.record for r in readings if not r.is_exhausted(2 * _CACHE_REPEATS + 2)}
+    differing = (each.record for each in _cache_differences(fresh))
+    return next(filter(runnable.__contains__, differing), None)
 
 
 def fails_only_in_a_crowd(readings: Sequence[Reading]) -> bool:

@@ -9,7 +9,7 @@ from bisector.bisection.by_rate.contradictions import find_contradiction
 from bisector.bisection.by_rate.proof import PATIENCE, passes_needed
 from bisector.bisection.by_rate.search import RateSearch
 from bisector.bisection.candidates import Candidate
-from bisector.bisection.evidence import Reading, Record, Taint, Verdict
+from bisector.bisection.evidence import Reading, Record, Verdict
 from bisector.bisection.loop import Search
 from bisector.outcomes import Outcome, Trial
 
@@ -82,15 +82,12 @@ class RateMethod:
 
         Its trials in the shared cache are forgotten: a difference would be taken for noise.
         """
-        log = self.bisector.log
-        ran = [r for _, r in sorted(records.items()) if any(not t.failed for t in r.trials)]
-        if not self.bisector.oracle.relative or self._has_reference or not ran:
+        oracle = self.bisector.oracle
+        if not oracle.relative or self._has_reference:
             return
-        first = ran[0]
-        if shared := [seen for seen in first.seen if Taint.SHARED_CACHE in seen.taints]:
-            log.drop(shared)
-            yield self.bisector.oracle.request([first], clean=True)
-        log.caches.give_own(first)
+        passed = (r for _, r in sorted(records.items()) if any(not t.failed for t in r.trials))
+        if (first := next(passed, None)) and self.bisector.log.leave_shared_cache(first):
+            yield oracle.request([first], clean=True)
 
     def rarest_failure(self, bad_end: Candidate, error_rate: float) -> float:
         """Return the failure rate to rule out before a failure is called absent."""

@@ -27,6 +27,7 @@ class NextTrial:
     record: Record
     full: bool = False  # it may run to the case's whole limit
     proves: bool = False  # so its build must be a clean one, and its cache its own
+    new_cache: bool = False  # even its own earlier trials have left nothing there
 
 
 def passes_needed(failure_rate: float, luck: float = _LUCK) -> int:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 from bisector.bisection.advice import misuse
 from bisector.bisection.boundary import Boundary, Query, interpret, stage_of
-from bisector.bisection.by_rate.contradictions import check_machine
+from bisector.bisection.by_rate.contradictions import Contradiction, check_machine, differs_by_cache
+from bisector.bisection.by_rate.first_use import check_first_use
 from bisector.bisection.by_rate.probes import ProbeChooser
 from bisector.bisection.by_rate.progress import guess, seconds_left
 from bisector.bisection.by_rate.proof import PATIENCE, NextTrial, closing_trial, repeat_in_turn
@@ -40,6 +41,7 @@ class SearchState:
     posterior_probe: int | None  # None once the posterior has its answer
     oracle_probe: int | None  # what the oracle must see to know what is hunted
     position: int  # of the next trial, among all that this run takes
+    first_use: NextTrial | Contradiction | None  # whether the failure needs an empty cache
 
     @property
     def last(self) -> int:
@@ -89,12 +91,20 @@ def learn_the_symptom(state: SearchState) -> Wish:
 
 
 def distrust_the_shared_cache(state: SearchState) -> Wish:
-    """Ask for a bad end that has only passed to run with its own cache, if it has shared one."""
+    """Ask for the bad end to run with its own cache, once it has passed with the shared one."""
     end = state.readings.get(state.last)
-    if not end or not end.passes or end.passes < len(end.judged) or end.record.obstacle:
+    if not end or not end.judged or end.record.obstacle:
         return None
-    latest, _ = end.judged[-1]
-    return NextTrial(end.record, proves=True) if Taint.SHARED_CACHE in latest.taints else None
+    latest, verdict = end.judged[-1]
+    in_doubt = verdict is Verdict.GOOD and Taint.SHARED_CACHE in latest.taints
+    return NextTrial(end.record, proves=True) if in_doubt else None
+
+
+def repeat_what_the_cache_may_decide(state: SearchState) -> Wish:
+    if isinstance(state.first_use, NextTrial):
+        return state.first_use
+    record = differs_by_cache(state.every)
+    return NextTrial(record, proves=True) if record else None
 
 
 def probe_the_posterior(state: SearchState) -> Wish:
@@ -135,6 +145,7 @@ RULES: tuple[Callable[[SearchState], Wish], ...] = (
     check_the_bad_end,
     learn_the_symptom,
     distrust_the_shared_cache,
+    repeat_what_the_cache_may_decide,
     probe_the_posterior,
     prove_the_answer,
     rule_out_a_broken_machine,
@@ -162,6 +173,10 @@ class RateSearch:
         while True:
             yield from self._method.isolate_reference(bisector.tried(self._path))
             state = self._assess()
+            if isinstance(state.first_use, Contradiction):
+                log.caches.are_used_once = True
+                bisector.retract(state.first_use.dropped, state.first_use.why, Taint.SHARED_CACHE)
+                continue
             wish = next(filter(None, (rule(state) for rule in RULES)), None)
             if isinstance(wish, Probe | NextTrial):
                 yield self._request(wish, state)
@@ -182,12 +197,17 @@ class RateSearch:
         _check_the_command(readings.get(0), readings.get(last), every)
         rarest = self._method.rarest_failure(self._path[-1], self._query.error_rate)
         step = self._probes.step(readings, rarest)
-        position = self._bisector.log.fresh_trials
-        return SearchState(self._query, readings, every, step.answer, step.probe, asked, position)
+        position, caches = self._bisector.log.fresh_trials, self._bisector.log.caches
+        first_use = None if caches.are_used_once else check_first_use(every, caches.firsts)
+        return SearchState(
+            self._query, readings, every, step.answer, step.probe, asked, position, first_use
+        )
 
     def _request(self, wish: Probe | NextTrial, state: SearchState) -> TrialRequest:
         bisector, progress = self._bisector, self._progress(state)
         if isinstance(wish, NextTrial):
+            if wish.new_cache:
+                bisector.log.caches.start_again(wish.record)
             return bisector.oracle.request(
                 [wish.record], wish.full, clean=wish.proves, progress=progress
             )

@@ -15,7 +15,7 @@ from bisector.bisection.conclusion import Conclusion, concluded
 from bisector.bisection.factors.commits import COMMIT, commit_value
 from bisector.bisection.live import live_boundary
 from bisector.bisection.questions.history import History, check_ref
-from bisector.bisection.questions.reverts import reverts
+from bisector.bisection.questions.reverts import reverts, stated_reverts
 from bisector.bisection.search.prior import Nearness
 from bisector.bisection.search.step import Status
 from bisector.errors import CannotRun, UsageError
@@ -142,6 +142,8 @@ class CommitSearch:
         live = live_boundary(self.bisector, boundary, self._reverts)
         if live is not boundary or not boundary.located:
             return live
+        if not fix:
+            boundary = boundary.noting(*self._failing_reverts(boundary))
         before, last = commits[commits.index(boundary.suspects[0]) - 1], boundary.suspects[-1]
         if boundary.found:
             return self._descend(replace(boundary, commit=self.history.details(last)), before, last)
@@ -161,6 +163,15 @@ class CommitSearch:
                 yield candidate
                 if bisector.read(candidate).runs:
                     break
+
+    def _failing_reverts(self, boundary: Boundary) -> Iterator[str]:
+        line = {candidate.label: candidate for candidate in boundary.path}
+        for commit in islice(stated_reverts(self.history, list(line), boundary.suspects), 1):
+            if self.bisector.read(line[commit]).failures:
+                yield (
+                    f"The log says that {commit[:12]} reverts it, yet that commit fails too. So "
+                    "the revert is not whole, or a second cause lies between the two."
+                )
 
     def _nearness(self, commits: Sequence[str], clues: Clues) -> dict[str, Nearness]:
         files = self.history.changed_files(commits)

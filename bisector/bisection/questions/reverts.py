@@ -13,18 +13,24 @@ _NUMBER = re.compile(r"[#!]\d+")  # of a pull request
 _MOST_COMPARED = 200
 
 
+def stated_reverts(history: History, line: Sequence[str], guilty: Sequence[str]) -> Iterator[str]:
+    """Yield the commits of a line that bring a message which says that it reverts `guilty` ones."""
+    start, end = line.index(guilty[0]), line.index(guilty[-1])
+    own = history.messages(line[start - 1], line[end])
+    for commit, message in history.messages(line[end], line[-1]).items():
+        if _REVERTING.search(message) and any(_names(message, *each) for each in own.items()):
+            merged_by = {commit, *history.descendants(commit, line[-1])}
+            yield next(each for each in line[end + 1 :] if each in merged_by)
+
+
 def reverts(history: History, line: Sequence[str], guilty: Sequence[str]) -> Iterator[str]:
     """Yield the commits of a line that may revert `guilty` ones, the likeliest first.
 
     First come those whose message says so, and then those whose edit looks like the opposite.
     """
+    yield from stated_reverts(history, line, guilty)
     start, end = line.index(guilty[0]), line.index(guilty[-1])
     later = line[end + 1 :]
-    own = history.messages(line[start - 1], line[end])
-    for commit, message in history.messages(line[end], line[-1]).items():
-        if _REVERTING.search(message) and any(_names(message, *each) for each in own.items()):
-            merged_by = {commit, *history.descendants(commit, line[-1])}
-            yield next(each for each in later if each in merged_by)
     files = history.changed_files(line[start - 1 :])
     touched = {file for commit in guilty for file in files.get(commit, ()) if file}
     before = dict(zip(later, line[end:], strict=False))
