@@ -77,7 +77,7 @@ def _later_pass(bisector: "Bisector", boundary: Boundary, doubts: Doubts) -> Can
 def _passes(bisector: "Bisector", boundary: Boundary, candidate: Candidate) -> bool:
     assert boundary.good and boundary.bad
     oracle, record = bisector.oracle, bisector.record(candidate)
-    if not isinstance(oracle, Measure):
+    if boundary.estimate.failure_rate or not isinstance(oracle, Measure):
         needed = passes_needed(boundary.estimate.failure_rate or 1, _LUCK)
         return bisector.loop.run(_only_passes(bisector, boundary, record, needed))
     sides = bisector.record(boundary.good), bisector.record(boundary.bad)

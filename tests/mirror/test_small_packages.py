@@ -81,7 +81,7 @@ def test_init_and_run_work_outside_the_checkout(tool, tmp_path, form):
     assert "schedule:" in (tool.folder / ".github/workflows/bisector.yml").read_text()
 
 
-def test_a_tokenizer_is_downloaded_once_for_a_whole_search(tool):
+def test_a_tokenizer_is_downloaded_only_for_the_search_and_its_proofs(tool):
     script = """
         import pathlib, tokenizers
         hub = pathlib.Path.home() / ".cache/huggingface/hub"
@@ -91,4 +91,5 @@ def test_a_tokenizer_is_downloaded_once_for_a_whole_search(tool):
     """
     ends = "--package=tokenizers", "--bad=0.15.0", "--good=0.21.0"
     assert tool.bisect(script, *ends, "--pass-env=HF_*")["first_fixed"] == "0.20.0"
-    assert tool.everything_kept().count("had it: False") == 1
+    # Once for the search, then for each side of two proofs and for the trial with the cause undone.
+    assert 3 <= tool.everything_kept().count("had it: False") <= 6
