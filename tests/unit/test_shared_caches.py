@@ -157,3 +157,12 @@ def test_a_crash_just_after_the_download_is_found(tmp_path, first, asked):
 
     found = CachingWorld(tmp_path, behave).bisect(**asked)
     assert found.first_bad == f"1.{first}" and found.trials < 50
+
+
+@pytest.mark.parametrize("symptom", SYMPTOMS)
+def test_nothing_is_blamed_if_no_release_can_download(tmp_path, symptom):
+    oracle, ending = SYMPTOMS[symptom]
+    world = CachingWorld(tmp_path, lambda v, cache: ending(v["lib"] >= 4, 1) if cache else OTHER)
+    world.caches[""]["model"] = True
+    found = world.bisect(oracle())
+    assert found.status in ("always_bad", "inconclusive") and not found.causes
