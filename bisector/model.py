@@ -55,7 +55,7 @@ class Case:
     project_stamp: str | None = None
     whole_folder: bool = False  # the trial sees all of `project`, even what git ignores
     caches: tuple[str, ...] | None = ()  # more folders of HOME to keep; None keeps none at all
-    cache_scope: str = ""  # if set, each environment has caches of its own under this name
+    cache_scope: str = ""  # if set, it names a cache that starts empty, in place of the shared one
 
     def file_named(self, word: str) -> CaseFile | None:
         """Return the case's file that a word of its command, or a test's id, refers to."""

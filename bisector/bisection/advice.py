@@ -110,5 +110,3 @@ def differences_from_a_run_by_hand(boundary: Boundary) -> Iterator[str]:
             f"{names(withheld, 12)}. "
             f"Give one with --pass-env {withheld[0]}."
         )
-    if boundary.status is Status.NOT_REPRODUCED and any(trial.cached for trial in trials):
-        yield "Trials shared their downloads. If the failure is in downloading, add --caches off."

@@ -15,6 +15,7 @@ from bisector.bisection.advice import (
     likely_cause,
     misuse,
 )
+from bisector.bisection.between import look_between
 from bisector.bisection.bisector import Bisector
 from bisector.bisection.boundary import Boundary, Topic
 from bisector.bisection.conclusion import Conclusion
@@ -45,6 +46,9 @@ def completed(
     bisector: Bisector, conclusion: Conclusion, keep: Keep, claims: int = 1
 ) -> Conclusion:
     """Go on from a boundary to its causes, and then try the bad end with those undone."""
+    keep(conclusion)
+    conclusion = look_between(bisector, conclusion)
+    claims = max(claims, 2) if conclusion.went else claims
     if boundary := conclusion.two_sided:
         keep(conclusion)
         explanation = explain_boundary(bisector, boundary, conclusion.searched, claims)

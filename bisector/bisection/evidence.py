@@ -30,6 +30,7 @@ class Taint(Enum):
     EARLIER_RUN = "an earlier run took it"
     KEPT_TREE = "its commit was built in a tree that other commits had used"
     CROWDED = "other trials ran beside it"
+    SHARED_CACHE = "it may have found what other candidates had cached"
 
 
 @dataclass(eq=False)
@@ -38,6 +39,7 @@ class Observation:
     read_log: Callable[[], str]
     order: int = 0  # among the bisection's trials
     taints: set[Taint] = field(default_factory=set)
+    position: int = 0  # among the trials that this run took itself
 
 
 @dataclass(eq=False)

@@ -12,7 +12,7 @@ from bisector.model import Cell
 from bisector.outcomes import Result, Trial
 from bisector.progress import Listener
 from bisector.shrinking.repro import Repro
-from bisector.trials.executor import UNCONFINED, Executor, Limits
+from bisector.trials.executor import UNCONFINED, Executor, Limits, with_own_cache
 
 GOOD, BAD = "good", "bad"
 
@@ -60,7 +60,8 @@ class Sides:
     def trial(self, repro: Repro, side: str, limits: Limits) -> Search[Result]:
         """Ask for one trial. If the edited case cannot even be built, that is its result."""
         limits = replace(limits, confined=self.confined)
-        yield TrialRequest([Record(repro.cell(self.cells[side]), side)], lambda _: limits)
+        cell = with_own_cache(repro.cell(self.cells[side]), side)
+        yield TrialRequest([Record(cell, side)], lambda _: limits)
         result = self._latest.result
         if result.trial.reason == UNCONFINED:
             raise Unconfined

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from bisector.bisection.boundary import Boundary, Episode, Query
 from bisector.bisection.by_value.measurements import NothingToMeasure, PathMeasurements, StartAgain
+from bisector.bisection.by_value.own_caches import OwnCaches
 from bisector.bisection.by_value.result import ValueResult
 from bisector.bisection.loop import Progress, Search
 from bisector.bisection.search.changes import Changes, ChangeSearch, Jump
@@ -98,13 +99,17 @@ class ValueSearch:
         return max(least, (self._method.first_step or 0) / 5)
 
     def _changes(self, look: Callable[[ChangeSearch], Search[Changes]]) -> Search[Changes]:
+        caches = OwnCaches(self._method.bisector, self._measured, self._query.needs_proof)
         while True:
             try:
                 changes = yield from look(self._search)
             except StartAgain:
                 continue
             except NothingToMeasure:
-                return Changes(None)
+                changes = Changes(None)
+            if (yield from caches.review(changes)):
+                self._search = self._new_search()
+                continue
             # A commit that was built among another's leftovers proves nothing.
             sides = {side for jump in changes.jumps for side in self._measured.sides(jump.span)}
             stale = [side for side in sides if side.environment and side.environment.kept_tree]

@@ -35,7 +35,7 @@ def control(bisector: Bisector, title: str, end: Candidate) -> Boundary | None:
         while (reading := bisector.read(end)).trusted.passes < due:
             if record.obstacle or reading.passes < len(reading.judged):
                 return False
-            yield bisector.oracle.request([record])
+            yield bisector.oracle.request([record], clean=bool(reading.passes))
         return True
 
     try:

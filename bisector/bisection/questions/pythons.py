@@ -25,6 +25,11 @@ def search_pythons(bisector: Bisector, good: str | None, bad: str | None) -> Con
     passing, failing = _ends(pythons.offered, good, bad)
     candidates = pythons.candidates(coarse(pythons.between(passing, failing)))
     boundary = bisector.boundary(_MINORS, candidates, fix=passing > failing)
+
+    def search_part(part: Sequence[Candidate], fix: bool = False, parts: int = 1) -> Boundary:
+        return pythons.to_the_patch(bisector.boundary(_MINORS, part, fix, parts), parts)
+
+    boundary = replace(boundary, search_part=search_part)
     conclusion = concluded("pythons", "python", PYTHON, boundary)
     return replace(conclusion, boundary=pythons.to_the_patch(boundary))
 
