@@ -15,7 +15,7 @@ from bisector.bisection.advice import (
     likely_cause,
     misuse,
 )
-from bisector.bisection.between import look_between
+from bisector.bisection.between import MOST_TRIED_BETWEEN, look_between
 from bisector.bisection.bisector import Bisector
 from bisector.bisection.boundary import Boundary, Topic
 from bisector.bisection.conclusion import Conclusion
@@ -104,7 +104,6 @@ def _to_release_or_commit(bisector: Bisector, keep: Keep, question: Question) ->
         history = fetch_history(bisector, source.repository)  # a wrong one is refused at once
     claims = 2 if question.commits or question.versions else 1
     conclusion = _among_releases(question, bisector, package, keep, claims)
-    conclusion = completed(bisector, conclusion, keep, claims)
     if not question.commits:
         return conclusion
     from bisector.bisection.questions.release_commits import to_commit
@@ -129,9 +128,11 @@ def _among_releases(
     else:
         conclusion = search_releases(bisector, package, good, bad, claims)
     conclusion = _or_with_todays_dependencies(bisector, conclusion, keep)
+    conclusion = completed(bisector, conclusion, keep, claims)
     if good and not bad and conclusion.lead.status is Status.NOT_REPRODUCED:
         keep(conclusion.noting("The search stopped before it had tried the older releases."))
-        return older_failure(bisector, package, good, claims) or conclusion
+        if older := older_failure(bisector, package, good, claims):
+            return completed(bisector, older, keep, claims)
     return conclusion
 
 
@@ -227,11 +228,11 @@ def _advice(conclusion: Conclusion, question: Question, subject: Subject) -> Ite
     searched_releases = conclusion.kind == "releases" and not subject.is_control
     if cause := likely_cause(boundary, subject.case):
         yield cause
-    elif boundary.status is Status.ALWAYS_BAD and not boundary.fix:
+    elif boundary.status is Status.ALWAYS_BAD and not boundary.fix and not question.lacks_good_end:
         yield "Give a good end from before the failure, or search something else that changed."
     elif boundary.status is Status.NOT_REPRODUCED and searched_releases:
         other = "release-date" if subject.deps == "latest" else "latest"
         ideas = [f"--deps {other}, in case a dependency matters"]
-        if not question.versions:
+        if not question.versions and len(boundary.path) > 2 + MOST_TRIED_BETWEEN:
             ideas.insert(0, "--versions RANGE, for a failure that came and went between the ends")
         yield f"Try {'; or '.join(ideas)}."

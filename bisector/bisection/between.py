@@ -14,7 +14,7 @@ from bisector.bisection.search.step import Status
 from bisector.bisection.symptoms.measures import Measure
 from bisector.text import count, names, short
 
-_MOST_TRIED = 8
+MOST_TRIED_BETWEEN = 8
 _MOST_YANKED = 3
 _MOST_REPEATS = 10  # to see a failure a second time
 _TITLE = "between the ends"
@@ -46,7 +46,7 @@ def _choice(path: Sequence[Candidate]) -> list[int]:
     inside = range(len(path) - 2, 0, -1)
     yanked = [index for index in inside if path[index].yanked][:_MOST_YANKED]
     rest = [index for index in inside if index not in yanked]
-    many = min(_MOST_TRIED - len(yanked), len(rest))
+    many = min(MOST_TRIED_BETWEEN - len(yanked), len(rest))
     return yanked + [rest[(n + 1) * (len(rest) + 1) // (many + 1) - 1] for n in range(many)]
 
 
@@ -89,10 +89,10 @@ def _what_was_seen(bisector: Bisector, inside: Sequence[Candidate]) -> list[str]
         "showed nothing in a trial or more each": passing,
         "gave no clear result": [candidate for candidate in tried if candidate not in passing],
     }
+    labels = {did: [short(c.label) for c in group] for did, group in groups.items() if group}
     notes = [
-        f"Between the ends, these {did}: {names([short(c.label) for c in group], _MOST_TRIED)}."
-        for did, group in groups.items()
-        if group
+        f"Between the ends, these {did}: {names(own, MOST_TRIED_BETWEEN)}."
+        for did, own in labels.items()
     ]
     if untried := len(inside) - len(tried):
         verb = "was" if untried == 1 else "were"

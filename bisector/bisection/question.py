@@ -57,6 +57,11 @@ class Question:
         return self == Question()
 
     @property
+    def lacks_good_end(self) -> bool:
+        """Say whether a bad end was given alone, so that the search looks for a good one."""
+        return bool(self.bad or self.bad_env) and not (self.good or self.good_env)
+
+    @property
     def kind(self) -> str:
         """Return the kind of search.
 

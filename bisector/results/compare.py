@@ -8,9 +8,9 @@ from enum import StrEnum
 
 from packaging.version import Version
 
-from bisector.identity import same_title
+from bisector.identity import by_bug, same_title
 from bisector.model import Cell
-from bisector.outcomes import Outcome, Trial, signature_of
+from bisector.outcomes import Outcome, Signature, Trial, signatures_of
 from bisector.packages.versions import as_version
 from bisector.results.runs import StoredCell
 from bisector.results.summary import Summary, summarize
@@ -59,12 +59,10 @@ def _judge(now: Summary, before: Summary) -> tuple[CellChangeKind, bool, Trial |
         return (CellChangeKind.LOST_COVERAGE, False, now.trial) if before.ran else None
     if not before.ran:
         return CellChangeKind.ADDED_COVERAGE, False, now.trial
-    known = [signature_of(trial) for same in before.failures for trial in same]
-    unknown = [
-        same
-        for same in now.failures
-        if not any(same_title(signature_of(same[0]), signature) for signature in known)
-    ]
+    known = {own for same in before.failures for trial in same for own in signatures_of(trial)}
+    # A suite may fail in several ways at once, and an old failure must not hide a new one.
+    shown = (_showing_unknown(trial, known) for same in now.failures for trial in same)
+    unknown = list(by_bug(filter(None, shown)).values())
     if unknown:
         failed = sum(map(len, unknown))
         is_news = failed == now.ran or fisher(failed, now.ran, 0, before.ran) < SIGNIFICANCE
@@ -82,6 +80,14 @@ def _judge(now: Summary, before: Summary) -> tuple[CellChangeKind, bool, Trial |
         luck = fisher(before.failed, before.ran, 0, now.ran)
         if not before.flaky or luck < SIGNIFICANCE:
             return CellChangeKind.FIX, False, now.trial
+    return None
+
+
+def _showing_unknown(trial: Trial, known: set[Signature]) -> Trial | None:
+    """Return the trial with its first failure that is not a known one, or None if it has none."""
+    for failure in signatures_of(trial):
+        if not any(same_title(failure, signature) for signature in known):
+            return trial.showing(failure)
     return None
 
 

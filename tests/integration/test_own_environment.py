@@ -159,3 +159,31 @@ def test_the_shells_variables_reach_the_case_and_are_not_stored(tool, index):
     assert "FAST_PATH" in tool.everything_kept() and "vectorised" not in tool.everything_kept()
     terminal = {"WINDOWID": "2", "TERM_SESSION_ID": "w0t1", "SSH_TTY": "/dev/pts/9"}
     assert tool.bisect(script, *ends, env=shell | terminal)["reused_trials"]
+
+
+@pytest.mark.slow
+def test_a_red_test_that_stops_the_suite_does_not_hide_the_good_end(tool, index):
+    index.series([FINE, FINE, CRASH, CRASH])
+    activate(tool, index, "lib")
+    suite = """
+        import unittest, lib
+        class Suite(unittest.TestCase):
+            def test_a(self): raise OSError("no database")
+            def test_b(self): lib.work()
+    """
+    tool.write("test_x.py", suite)
+    assert causes(tool.json("bisect", "--", "python", "-m", "unittest", "-f")) == [("lib", "1.2")]
+
+
+@pytest.mark.slow
+def test_an_export_holds_only_the_modules_that_the_case_imports(tool, index):
+    index.series([FINE, CRASH])
+    activate(tool, index, "lib")
+    tool.write("steps/__init__.py", "from . import first")
+    tool.write("steps/first.py", CASE)
+    tool.write("notes.txt", "private")
+    bare(tool, "import steps")
+    tool("export", "--output", "../repro")
+    case = tool.folder.parent / "repro/case"
+    files = {str(path.relative_to(case)) for path in case.rglob("*") if path.is_file()}
+    assert files == {"train.py", "steps/__init__.py", "steps/first.py"}

@@ -87,3 +87,11 @@ def test_a_bisections_candidates_are_not_compared():
 def test_fisher_agrees_with_the_tea_tasting_table():
     assert fisher(4, 4, 0, 4) == pytest.approx(1 / 70)
     assert fisher(3, 4, 1, 4) == pytest.approx(17 / 70)
+
+
+def test_a_test_that_was_red_does_not_hide_a_new_failure():
+    new = trial("crash", "KeyError in g").signature
+    now = StoredCell(cell(), trials=[trial("crash", later_failures=(new,))])
+    [change] = compare([now], [stored("crash")])
+    assert (change.kind, change.is_news, change.trial.signature) == ("changed signature", True, new)
+    assert not compare([stored("other")], [now])

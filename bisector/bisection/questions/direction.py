@@ -10,11 +10,16 @@ from bisector.outcomes import signatures_of
 from bisector.trials.diagnosis.suites import has_passed
 
 
-def passes_a_failed_test(bisector: Bisector, good: Candidate, bad: Candidate) -> bool:
-    """Say whether a test that fails at one candidate passes at the other, whatever else is red."""
+def may_pass_a_failed_test(bisector: Bisector, good: Candidate, bad: Candidate) -> bool:
+    """Say whether a test that fails at one candidate may pass at the other.
+
+    Other tests may be red at both. If one of those stopped a suite early, only a search can tell.
+    """
     sightings = bisector.oracle.sightings(bisector.record(bad))
     failures = [failure for trial in sightings for failure in signatures_of(trial) if failure.test]
     trials = bisector.record(good).trials
+    if any(own[-1].stopped_early for own in (sightings, trials) if own):
+        return True
     return any(has_passed(trial, failure) for trial in trials for failure in failures)
 
 

@@ -70,7 +70,8 @@ def supported(
         if len(path) > low + 2:
             kept, first = path[low + 1 :][::step], path[low + 1].label
             notes.append(
-                f"The search {edge} at {first}, since the builds {side} it cannot use this GPU. "
+                f"The search {edge} at {first}, since the builds {side} it that were tried cannot "
+                f"use this GPU. "
                 f"At {path[low].label}, {why}."
             )
             bisector.listener.note(notes[-1])

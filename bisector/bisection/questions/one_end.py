@@ -10,11 +10,12 @@ from bisector.bisection.boundary import Boundary
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.conclusion import Conclusion, concluded
 from bisector.bisection.factors.releases import release_candidates, release_suspect
-from bisector.bisection.questions.direction import passes_a_failed_test
+from bisector.bisection.questions.direction import may_pass_a_failed_test
 from bisector.bisection.questions.lines import across_lines, came_later
 from bisector.bisection.questions.releases import between, named_release, with_no_fix
 from bisector.bisection.search.step import Status
 from bisector.errors import UsageError
+from bisector.outcomes import signature_of
 from bisector.packages.compatibility import WHEEL, rank_pythons, support
 from bisector.packages.requirement import name_of
 from bisector.text import names
@@ -143,9 +144,9 @@ class _KnownEnd:
         if bisector.oracle.relative:
             return True  # one trial cannot show a change of a value, so the two must be compared
         if self._is_bad:
-            return bisector.passed(other) or passes_a_failed_test(bisector, other, known)
-        if any(trial.passed_tests for trial in bisector.oracle.sightings(bisector.record(known))):
-            return passes_a_failed_test(bisector, known, other)
+            return bisector.passed(other) or may_pass_a_failed_test(bisector, other, known)
+        if any(signature_of(t).test for t in bisector.oracle.sightings(bisector.record(known))):
+            return may_pass_a_failed_test(bisector, known, other)
         return bisector.looks_bad(other)
 
     def fix_among(

@@ -133,9 +133,9 @@ def _between_ends(
         boundary = bisector.boundary(title, candidates, fix, claims, is_explained=True)
         # The ends that were named are claims, which the part that runs cannot refute.
         if boundary.status is Status.ALWAYS_BAD and good not in candidates:
-            boundary = boundary.withdrawn("All the builds that run here fail. Try another GPU.")
+            boundary = boundary.withdrawn("The builds that were tried here fail. Try another GPU.")
         elif boundary.status is Status.NOT_REPRODUCED and bad not in candidates:
-            boundary = boundary.withdrawn("All the builds that run here pass. Try another GPU.")
+            boundary = boundary.withdrawn("The builds that were tried here pass. Try another GPU.")
     below = release_candidates(package, between(subject, package, None, releases[0])[:-1], releases)
     return across_lines(
         bisector, package, boundary.noting(*notes), candidates, [*below, *candidates]

@@ -11,9 +11,9 @@ from bisector.bisection.boundary import NO_ANSWER, Boundary
 from bisector.bisection.candidates import Candidate
 from bisector.bisection.conclusion import Conclusion
 from bisector.bisection.factors.pythons import PYTHON
-from bisector.bisection.questions.direction import passes_a_failed_test
+from bisector.bisection.questions.direction import may_pass_a_failed_test
 from bisector.bisection.questions.ends.search import search_ends
-from bisector.bisection.questions.ends.timeline import Timeline
+from bisector.bisection.questions.ends.timeline import BEFORE, Timeline
 from bisector.bisection.search.step import Status
 from bisector.identity import same_place
 from bisector.outcomes import signature_of
@@ -76,26 +76,32 @@ class _Search:
         self._try(imported.newest())
         if used:  # they may load others unseen, as torch does its libraries
             every = Timeline(bisector, bad, bad.lock.pins.keys() - self._fixed)
-            self._go_back(every, _STEPS[2::2])
+            if every.moments != imported.moments:
+                self._go_back(every, _STEPS[2::2])
         for candidate in self._on_older_pythons(imported) if not self._fixed else ():
             self._try(candidate)
 
     def _go_back(self, timeline: Timeline, steps: Sequence[timedelta]) -> None:
         """Step back further each time, and look closer where the case stops running."""
-        moments = timeline.moments
-        alike: datetime | None = None
+        moments, later = timeline.moments, None
+        ran = True  # at the `later` moment
         for moment in dict.fromkeys(timeline.nearest(step) for step in steps if moments):
-            if self._try(timeline.before(moment)) is _Seen.SAME:
-                alike = moment
-                continue
-            between = [each for each in moments if moment < each and (not alike or each < alike)]
-            for _ in range(_MOST_TRIES_BETWEEN):
-                if not between:
-                    break
-                middle = len(between) // 2
-                is_alike = self._try(timeline.before(between[middle])) is _Seen.SAME
-                between = between[:middle] if is_alike else between[middle + 1 :]
-            alike = moment  # what lies after it has been looked at
+            runs = self._try(timeline.before(moment)) is _Seen.SAME
+            if ran and not runs:
+                between = [
+                    each for each in moments if moment < each and (not later or each < later)
+                ]
+                self._look_closer(timeline, between)
+            later, ran = moment, runs
+
+    def _look_closer(self, timeline: Timeline, moments: Sequence[datetime]) -> None:
+        """Bisect toward the moment at which the case stops running. It may pass just after that."""
+        for _ in range(_MOST_TRIES_BETWEEN):
+            if not moments:
+                return
+            middle = len(moments) // 2
+            runs = self._try(timeline.before(moments[middle])) is _Seen.SAME
+            moments = moments[:middle] if runs else moments[middle + 1 :]
 
     def _on_older_pythons(self, timeline: Timeline) -> Iterator[Candidate | None]:
         if value := self._bad.values.get(PYTHON):
@@ -121,7 +127,7 @@ class _Search:
         trials = [trial for trial in bisector.record(candidate).trials if not trial.untested]
         if not trials:
             return _Seen.OTHER
-        if not trials[-1].failed or passes_a_failed_test(bisector, candidate, self._bad):
+        if not trials[-1].failed or may_pass_a_failed_test(bisector, candidate, self._bad):
             return None
         hunted = bisector.oracle.sightings(bisector.record(self._bad))
         alike = any(same_place(signature_of(one), signature_of(trials[-1])) for one in hunted)
@@ -170,4 +176,7 @@ class _Search:
 
 
 def _listed(candidates: Sequence[Candidate]) -> str:
-    return names([candidate.label for candidate in candidates], 12)
+    labels = [candidate.label for candidate in candidates]
+    days = sorted({label.removeprefix(BEFORE) for label in labels if label.startswith(BEFORE)})
+    dated = [BEFORE + names(days, 12)] if days else []
+    return "; and with ".join([*dated, *(each for each in labels if not each.startswith(BEFORE))])

@@ -19,6 +19,7 @@ from bisector.packages.lock import Origin
 from bisector.packages.requirement import name_of
 from bisector.threads import run_all
 
+BEFORE = "the packages from before "  # how the label of a past candidate starts
 _LOOKUPS = 8  # at once
 
 
@@ -77,7 +78,7 @@ class Timeline:
                 limits.append(f"{name}=={newest[0].version}")  # the oldest that has a wheel
             else:
                 limits.append(f"{name}>={releases[0].plain},<={newest[0].plain}")
-        label = f"the packages of before {timestamp(moment)[:10]}"
+        label = BEFORE + timestamp(moment)[:10]
         moved = self._moving.keys() - unchanged
         return self._resolved(self._cell, moved, limits, timestamp(moment), label)
 
