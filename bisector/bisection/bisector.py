@@ -118,7 +118,7 @@ class Bisector:
     def change_subject(self, subject: Subject) -> None:
         """Make every later candidate's cell with another subject. The trials so far are kept."""
         self.subject, self.factors = subject, Factors(subject, self.oracle.installs)
-        self._records = {}
+        self._records, self.held = {}, None
 
     # Candidates and their records
 

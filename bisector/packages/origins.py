@@ -44,7 +44,7 @@ def read_sources(project: Pyproject, chosen: Collection[str], python: str) -> Or
     That is all that counts of a project which is installed into another's environment.
     """
     with _checked(project):
-        return _Reader(project.workspace, python).read(project, chosen)
+        return _OriginReader(project.workspace, python).read(project, chosen)
 
 
 def read_origins(
@@ -87,7 +87,7 @@ def _location(project: Pyproject, text: str) -> str:
     return text if "://" in text else os.path.normpath(project.folder / text)
 
 
-class _Reader:
+class _OriginReader:
     def __init__(self, root: Pyproject, python: str) -> None:
         self._root = root
         self._python = python

@@ -130,15 +130,15 @@ def test_bad_settings_are_refused_before_anything_is_built(tool, index, flags, s
 
 @pytest.mark.parametrize(
     ("name", "script"),
-    [("case.py", "import os\nos.environ.get('USE_FAST')"), ("case.sh", 'echo "${USE_FAST:-}"')],
+    [("case.py", "import os\nos.environ.get('MY_TOKEN')"), ("case.sh", 'test "${MY_TOKEN:-}" ||:')],
 )
 def test_a_withheld_variable_is_named_and_its_value_is_not(tool, index, name, script):
     index.series([FINE] * 2)
     tool.write(name, script)
-    env = {"USE_FAST": "very-private", "UNASKED": "1", "OMP_NUM_THREADS": "1"}
+    env = {"MY_TOKEN": "very-private", "UNASKED_TOKEN": "1", "PYTHONPATH": "/nowhere"}
     found = tool.json("bisect", "--case", name, *ENDS, "--max-trials=4", env=env, code=1)
     notes = " ".join(found["notes"])
-    assert "--pass-env USE_FAST" in notes and "OMP_NUM_THREADS" in notes and "UNASKED" not in notes
+    assert "--pass-env MY_TOKEN" in notes and "PYTHONPATH" in notes and "UNASKED" not in notes
     assert "very-private" not in tool.everything_kept()
 
 

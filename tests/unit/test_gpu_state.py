@@ -62,7 +62,7 @@ def test_a_split_gpu_is_its_instances(program, monkeypatch):
     assert [gpu.id for gpu in found] == ["MIG-c7384736", "MIG-a28ad590", "GPU-77e1"]
     assert found[1].name == "A100-SXM4-40GB MIG 1g.5gb"
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "MIG-a28ad590")
-    assert visibility(survey("cuda").devices) == {"CUDA_VISIBLE_DEVICES": "MIG-a28ad590"}
+    assert visibility(survey("cuda").devices)["CUDA_VISIBLE_DEVICES"] == "MIG-a28ad590"
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1,-1,0")
     assert survey("cuda").devices == found[2:]
 

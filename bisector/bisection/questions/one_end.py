@@ -90,6 +90,7 @@ class _KnownEnd:
         use_below = len(self._above) < 2 or (is_bad and len(self._below) > 1)
         self._near = self._below[-_NEAR:] if use_below else self._above[:_NEAR]
         self._releases = {str(each.version): each for each in (*self._below, *self._above)}
+        bisector.announce(self.older() if use_below else self.newer())
 
     def older(self) -> list[Candidate]:
         """Return the releases up to the known end, oldest first."""
@@ -126,7 +127,6 @@ class _KnownEnd:
         powers = range(len(fit).bit_length() + 1)
         steps = sorted({fit[min(2**power, len(fit) - 1)] for power in powers})
         too_near = Status.ALWAYS_BAD if self._is_bad and not relative else Status.NOT_REPRODUCED
-        bisector.announce(path)
         bisector.try_once(path[0])
         for step in steps:
             bisector.try_once(path[step])

@@ -135,6 +135,8 @@ class _Search:
 
     def _search_from(self, good: Candidate) -> _Seen:
         bisector = self._bisector
+        if good.values.get(PYTHON) != self._bad.values.get(PYTHON):
+            bisector.held = None  # the Python is no longer the same at both ends
         conclusion = self._last = search_ends(bisector, self._kind, [good, self._bad])
         status = conclusion.lead.status
         if status is Status.ALWAYS_BAD:
