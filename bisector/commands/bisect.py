@@ -15,7 +15,6 @@ from bisector.bisection.search.step import Status
 from bisector.bisection.symptoms.base import Oracle
 from bisector.bisection.symptoms.choice import oracle_for
 from bisector.commands.gpus import with_gpus
-from bisector.commands.interpreter import redirected
 from bisector.commands.own_environment import interpreter_of, with_own_environment
 from bisector.commands.requests import BisectRequest
 from bisector.commands.session import working
@@ -33,16 +32,12 @@ if TYPE_CHECKING:
 
 
 def run_bisection(request: BisectRequest, oracle: Oracle | None = None) -> View:
-    symptom, run = request.hunted(), redirected(request.command)
-    is_redirected = run.command != request.command
-    request = request.model_copy(update={"command": run.command})
     matrix, name = find_matrix(request)
-    question = _question(request)
-    if question.is_bare and not request.project and not matrix.document.root.line:
-        matrix = replace(matrix, whole_folder=True)
-    question = with_own_environment(
-        question, request, bool(matrix.document.root.line), run.environment
-    )
+    symptom, question = request.hunted(), _question(request)
+    has_matrix = bool(matrix.document.root.line)
+    is_bare = question.is_bare and not request.project and not has_matrix
+    matrix = replace(matrix, whole_folder=is_bare, searches_images=bool(question.images))
+    question = with_own_environment(question, request, has_matrix)
     if question.original and not question.good_env and not request.python:
         request = request.model_copy(update={"python": interpreter_of(question.original)})
     effort = Effort(request.confidence, request.max_trials, reuse=not request.fresh)
@@ -55,8 +50,6 @@ def run_bisection(request: BisectRequest, oracle: Oracle | None = None) -> View:
         executor, listener = session.executor, session.listener
         if oracle.installs:
             executor = Installs(executor, question.package)
-        if is_redirected:
-            listener.note(f"Each trial runs `{shlex.join(run.command)}` in its own environment.")
         if question.bad_env:
             from bisector.commands.ends import with_projects
 

@@ -7,23 +7,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from bisector.bisection.question import Question
-from bisector.commands.interpreter import is_environment
 from bisector.commands.requests import BisectRequest
 from bisector.environments.interpreters import distributions
 from bisector.errors import UsageError
+from bisector.matrix.file.interpreter import is_environment, redirected
 from bisector.packages.requirement import name_of
 from bisector.packages.versions import as_version
 
 _METADATA = "lib*/python3*/site-packages/*-info"
 
 
-def with_own_environment(
-    question: Question, request: BisectRequest, has_matrix: bool, named: Path | None
-) -> Question:
-    """Return the question with the user's environment in it, where that is the bad end.
-
-    `named` is the environment whose Python the command named, if it did.
-    """
+def with_own_environment(question: Question, request: BisectRequest, has_matrix: bool) -> Question:
+    """Return the question with the user's environment in it, where that is the bad end."""
     is_here = not (request.in_container or request.scheduler)
     if question.bad_env:
         folder = question.bad_env.path.absolute()
@@ -31,6 +26,9 @@ def with_own_environment(
         return replace(question, original=folder) if can_run else question
     if has_matrix or not is_here:
         return question
+    named = None
+    if request.python != "system":
+        named = redirected(request.command, Path.cwd()).environment
     if question.is_bare or question.good_env:
         folder_found = named or activated() or _environment_on_path()
         return _starting_from(question, folder_found) if folder_found else question

@@ -187,3 +187,33 @@ def test_an_export_holds_only_the_modules_that_the_case_imports(tool, index):
     case = tool.folder.parent / "repro/case"
     files = {str(path.relative_to(case)) for path in case.rglob("*") if path.is_file()}
     assert files == {"train.py", "steps/__init__.py", "steps/first.py"}
+
+
+@pytest.mark.mirror
+@pytest.mark.parametrize("flags", [(), ("--package=lib", "--good=1.0", "--bad=1.3")])
+def test_a_good_end_that_needs_an_older_python_gets_one(tool, index, flags):
+    index.series([FINE, CRASH], tag=f"cp3{sys.version_info.minor - 1}-none-any")
+    index.add("lib", "1.2", CRASH), index.add("lib", "1.3", CRASH)
+    activate(tool, index, "lib")
+    answer = tool.bisect(CASE, *flags)
+    assert causes(answer) == [("lib", "1.1")] and "The search ran on Python" in notes(answer)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "symptom, change", [("output", "print(2)"), ("memory", "print(1); kept = b'x' * 10**8")]
+)
+def test_a_bare_command_finds_a_changed_value_too(tool, index, symptom, change):
+    index.series(["print(1)"] * 3 + [change] * 3)
+    activate(tool, index, "lib")
+    answer = tool.bisect("import lib, time\ntime.sleep(0.1)", "--symptom", symptom)
+    assert causes(answer) == [("lib", "1.3")]
+
+
+@pytest.mark.slow
+def test_a_matrix_whose_command_names_a_python_still_tests_each_release(tool, index):
+    index.series([FINE, CRASH])
+    activate(tool, index, "lib")
+    tool.write("train.py", CASE)
+    tool.write("m.yaml", "packages: {lib: 1.x}\ncases: {a: {command: .venv/bin/python train.py}}")
+    assert [cell["outcome"] for cell in tool.cells("m.yaml")] == ["pass", "crash"]

@@ -3,8 +3,8 @@
 import pytest
 
 from bisector.commands.inherited import inherited
-from bisector.commands.interpreter import redirected
 from bisector.errors import UsageError
+from bisector.matrix.file.interpreter import redirected
 
 SETTINGS = {
     "OMP_NUM_THREADS": "4",
@@ -55,12 +55,11 @@ def test_settings_are_inherited_but_not_secrets_nor_what_chooses_packages():
         ("pytest -k python3.9", "pytest -k python3.9"),
     ],
 )
-def test_a_command_is_pointed_at_the_candidates_python(tmp_path, monkeypatch, typed, run):
-    monkeypatch.chdir(tmp_path)
+def test_a_command_is_pointed_at_the_candidates_python(tmp_path, typed, run):
     (tmp_path / "venv/bin").mkdir(parents=True)
     (tmp_path / "venv/pyvenv.cfg").touch()
     (tmp_path / "venv/bin/pytest").write_text(f"#!{tmp_path}/venv/bin/python\n")
-    found = redirected(typed.split())
+    found = redirected(typed.split(), tmp_path)
     assert found.command == tuple(run.split())
     assert found.environment == (tmp_path / "venv" if "venv" in typed else None)
 
@@ -74,6 +73,6 @@ def test_a_command_is_pointed_at_the_candidates_python(tmp_path, monkeypatch, ty
         ["tox", "-e", "py"],
     ],
 )
-def test_a_command_that_cannot_be_pointed_there_is_refused(command):
+def test_a_command_that_cannot_be_pointed_there_is_refused(tmp_path, command):
     with pytest.raises(UsageError, match="no candidate would be tested"):
-        redirected(command)
+        redirected(command, tmp_path)

@@ -7,9 +7,10 @@ import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from bisector.errors import did_you_mean
+from bisector.errors import UsageError, did_you_mean
 from bisector.matrix.file import notebooks
 from bisector.matrix.file.document import Document, Place
+from bisector.matrix.file.interpreter import redirected
 from bisector.matrix.file.project import Project, read_project
 from bisector.matrix.file.pytest_setup import find_setup, pytest_arguments
 from bisector.matrix.file.schema import CaseSection, check_requirement
@@ -59,8 +60,13 @@ def load_case(
     section: CaseSection,
     typed: bool = False,
     whole_folder: bool = False,
+    keeps_command: bool = False,
 ) -> LoadedCase:
-    """Load a case. One `typed` on the command line starts in `folder`, even within a project."""
+    """Load a case. One `typed` on the command line starts in `folder`, even within a project.
+
+    It sees the `whole_folder` if so asked. Unless it `keeps_command`, one that names another Python
+    is pointed at the environment's.
+    """
     place = ("cases", name)
     project = None
     if section.project:
@@ -86,10 +92,14 @@ def load_case(
         )
         target = next((target for target, path in paths.items() if path == script), own)
         paths[target] = script
+        if script.suffix == ".sh" and not keeps_command:
+            _redirected(document, (*place, "script"), ["bash", section.script], folder)
         runner = "bash" if script.suffix == ".sh" else "python"
         command = [runner, f"./{target}" if target.startswith("-") else target]
     else:
         command = _split(document, (*place, "command"), section.command or "")
+        if not keeps_command:
+            command = _redirected(document, (*place, "command"), command, start)
         if (arguments := pytest_arguments(command)) is not None:
             setup = find_setup(start, arguments)
             tools = [*setup.tools, *(project.test_requirements if project else ())]
@@ -150,6 +160,13 @@ def load_case(
     return LoadedCase(
         case, dependencies, requires_python, tuple(dict.fromkeys(tools)), project, declared
     )
+
+
+def _redirected(document: Document, place: Place, command: list[str], start: Path) -> list[str]:
+    try:
+        return list(redirected(command, start).command)
+    except UsageError as error:
+        raise document.error(place, str(error)) from error
 
 
 def _project(document: Document, place: Place, folder: Path, text: str) -> Project:

@@ -32,6 +32,7 @@ class Matrix:
     optional_gpu: bool = False
     skips_unfit_builds: bool = True
     whole_folder: bool = False  # the typed case sees all of the current folder
+    searches_images: bool = False
 
     @cached_property
     def cases(self) -> dict[str, LoadedCase]:
@@ -43,9 +44,16 @@ class Matrix:
                 section,
                 name == self.typed,
                 self.whole_folder,
+                self._tests_given_pythons,
             )
             for name, section in self.spec.cases.items()
         }
+
+    @property
+    def _tests_given_pythons(self) -> bool:
+        """Say whether Pythons that are already installed are under test, so a case may name one."""
+        pythons = (python for section in self.sections.values() for python in section.python or ())
+        return self.searches_images or "system" in (*self.spec.python, *pythons)
 
     @cached_property
     def project_needs(self) -> dict[str, Gathered]:

@@ -63,6 +63,7 @@ class _Search:
         self._bisector = bisector
         self._kind = kind
         self._bad = bisector.observe(bad)
+        self._against = self._bad  # or the same packages on an older Python, where they fail alike
         self._fixed = set(fixed)
         self._seen: dict[Candidate, _Seen] = {self._bad: _Seen.SAME}
         self._last: Conclusion | None = None
@@ -78,8 +79,16 @@ class _Search:
             every = Timeline(bisector, bad, bad.lock.pins.keys() - self._fixed)
             if every.moments != imported.moments:
                 self._go_back(every, _STEPS[2::2])
+        known = set(imported.moments)
         for candidate in self._on_older_pythons(imported) if not self._fixed else ():
-            self._try(candidate)
+            if self._try(candidate) is _Seen.SAME and candidate:
+                # Releases that have no wheel for the user's Python may have one for this.
+                older = Timeline(bisector, bisector.observe(candidate), used)
+                older.moments = sorted(set(older.moments) - known)
+                known.update(older.moments)
+                self._against = bisector.observe(candidate)
+                self._go_back(older, _STEPS)
+                self._against = bad
 
     def _go_back(self, timeline: Timeline, steps: Sequence[timedelta]) -> None:
         """Step back further each time, and look closer where the case stops running."""
@@ -136,8 +145,8 @@ class _Search:
     def _search_from(self, good: Candidate) -> _Seen:
         bisector = self._bisector
         if good.values.get(PYTHON) != self._bad.values.get(PYTHON):
-            bisector.held = None  # the Python is no longer the same at both ends
-        conclusion = self._last = search_ends(bisector, self._kind, [good, self._bad])
+            bisector.held = None  # it names the user's Python
+        conclusion = self._last = search_ends(bisector, self._kind, [good, self._against])
         status = conclusion.lead.status
         if status is Status.ALWAYS_BAD:
             return _Seen.SAME  # it passed by luck, or another of its tests did
@@ -147,6 +156,11 @@ class _Search:
             return _Seen.OTHER
         if status is not Status.NOT_REPRODUCED:
             conclusion = conclusion.noting(f"The good end that was found has {good.label}.")
+        if self._against != self._bad:
+            conclusion = conclusion.noting(
+                f"The search ran on {self._against.label}, where the case fails alike. The older "
+                "releases have no wheel for your own Python, so a pin may need that one too."
+            )
         raise _Answered(conclusion)
 
     def without_good_end(self) -> Conclusion:

@@ -29,8 +29,11 @@ class Redirected:
     environment: Path | None = None  # the one that the command named
 
 
-def redirected(command: Sequence[str]) -> Redirected:
-    """Return the command as a trial must run it. One that cannot be made to do so is refused."""
+def redirected(command: Sequence[str], start: Path) -> Redirected:
+    """Return the command as a trial must run it. One that cannot be made to do so is refused.
+
+    Its paths lead from `start`.
+    """
     words, environment = list(command), None
     if not words:
         return Redirected(())
@@ -43,16 +46,16 @@ def redirected(command: Sequence[str]) -> Redirected:
                 f"`{program} run` chooses its own environment", "Give only the command that it runs"
             )
         words = ["python", *words[2:]] if words[2].endswith(".py") else words[2:]
-        own = Path(".venv").absolute()
-        return Redirected(redirected(words).command, own if is_environment(own) else None)
+        own = start / ".venv"
+        return Redirected(redirected(words, start).command, own if is_environment(own) else None)
     if program in _SHELLS or program.endswith(".sh"):
-        _check_shell(words)
+        _check_shell(words, start)
     for position, word in enumerate(words if program in _WRAPPERS else words[:1]):
         folder, name = os.path.split(os.path.expanduser(word))
-        prefix = Path(folder).absolute().parent
+        prefix = Path(os.path.normpath(start / folder / ".."))
         if _PYTHON.fullmatch(name):
             words[position] = "python" if folder or name != "python3" else name
-        elif folder and is_environment(prefix) and is_foreign(os.path.join(folder, name)):
+        elif folder and is_environment(prefix) and is_foreign(str(start / folder / name)):
             words[position] = name
         else:
             continue
@@ -65,10 +68,10 @@ def is_environment(folder: Path) -> bool:
     return (folder / "pyvenv.cfg").is_file() or (folder / "conda-meta").is_dir()
 
 
-def _check_shell(words: Sequence[str]) -> None:
+def _check_shell(words: Sequence[str], start: Path) -> None:
     """Refuse a shell line or script that leaves the environment, since it cannot be rewritten."""
-    script = next((word for word in words if word.endswith(".sh") and os.path.isfile(word)), None)
-    text = Path(script).read_text(errors="replace") if script else "\n".join(words[1:])
+    script = next((w for w in words if w.endswith(".sh") and os.path.isfile(start / w)), None)
+    text = (start / script).read_text(errors="replace") if script else "\n".join(words[1:])
     if found := _IN_A_SHELL_LINE.search(text):
         line = text.count("\n", 0, found.end()) + 1
         place = f"{script}:{line}" if script else "the command"
