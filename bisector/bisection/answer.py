@@ -34,12 +34,20 @@ _MOST_STEPS = 4  # of an output
 
 
 def answer(question: Question, bisector: Bisector, keep: Keep) -> Conclusion:
-    ask = partial(_QUESTIONS[question.kind], question, bisector, keep)
-    conclusion = in_either_order(bisector, ask)
+    conclusion = in_either_order(bisector, partial(_ask, question, bisector, keep))
     ends = [reading.failures for reading in conclusion.lead.readings.values()]
     if conclusion.lead.status is Status.ALWAYS_BAD and all(end and end[-1].misuse for end in ends):
         raise misuse(ends[-1][-1])
     return conclusion.noting(*_advice(conclusion, question, bisector.subject), topic=Topic.ADVICE)
+
+
+def _ask(question: Question, bisector: Bisector, keep: Keep) -> Conclusion:
+    search = _QUESTIONS[question.kind]
+    if not question.installed:
+        return search(question, bisector, keep)
+    from bisector.bisection.questions.own import among_own_packages
+
+    return among_own_packages(question, bisector, lambda asked: search(asked, bisector, keep))
 
 
 def completed(
@@ -83,14 +91,6 @@ def _with_later_steps(bisector: Bisector, boundary: Boundary) -> Boundary:
 
 
 def _releases(question: Question, bisector: Bisector, keep: Keep) -> Conclusion:
-    if not question.installed:
-        return _to_release_or_commit(bisector, keep, question)
-    from bisector.bisection.questions.own import among_own_packages
-
-    return among_own_packages(question, bisector, partial(_to_release_or_commit, bisector, keep))
-
-
-def _to_release_or_commit(bisector: Bisector, keep: Keep, question: Question) -> Conclusion:
     if not (package := question.package or next(iter(bisector.subject.packages), None)):
         raise UsageError(
             "there is nothing to search. Activate the environment in which the case fails, or give "

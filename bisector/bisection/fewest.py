@@ -40,7 +40,7 @@ def mixture(
     if not changes:
         return good.labelled("the good side", "the good side")
     shown = changes if len(changes) <= _MOST_SHOWN else changes[-1:]
-    label = ", ".join(change.title for change in shown)
+    label = " + ".join(change.title for change in shown)
     title = f"the good side with {label}"
     if others := len(changes) - len(shown):
         title += f" and {count(others, 'other change')}"

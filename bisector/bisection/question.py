@@ -49,7 +49,7 @@ class Question:
     bad_vars: "Variables | None" = None
     images: tuple[str, ...] = ()
     original: Path | None = None  # the user's own environment, of which `bad_env` is a listing
-    installed: str | None = None  # the version of `package` there, in a search of its releases
+    installed: str | None = None  # the version of `package` there, which may be Python
 
     @property
     def is_bare(self) -> bool:
@@ -68,7 +68,7 @@ class Question:
         Refuse a question that mixes two kinds or lacks half of one.
         """
         if self.installed:
-            return "releases"
+            return "pythons" if (self.package or "").lower() == "python" else "releases"
         ends = self.good is not None or self.bad is not None
         asked = {
             "dates": self.good_date or self.bad_date,

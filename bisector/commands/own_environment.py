@@ -32,12 +32,20 @@ def with_own_environment(question: Question, request: BisectRequest, has_matrix:
     if question.is_bare or question.good_env:
         folder_found = named or activated() or _environment_on_path()
         return _starting_from(question, folder_found) if folder_found else question
-    if question.kind != "releases" or question.versions or request.deps or request.python:
+    if (
+        question.kind not in ("releases", "pythons")
+        or question.versions
+        or request.deps
+        or request.python
+    ):
         return question
     if not question.package or not (own := named or activated()):
         return question
     if not (version := _version_in(own, question.package)) or request.symptom == "broken":
         return question
+    if question.kind == "pythons":
+        is_bad = question.bad and f"{version}.".startswith(f"{question.bad}.")
+        return replace(_starting_from(question, own), installed=version) if is_bad else question
     is_good = _is_version(question.good, version)
     if _is_version(question.bad, version) or (question.bad is None and not is_good):
         return replace(_starting_from(question, own), installed=version)
@@ -83,10 +91,16 @@ def _version_in(folder: Path, package: str) -> str | None:
     from bisector.packages.ends.shapes import read_end
 
     name = name_of(package)
-    if name not in distributions([path.name for path in folder.glob(_METADATA)]):
+    if name != "python" and name not in distributions(
+        [path.name for path in folder.glob(_METADATA)]
+    ):
         return None
     given = open_end(str(folder), None)
-    pin = read_end(given).pins.get(name) if given else None
+    assert given
+    end = read_end(given)
+    if name == "python":
+        return end.python
+    pin = end.pins.get(name)
     return str(pin.version) if pin and pin.version else None
 
 

@@ -31,7 +31,8 @@ def find_matrix(request: BisectRequest) -> tuple[Matrix, str]:
     loaded = load_matrix(matrix) if matrix else None
     is_script = case and (os.path.isfile(case) or "/" in case or case.endswith((".py", ".ipynb")))
     if command or (is_script and not (loaded and case in loaded.spec.cases)):
-        name = Path(case or command[0]).stem or "command"
+        runs_script = command[1:] and "python" in command[0] and command[1].endswith(".py")
+        name = Path(case or command[1 if runs_script else 0]).stem or "command"
         own = matrix_for({"script": case} if case else {"command": command}, name)
         if not loaded:
             return own, name

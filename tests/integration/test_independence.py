@@ -1,6 +1,7 @@
 """No trial is judged by what another did, and the cause that is named is the live one."""
 
 import signal
+import uuid
 
 import pytest
 
@@ -31,12 +32,13 @@ def test_a_broken_download_is_found_and_the_empty_caches_are_removed(tool, index
 @pytest.mark.slow
 def test_a_broken_download_is_news_in_a_matrix(either, index):
     index.series(["N = 0", "N = 1"])
-    matrix = either.matrix({"a": DOWNLOADS}, packages={"lib": "1.x"})
+    name = f"a{uuid.uuid4().hex[:8]}"  # other tests share the engine's volume
+    matrix = either.matrix({name: DOWNLOADS}, packages={"lib": "1.x"})
     assert outcomes(either.cells(matrix, "--fail-on=new")) == ["pass"] * 2
     index.add("lib", "1.2", "N = 2")
     assert outcomes(either.cells(matrix, "--fail-on=new", code=1)) == ["pass", "pass", "crash"]
     entries = [entry for store in either.json("cache")["stores"] for entry in store["entries"]]
-    assert sum(entry["label"] == "what a downloaded" for entry in entries) == 1
+    assert sum(entry["label"] == f"what {name} downloaded" for entry in entries) == 1
 
 
 @pytest.mark.slow

@@ -217,3 +217,15 @@ def test_a_matrix_whose_command_names_a_python_still_tests_each_release(tool, in
     tool.write("train.py", CASE)
     tool.write("m.yaml", "packages: {lib: 1.x}\ncases: {a: {command: .venv/bin/python train.py}}")
     assert [cell["outcome"] for cell in tool.cells("m.yaml")] == ["pass", "crash"]
+
+
+@pytest.mark.mirror
+@pytest.mark.parametrize("named", [False, True])
+def test_a_new_python_is_not_hidden_by_an_ancient_release_that_passes(tool, index, named):
+    minor = sys.version_info.minor
+    index.series(
+        [FINE] * 3 + [f"import sys\ndef work(): assert sys.version_info[1] < {minor}"] * 30
+    )
+    activate(tool, index, "lib")
+    flags = ("--package=python", f"--good=3.{minor - 1}", f"--bad=3.{minor}") if named else ()
+    assert causes(tool.bisect(CASE, *flags)) == [("python", f"3.{minor}.0")]

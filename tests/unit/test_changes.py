@@ -97,6 +97,7 @@ def test_what_varies_or_means_the_same_is_no_difference(good, other):
         (["0.1000000000000001"] * 2, "0.1", ("0.1000000000000001", "0.1")),
         (["loss 1.0"] * 2, "loss nan", ("loss 1.0", "loss nan")),
         (["a\nb"] * 2, "a\nnew\nb", ("", "new")),
+        (["a\nb"] * 2, "a\nb\n", ("", "(an empty line)")),
         (["r 0: 5\nr 1: 7", "r 1: 7\nr 0: 5"], "r 1: 8\nr 0: 5", ("r 1: 7", "r 1: 8")),
     ],
 )

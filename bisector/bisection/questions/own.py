@@ -1,4 +1,4 @@
-"""Searches a package's releases among the other packages of the user's own environment."""
+"""Searches Pythons, or a package's releases, among the packages of the user's own environment."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -28,12 +28,12 @@ _MOST_OTHER_PYTHONS = 3
 def among_own_packages(
     question: Question, bisector: Bisector, search: Callable[[Question], Conclusion]
 ) -> Conclusion:
-    """Run a search of releases with the Python and the other packages that the user has."""
+    """Run a search with everything but the searched package as the user has it."""
     assert question.bad_env and question.package
     subject = bisector.subject
     bisector.listener.note(
         f"{question.original} has {name_of(question.package)} {question.installed}, so it supplies "
-        "the Python and the other packages. Give --deps release-date to leave it out."
+        "everything else. Give --deps release-date to leave it out."
     )
     copy, notes = described_end(bisector, question.bad_env)
 
@@ -41,7 +41,7 @@ def among_own_packages(
         bisector.try_once(copy)
         if not (environment := bisector.record(copy).environment):
             why = f"{question.original} cannot be copied ({bisector.record(copy).obstacle})"
-            return Conclusion("releases", question.package or "").noting(
+            return Conclusion(question.kind, question.package or "").noting(
                 f"{why}. Give --deps release-date to search without its other packages."
             )
         asked = question
@@ -72,7 +72,7 @@ def _release_of(question: Question, copy: Candidate) -> str | None:
 def _pythons(question: Question, subject: Subject, own: Environment) -> Iterator[str | None]:
     """Yield the Pythons to search on, the best first. None is the user's own."""
     assert question.package
-    if not question.good:
+    if not question.good or question.kind == "pythons":
         yield None
         return
     typed = question.good, question.bad or Version(question.installed or "").public

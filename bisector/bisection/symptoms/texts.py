@@ -14,6 +14,7 @@ _NUMBER = re.compile(r"[-+]?(?:(?:0|[1-9]\d*)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d{1,4
 # Within a word, as in "0.25s", but not as part of a version or an address.
 _INNER_NUMBER = re.compile(r"(?<!\d)(?<!\d\.)(\d+\.\d+(?:[eE][-+]?\d{1,4})?)(?!\.?\d)")
 _MOST_ALIGNED = 2000
+_BLANK = "(an empty line)"
 
 
 @dataclass(frozen=True)
@@ -212,13 +213,15 @@ class Reference:
         is_realigned = False
         for a, b in _aligned(own, lines):
             before, after = own[a] if a >= 0 else "", lines[b] if b >= 0 else ""
+            shown = [line or _BLANK if at >= 0 else "" for at, line in ((a, before), (b, after))]
             if a < 0 or b < 0:
-                found.append((Difference(before, after, (before, after)), False))
+                found.append((Difference(shown[0], shown[1], tuple(shown)), False))
             elif before != after:
                 words, spaces, is_resized = self._compare(a, after, run)
                 is_realigned = is_realigned or is_resized
                 if words or spaces:
-                    found.append((Difference(before, after, (str(a), *words, *spaces)), not words))
+                    changed = str(a), *words, *spaces
+                    found.append((Difference(shown[0], shown[1], changed), not words))
         # One longer number makes an array or a table pad all its columns anew.
         return [each for each, only_spaces in found if not (only_spaces and is_realigned)]
 

@@ -55,9 +55,10 @@ def step_facts(finding: Finding) -> Iterator[tuple[str, str]]:
 
 
 def table(finding: Finding) -> list[str]:
-    """Tabulate the values of the first stage that has any, including both sides of each step."""
-    rows = next((m for s in finding.stages if (m := [c for c in s.candidates if c.measured])), [])
+    """Tabulate the values of the stage that has the steps, or else of the first that has any."""
     sides = {label for step in finding.steps for label in (step.last_good, step.first_bad)}
+    stages = [m for s in finding.stages if (m := [c for c in s.candidates if c.measured])]
+    rows = max(stages, key=lambda own: sides <= {row.label for row in own}, default=[])
     stride, digits = len(rows) // _MOST_ROWS + 1, digits_for(finding)
     cells = [("", finding.measure or "", "interval", "trials", "")]
     for at, row in enumerate(rows):

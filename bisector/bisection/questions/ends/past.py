@@ -1,7 +1,7 @@
 """Looks for a good end when only the bad one is known, by going back in time from it."""
 
 from collections.abc import Collection, Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from enum import Enum
 
 from packaging.version import Version
@@ -21,8 +21,10 @@ from bisector.text import names
 
 # How long before the newest of its packages an environment is looked at. Most causes are recent.
 _STEPS = tuple(timedelta(days=days) for days in (0, 30, 120, 365, 900, 2200, 7000))
+_RECENT = _STEPS[2]
 # Between a moment at which the case fails alike and one at which it cannot run, it may pass.
 _MOST_TRIES_BETWEEN = 4
+_OLDEST_PYTHON = 8
 _OLDER_PYTHONS = 1, 2, 4  # minor versions before the bad end's
 
 
@@ -41,8 +43,9 @@ def search_the_past(
 ) -> Conclusion:
     """Find a good end for a complete candidate, and then the causes between the two.
 
-    The packages that the case imports go back first. If that finds none, they go forward, then all
-    packages go back, and last the Python does. Those in `fixed` keep their versions.
+    The packages that the case imports go back first, and the Python with them. If that finds none,
+    they go forward, then all packages go back, and last the Python goes further. The packages in
+    `fixed` keep their versions, and then so does the Python.
     """
     bisector.try_once(bad := bad.labelled("the bad end", "the bad end"))
     if not bisector.record(bad).trials:
@@ -73,7 +76,7 @@ class _Search:
         trials = bisector.record(bad).trials
         used = {name for trial in trials for name in (*trial.imported, *trial.implicated)}
         imported = Timeline(bisector, bad, used - self._fixed)
-        self._go_back(imported, _STEPS)
+        self._go_back(imported, _STEPS, with_python=not self._fixed)
         self._try(imported.newest())
         if used:  # they may load others unseen, as torch does its libraries
             every = Timeline(bisector, bad, bad.lock.pins.keys() - self._fixed)
@@ -90,11 +93,20 @@ class _Search:
                 self._go_back(older, _STEPS)
                 self._against = bad
 
-    def _go_back(self, timeline: Timeline, steps: Sequence[timedelta]) -> None:
-        """Step back further each time, and look closer where the case stops running."""
+    def _go_back(
+        self, timeline: Timeline, steps: Sequence[timedelta], with_python: bool = False
+    ) -> None:
+        """Step back further each time, and look closer where the case stops running.
+
+        `with_python`, an older Python is tried before packages that are much older than the bad
+        end's Python. Those may pass too, and would hide that the Python is what changed.
+        """
         moments, later = timeline.moments, None
         ran = True  # at the `later` moment
         for moment in dict.fromkeys(timeline.nearest(step) for step in steps if moments):
+            if with_python and later and moments[-1] - moment > _RECENT:
+                for version in _pythons_since(timeline.python, moment):
+                    self._try(timeline.on_python(version))
             runs = self._try(timeline.before(moment)) is _Seen.SAME
             if ran and not runs:
                 between = [
@@ -113,9 +125,11 @@ class _Search:
             moments = moments[:middle] if runs else moments[middle + 1 :]
 
     def _on_older_pythons(self, timeline: Timeline) -> Iterator[Candidate | None]:
-        if value := self._bad.values.get(PYTHON):
-            minors = (Version(value.text).minor - back for back in _OLDER_PYTHONS)
-            yield from (timeline.on_python(f"3.{minor}") for minor in minors if minor >= 8)
+        if PYTHON in self._bad.values:
+            minors = (timeline.python.minor - back for back in _OLDER_PYTHONS)
+            yield from (
+                timeline.on_python(f"3.{minor}") for minor in minors if minor >= _OLDEST_PYTHON
+            )
 
     def _try(self, candidate: Candidate | None) -> _Seen:
         """Search from a candidate if it may be a good end. Raise `_Answered` if that settles it."""
@@ -189,6 +203,18 @@ class _Search:
         [episode, *_] = self._bisector.all_boundaries("the bad end", [self._bad])
         came = episode.came
         return came if came.status is Status.NOT_REPRODUCED else came.withdrawn()
+
+
+def _pythons_since(own: Version, moment: datetime) -> Iterator[str]:
+    """Yield the Pythons that stand for a moment before the user's own came out.
+
+    A minor version comes each October, and a patch release about every two months.
+    """
+    first = datetime(2011 + own.minor, 10, 1, tzinfo=UTC)
+    if own.micro and moment < first + own.micro * timedelta(days=61):
+        yield f"3.{own.minor}.0"
+    if own.minor > _OLDEST_PYTHON and moment < first:
+        yield f"3.{own.minor - 1}"
 
 
 def _listed(candidates: Sequence[Candidate]) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from packaging.version import Version
@@ -14,7 +14,7 @@ from bisector.bisection.factors.pythons import PYTHON, python_of
 from bisector.errors import CannotRun
 from bisector.model import Cell
 from bisector.packages.compatibility import WHEEL, support
-from bisector.packages.index import Release, timestamp
+from bisector.packages.index import Release, find_release, timestamp
 from bisector.packages.lock import Origin
 from bisector.packages.requirement import name_of
 from bisector.threads import run_all
@@ -32,7 +32,7 @@ class Timeline:
         self._bisector = bisector
         self._end = end
         self._cell = cell
-        self._minor = Version(environment.python).minor
+        self.python = Version(environment.python.rstrip("+"))
         self._releases: dict[str, list[Release]] = {}  # up to the installed one, oldest first
         pins = (end.lock.pins.get(name) for name in moving)
         self._moving = {
@@ -46,10 +46,14 @@ class Timeline:
     def _look_up(self, name: str) -> None:
         installed = self._moving[name]
         listed = self._bisector.subject.listings.releases(name, self._cell.recipe.indexes)
+        own = find_release(listed, installed)
+        # A later release on an older line is no part of this environment's past.
+        latest = own.uploads[0] if own and own.uploads else datetime.now(UTC)
         self._releases[name] = [
             release
             for release in listed
             if release.uploads
+            and release.uploads[0] <= latest
             and release.version <= installed
             and (release.version == installed or self._is_easy(release, installed))
         ]
@@ -58,7 +62,7 @@ class Timeline:
         """Say whether a release is an ordinary one of the same kind, and needs no compiler."""
         version = release.version
         is_ordinary = not release.yanked and not version.is_prerelease
-        has_wheel = support(release, self._minor) == WHEEL
+        has_wheel = support(release, self.python.minor) == WHEEL
         return is_ordinary and version.local == installed.local and has_wheel
 
     def nearest(self, back: timedelta) -> datetime:
