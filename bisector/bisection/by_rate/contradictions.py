@@ -16,6 +16,7 @@ from bisector.results.compare import fisher
 from bisector.text import count
 
 _SUSPICIOUS, _BEYOND_CHANCE = 0.02, 0.001
+_SUSPICIOUS_IF_UNANIMOUS = 0.1
 _SKIPS_IN_A_ROW = 4
 _CACHE_REPEATS = 4
 _ENDS = {
@@ -79,7 +80,9 @@ def _tainted(taint: Taint, events: Sequence[Event]) -> Contradiction | None:
         (passed, failed), (passes, fails) = tainted[record], rest[record]
         before, now = passed + failed, passes + fails
         chance = min(fisher(failed, before, fails, now), fisher(fails, now, failed, before))
-        if chance < _SUSPICIOUS / 2 or (steady and bool(passed) != bool(passes)):
+        # Tainted trials that all agree lend much weight to a stray fresh one that agrees with them.
+        least = _SUSPICIOUS / 2 if passed and failed else _SUSPICIOUS_IF_UNANIMOUS
+        if chance < least or (steady and bool(passed) != bool(passes)):
             did, does = (
                 ("failed", "passes") if failed / before > fails / now else ("passed", "fails")
             )
