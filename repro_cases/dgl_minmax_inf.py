@@ -13,6 +13,10 @@ import torch
 DEVICE = os.environ.get("BISECTOR_DEVICE", "cpu")
 EDGES = ("ax", "bx")
 
+# On some processors, the libxsmm of dgl 1.1.1 cannot generate a kernel, which would hide the bug.
+if hasattr(dgl, "use_libxsmm"):
+    dgl.use_libxsmm(False)
+
 graph = dgl.heterograph({("a", "ax", "x"): ([0], [0]), ("b", "bx", "x"): ([0], [1])}).to(DEVICE)
 for kind in "ab":
     graph.nodes[kind].data["h"] = torch.ones(1, 1, device=DEVICE)
