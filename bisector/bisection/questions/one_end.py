@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 
 from packaging.version import Version
 
@@ -108,12 +109,19 @@ class _KnownEnd:
         return list(older[first:])
 
     def _has_wheel(self, candidate: Candidate) -> bool:
+        release = self._releases[candidate.label]
+        minors = [self._fixed_minor] if self._fixed_minor else rank_pythons([[release]])
+        return any(support(release, minor) == WHEEL for minor in minors)
+
+    @cached_property
+    def _fixed_minor(self) -> int | None:
+        """Return the minor version of Python, or None if each release may get its own."""
         known = self.newer()[0]
         self._bisector.try_once(known)
-        record, release = self._bisector.record(known), self._releases[candidate.label]
+        record = self._bisector.record(known)
         if record.cell and record.environment and record.cell.python != "auto":
-            return support(release, Version(record.environment.python).minor) == WHEEL
-        return any(support(release, minor) == WHEEL for minor in rank_pythons([[release]]))
+            return Version(record.environment.python).minor
+        return None
 
     def widen(self, path: Sequence[Candidate]) -> Boundary:
         """Find the missing end in doubling steps, along a path that starts at the known end."""
