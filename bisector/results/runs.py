@@ -15,7 +15,7 @@ from bisector.paths import results_dir
 from bisector.results.migrations import with_symptom
 from bisector.results.store import FORMAT, Run, RunInfo, StoredCell, leave_out_dropped
 
-__all__ = ["Run", "StoredCell", "find_run", "list_runs", "read_info", "read_run"]
+__all__ = ["Run", "StoredCell", "find_run", "list_runs", "read_info", "read_record", "read_run"]
 T = TypeVar("T")
 
 
@@ -67,6 +67,12 @@ def read_run(path: Path) -> Run:
     findings = _load(list[Finding], file) if file.exists() else []
     findings = [with_symptom(finding, info.command) for finding in findings]
     return Run(path, info, cells, environments, machines, findings)
+
+
+def read_record(path: Path, name: str, kind: type[T]) -> T | None:
+    """Return the answer that a command stored in a run as `NAME.json`, if there is one."""
+    file = path / f"{name}.json"
+    return _load(kind, file) if file.exists() else None
 
 
 def _read_cells(path: Path) -> Iterator[StoredCell]:

@@ -28,7 +28,7 @@ FORMAT = 1
 
 @dataclass(frozen=True)
 class RunInfo:
-    kind: str  # "run" or "bisect"
+    kind: str  # the command that made it, such as "run" or "bisect"
     started: str
     command: tuple[str, ...] = ()  # the arguments after `bisector`
     matrix: str | None = None  # the path as it was typed
@@ -179,6 +179,11 @@ class RunWriter:
         with self._lock:
             self._findings.append(finding)
             self._write_json("findings.json", self._findings)
+
+    def add_record(self, name: str, record: object) -> None:
+        """Store a command's own answer as `NAME.json`, in place of any earlier one."""
+        with self._lock:
+            self._write_json(f"{name}.json", record)
 
     def update(self, **changes: Any) -> None:
         with self._lock:
