@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from bisector.commands.requests import BisectRequest, Request, RunRequest
 from bisector.errors import InfrastructureError, UsageError, require_linux
-from bisector.text import redact
 
 if TYPE_CHECKING:
     from bisector.reports.formats.plan import DryRun
@@ -71,7 +70,7 @@ class _Result:
     def _json(self) -> str:
         from bisector.reports.formats.json_report import render_json
 
-        return redact(render_json(self._view))
+        return render_json(self._view)
 
     @cached_property
     def _fields(self) -> Any:

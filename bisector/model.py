@@ -26,10 +26,16 @@ class _Extended:
 
 
 @dataclass(frozen=True)
-class CaseFile:
+class CaseFile(_Extended):
+    _ADDED = "origin", "ignored"
+
     path: str  # relative to the trial's folder
     content: bytes = field(repr=False)
     executable: bool = False
+    origin: str | None = field(default=None, compare=False)  # the host path that it was read from
+    ignored: bool = field(
+        default=False, compare=False
+    )  # by git, and only a folder or glob named it
 
 
 @dataclass(frozen=True)

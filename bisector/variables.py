@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from io import StringIO
 
 from bisector.errors import UsageError
-from bisector.text import keep_secret, looks_harmless, note_credentials
+from bisector.hiding.known import known
 
 MOST_BYTES = 4 * 2**20
 # These describe a machine, a login or a terminal. Another machine's would break every trial.
@@ -45,10 +45,21 @@ def read_variables(text: str, name: str) -> Variables:
         else:
             values = _dotenv(text, name)
     for key, value in values.items():
-        note_credentials(key, value)
-        if not _OF_A_MACHINE.fullmatch(key) and not looks_harmless(key, value):
-            keep_secret(value)
+        if _OF_A_MACHINE.fullmatch(key):
+            known().note_setting(key, value)
+        else:
+            known().note_variable(key, value)
     return Variables(name, values)
+
+
+def note_dotenv(content: bytes) -> None:
+    """Learn the secrets of a dotenv file that a case may load. A bad line is passed over."""
+    from dotenv.parser import parse_stream
+
+    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
+    for binding in parse_stream(StringIO(content.decode(encoding, "replace"))):
+        if binding.key and binding.value and not re.search(r"\$[{(]", binding.value):
+            known().note_variable(binding.key, binding.value)
 
 
 def _unpadded(text: str) -> str:

@@ -3,6 +3,7 @@ import subprocess
 
 import pytest
 
+from bisector.hiding import known
 from tests.support.index import Index
 from tests.support.needs import lacking
 from tests.support.tool import BARE_IMAGE, Tool
@@ -39,6 +40,11 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def _results_stay_in_the_test(monkeypatch):
     monkeypatch.delenv("BISECTOR_RESULTS_DIR", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _no_secret_outlives_a_test(monkeypatch):
+    monkeypatch.setattr(known, "_known", known.Known())
 
 
 @pytest.fixture

@@ -46,7 +46,7 @@ class RunStorage:
         if record.number is None:
             record.number = self._writer.add_cells([record.cell], searched=True)[0]
         trial = self._writer.add_trial(record.number, result)
-        return Observation(trial, partial(self._writer.run.read_log, trial.log))
+        return Observation(trial, partial(self._writer.exact_log, trial.log))
 
     def drop(self, trials: Sequence[Trial]) -> None:
         self._writer.drop(trials)

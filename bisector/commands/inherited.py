@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 
-from bisector.text import looks_secret
+from bisector.hiding.harmless import looks_secret
 
 # These choose the Python or the packages, which each candidate must choose for itself.
 _CHOOSING = (

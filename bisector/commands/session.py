@@ -8,6 +8,7 @@ from typing import Any
 from bisector.commands.requests import Request
 from bisector.environments.uv import public_index
 from bisector.errors import UsageError, from_system
+from bisector.hiding.known import known
 from bisector.matrix.file.load import Matrix
 from bisector.packages.index import Listings
 from bisector.packages.settings import user_settings
@@ -17,6 +18,8 @@ from bisector.results.store import RunInfo, RunWriter, now
 from bisector.text import note_credentials
 from bisector.trials.executor import Executor, Setup
 from bisector.trials.runner import Runner
+
+_SUBJECT_FLAGS = "package", "good", "bad"
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,7 @@ class Session:
 @contextmanager
 def working(command: str, request: Request, dry_run: bool = False) -> Iterator[Session]:
     user_settings.cache_clear()  # a program may have changed them since its last call
-    for word in request.words:
-        note_credentials("", word)
+    _note_secrets(request)
     progress = request.progress
     listener = (
         progress if isinstance(progress, Listener) else Lines(progress) if progress else Listener()
@@ -72,6 +74,13 @@ def working(command: str, request: Request, dry_run: bool = False) -> Iterator[S
             yield Session(executor, listings, listener, [command, *request.words])
     except OSError as error:
         raise from_system(error) from error
+
+
+def _note_secrets(request: Request) -> None:
+    """Learn the secrets of the shell and the flags. What is searched for is never one."""
+    known().note_shell()
+    known().keep_public(str(getattr(request, name, None) or "") for name in _SUBJECT_FLAGS)
+    known().note_words(request.words)
 
 
 def with_image(matrix: Matrix, image: str | None, arguments: Mapping[str, str]) -> Matrix:

@@ -9,6 +9,7 @@ from typing import Any
 
 from bisector.bisection.loop import OutOfTrials
 from bisector.commands.shrinkable import check_for, choose_pair, script_of, title_of, whole_cell
+from bisector.commands.stored import missing_note
 from bisector.environments.uv import public_index
 from bisector.errors import NotShown, UsageError, from_system
 from bisector.model import CaseFile, Cell
@@ -20,10 +21,11 @@ from bisector.reports.view.pairs import Pair
 from bisector.results.store import RunInfo, RunWriter, now
 from bisector.shrinking.checks import EditCheck, GapCheck
 from bisector.shrinking.header import MARK, command_for, header
+from bisector.shrinking.lookups import looked_up, with_lookups
 from bisector.shrinking.repro import Part, PartKind, Repro, parts_of
 from bisector.shrinking.shrinker import Kept, Shrinker
 from bisector.shrinking.sides import BAD, GOOD, Sides, Unconfined
-from bisector.text import count, duration, redact
+from bisector.text import count, duration
 from bisector.trials.executor import UNCONFINED, Setup
 from bisector.trials.runner import Runner
 
@@ -48,6 +50,8 @@ def shrink(request: ShrinkRequest, listener: Listener) -> dict[str, Any]:
     _check_output(request.output, script, pair)
     entries = {BAD: pair.bad, **({GOOD: pair.good} if pair.good else {})}
     cells = {side: whole_cell(entry, script) for side, entry in entries.items()}
+    if missing := missing_note(pair.bad):
+        listener.note(missing)
     setup = Setup(pair.trial.backend or "auto", request.pull)
     with closing(Runner(setup, Listings(public_index, listener.note), listener)) as runner:
         sides, first = Sides(runner, cells), Repro(source)
@@ -82,6 +86,7 @@ def shrink(request: ShrinkRequest, listener: Listener) -> dict[str, Any]:
     cell, shown = final.cell(cells[BAD]), kept.last(BAD)
     assert shown
     needs = [p for p in parts_of(cell) if p.kind not in (PartKind.PACKAGE, PartKind.COMMAND)]
+    needs += [Part(PartKind.VARIABLE, name) for name in looked_up(final.source)]
     return {
         "run": str(pair.bad.run.path),
         "complete": not stopped,
@@ -162,7 +167,7 @@ def _learn(check: EditCheck, first: Repro, request: ShrinkRequest, listener: Lis
 
 def _write(output: Path, final: Repro) -> None:
     try:
-        write_whole(output, redact(final.source))
+        write_whole(output, with_lookups(final.source))
     except OSError as error:
         raise from_system(error) from error
 

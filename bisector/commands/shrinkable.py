@@ -20,6 +20,7 @@ from bisector.reports.view.entries import Entry
 from bisector.reports.view.pairs import Pair, failing_script, pair_of
 from bisector.reports.view.select import pick
 from bisector.reports.view.view import build_view
+from bisector.results.hidden import restored_cell
 from bisector.results.runs import find_run, read_run
 from bisector.shrinking.checks import EditCheck, FailureCheck, GapCheck, OutputCheck
 from bisector.shrinking.identity import SameBug
@@ -66,7 +67,7 @@ def title_of(pair: Pair) -> str:
 
 def script_of(pair: Pair) -> tuple[CaseFile, str]:
     """Return the script, and its text with no comments and a statement to a line."""
-    case = pair.bad.cell.case
+    case = restored_cell(pair.bad.cell).case
     assert pair.trial
     if not (script := failing_script(case, pair.trial)):
         raise UsageError(

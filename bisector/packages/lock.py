@@ -8,6 +8,8 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from bisector.hiding.known import known
+from bisector.hiding.references import filled, referenced
 from bisector.model import Environment, Indexes
 from bisector.packages.requirement import exact_version, name_of, parse
 from bisector.text import redact
@@ -146,4 +148,6 @@ class Lock:
 
 def lock_of(environment: Environment) -> Lock:
     """Return the packages that an environment holds. Nothing else reads its stored lock."""
-    return replace(Lock.of(environment.lock.splitlines()), python=environment.python)
+    lock = environment.lock
+    lock = filled(lock, known().values()) if referenced(lock) else lock
+    return replace(Lock.of(lock.splitlines()), python=environment.python)

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from bisector.text import printable
+from bisector.text import printable, redact
 
 # CI runners obey `::name` at the start of a line, and `##[name]` or `##vso[name]` anywhere.
 _LEADING = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)
@@ -13,7 +13,7 @@ _ANYWHERE = re.compile(r"##(?=(?:vso|teamcity)?\[)", re.IGNORECASE)
 
 def inert(text: str) -> str:
     """Escape text for a terminal or a CI log. Wrap it first: a line break can uncover a command."""
-    return _ANYWHERE.sub("# #", _LEADING.sub(r"\1: ", printable(text)))
+    return _ANYWHERE.sub("# #", _LEADING.sub(r"\1: ", printable(redact(text))))
 
 
 def inert_markup(markup: str) -> str:
@@ -27,6 +27,7 @@ def inert_json(document: str) -> str:
 
 def excerpt(text: str, characters: int) -> str:
     """Return the start and the end of a long text, with more of the end, where failures show."""
+    text = redact(text)
     if len(text) > characters:
         head, tail = text[: characters // 4], text[len(text) - characters * 3 // 4 :]
         head, tail = head.rpartition("\n")[0] or head, tail.partition("\n")[2] or tail
@@ -38,7 +39,7 @@ def excerpt(text: str, characters: int) -> str:
 
 def few_lines(text: str, most: int, width: int = 200) -> str:
     """Cut a stack in the middle: Python puts the failing frame last, and native stacks first."""
-    lines = printable(text).strip("\n").split("\n")
+    lines = printable(redact(text)).strip("\n").split("\n")
     if len(lines) > most + 1:
         cut = f"[... {len(lines) - most} lines left out ...]"
         lines = [*lines[: most // 2], cut, *lines[-(most - most // 2) :]]

@@ -5,6 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from bisector.errors import UsageError
+from bisector.hiding.known import known
+from bisector.hiding.references import filled, referenced
 from bisector.model import Case
 from bisector.outcomes import Result, Trial
 from bisector.results.runs import Run, list_runs, read_info, read_run
@@ -30,12 +32,16 @@ class EarlierTrials:
 
     def take(self, sample: str) -> list[Result]:
         """Return the stored trials of a sample. Each is given out only once."""
-        return [
+        stored = self._stored.pop(sample, {}).values()
+        values = known().values() if stored else {}
+        results = [
             Result(
                 trial,
-                run.read_log(trial.log),
+                filled(run.read_log(trial.log), values),
                 environment=run.environments.get(trial.environment or ""),
                 machine=run.machines.get(trial.machine or ""),
             )
-            for run, trial in self._stored.pop(sample, {}).values()
+            for run, trial in stored
         ]
+        # A log that still lacks a hidden value would differ from a fresh one.
+        return [result for result in results if not referenced(result.log)]

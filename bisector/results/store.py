@@ -9,19 +9,25 @@ import os
 import re
 import shutil
 import threading
-from collections.abc import Iterable, Sequence
+import zlib
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
 from bisector import __version__
 from bisector.errors import InfrastructureError
 from bisector.findings import Finding
-from bisector.model import CaseFile, Cell, Environment
-from bisector.outcomes import Machine, Result, Trial
+from bisector.hiding.known import known
+from bisector.hiding.references import filled
+from bisector.hiding.replace import redact_bytes, redact_for_store, with_references
+from bisector.model import Case, CaseFile, Cell, Environment, Platform
+from bisector.outcomes import Machine, Result, Trial, signatures_of
 from bisector.paths import results_dir, write_whole
-from bisector.text import digest, redact, redact_bytes
+from bisector.results.hidden import hidden_case, hidden_file, hidden_recipe, note_cell, with_texts
+from bisector.text import digest
 
 FORMAT = 1
 
@@ -82,19 +88,30 @@ def now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
 
 
-def to_plain(value: Any) -> Any:
+def to_plain(value: Any, hide: Callable[[str], str] = redact_for_store) -> Any:
     """Return a record as JSON data, with credentials hidden."""
+    if isinstance(value, Enum):
+        return value.value
     if isinstance(value, str):
-        return redact(value)
+        return hide(value)
     if isinstance(value, dict):
-        return {key: to_plain(item) for key, item in value.items()}
+        return {key: to_plain(item, hide) for key, item in value.items()}
     if isinstance(value, tuple | list):
-        return [to_plain(item) for item in value]
+        return [to_plain(item, hide) for item in value]
     if isinstance(value, CaseFile):
-        return {"path": value.path, "content": "", "executable": value.executable}
+        return {**vars(value), "content": ""}
     if names := getattr(value, "__dataclass_fields__", None):
-        return {name: to_plain(getattr(value, name)) for name in names}
+        return {name: to_plain(getattr(value, name), hide) for name in names}
     return value
+
+
+def _is_reusable(trial: Trial, log: str, stored_log: str) -> bool:
+    """Say whether a later search can judge the stored trial as it would judge the trial itself."""
+    failures = signatures_of(trial)
+    telling = [replace(failure, stack="") for failure in failures]
+    if to_plain(telling) != to_plain(telling, str):
+        return False
+    return stored_log == log or filled(stored_log, known().values()) == log
 
 
 class RunWriter:
@@ -112,6 +129,7 @@ class RunWriter:
         self._trials = 0
         self._shared: dict[int, str] = {}
         self._findings: list[Finding] = []
+        self._exact_logs: dict[str, bytes] = {}  # compressed; only those that hiding changed
         try:
             first = not self.path.parent.exists()
             (self.path / "logs").mkdir(parents=True)
@@ -133,6 +151,8 @@ class RunWriter:
             first = len(self.cells)
             self.cells += [StoredCell(cell, searched) for cell in cells]
             added = self.cells[first:]
+            for stored in added:
+                note_cell(stored.cell)
             self._append("cells.jsonl", map(self._cell_line, added))
             cases = dict.fromkeys([*self.info.cases, *(s.cell.case.identity for s in added)])
             if len(cases) > len(self.info.cases):
@@ -142,9 +162,12 @@ class RunWriter:
     def _cell_line(self, stored: StoredCell) -> Any:
         cell = stored.cell
         own = {name: getattr(cell, name) for name in cell.__dataclass_fields__}
-        own["case"] = self._share(cell.case, cell.case.files)
-        own["platform"] = self._share(cell.platform, list(filter(None, [cell.platform.probe])))
-        return to_plain({**own, "searched": stored.searched})
+        own["case"], own["platform"] = self._share(cell.case), self._share(cell.platform)
+        own["recipe"], own["env"] = (
+            hidden_recipe(cell.recipe),
+            with_texts(cell.env, with_references),
+        )
+        return to_plain({**own, "searched": stored.searched}, str)
 
     def add_trial(self, cell: int, result: Result) -> Trial:
         """Store a trial, and return it with the paths of its log and artifacts."""
@@ -152,22 +175,40 @@ class RunWriter:
             self._trials += 1
             name = f"{self._trials:05}"
             log = f"logs/{name}.log"
-            (self.path / log).write_text(redact(result.log), encoding="utf-8", errors="replace")
-            kept = {f"artifacts/{name}/{path}": data for path, data in result.artifacts.items()}
+            known().keep_public(result.environment.packages if result.environment else ())
+            shown = redact_for_store(result.log)
+            (self.path / log).write_text(shown, encoding="utf-8", errors="replace")
+            if shown != result.log:
+                self._exact_logs[log] = zlib.compress(result.log.encode("utf-8", "replace"), 1)
+            kept = {
+                f"artifacts/{name}/{redact_for_store(path)}": data
+                for path, data in result.artifacts.items()
+            }
             for path, data in kept.items():
-                self._write_bytes(path, data)
+                self._write_bytes(path, redact_bytes(data))
             if (environment := result.environment) and environment.key not in self._environments:
                 self._environments[environment.key] = environment
                 self._write_json(f"environments/{environment.key}.json", environment)
-                write_whole(self.path / f"locks/{environment.key}.txt", redact(environment.lock))
+                lock = redact_for_store(environment.lock)
+                write_whole(self.path / f"locks/{environment.key}.txt", lock)
             if (machine := result.machine) and machine.id not in self._machines:
                 self._machines[machine.id] = machine
                 self._write_json(f"machines/{machine.id}.json", machine)
             trial = replace(result.trial, log=log, artifacts=tuple(kept))
+            line = {"cell": cell, **to_plain(trial)}
+            if not _is_reusable(trial, result.log, shown):
+                line["sample"] = None
             # The line comes last, so a trial that is listed has everything it refers to.
-            self._append("trials.jsonl", [{"cell": cell, **to_plain(trial)}])
+            self._append("trials.jsonl", [line])
             self.cells[cell].trials.append(trial)
             return trial
+
+    def exact_log(self, name: str | None) -> str:
+        """Return a trial's log with nothing hidden, to judge the trial by."""
+        if (packed := self._exact_logs.get(name or "")) is None:
+            return self.run.read_log(name)
+        # Line ends are read as they would be from the file.
+        return re.sub(r"\r\n?", "\n", zlib.decompress(packed).decode())
 
     def drop(self, trials: Iterable[Trial]) -> None:
         """Mark trials that later ones contradicted. They stay in the files, but leave a grid."""
@@ -200,20 +241,26 @@ class RunWriter:
         kept = self._environments, self._machines, self._findings
         return Run(self.path, self.info, self.cells, *kept)
 
-    def _share(self, record: object, files: Sequence[CaseFile]) -> str:
+    def _share(self, record: Case | Platform) -> str:
         """Write a case or a platform once, however many cells have it."""
         if id(record) not in self._shared:
-            key = digest(to_plain(record), [hashlib.sha256(f.content).hexdigest() for f in files])
+            if isinstance(record, Case):
+                case = hidden_case(record)
+                plain, files = to_plain(case, str), case.files
+            else:
+                plain = to_plain(record, with_references)
+                files = (hidden_file(record.probe),) if record.probe else ()
+            key = digest(plain, [hashlib.sha256(file.content).hexdigest() for file in files])
             if key not in self._shared.values():
                 for file in files:
                     self._write_bytes(f"inputs/{key}/{file.path}", file.content)
-                self._write_json(f"inputs/{key}.json", record)
+                write_whole(self.path / f"inputs/{key}.json", json.dumps(plain, indent=1) + "\n")
             self._shared[id(record)] = key
         return self._shared[id(record)]
 
     def _write_bytes(self, name: str, data: bytes) -> None:
         (self.path / name).parent.mkdir(parents=True, exist_ok=True)
-        (self.path / name).write_bytes(redact_bytes(data))
+        (self.path / name).write_bytes(data)
 
     def _write_json(self, name: str, record: object) -> None:
         write_whole(self.path / name, json.dumps(to_plain(record), indent=1) + "\n")

@@ -1,14 +1,16 @@
 """Write the header of a shrunk script: its PEP 723 block, and the command that runs it."""
 
 import json
-import shlex
 from collections.abc import Collection, Iterator
 
-from bisector.model import Cell, Environment
+from bisector.hiding.references import referenced, shell_word
+from bisector.hiding.replace import redact_for_store, with_references, without_any_login
+from bisector.model import Cell, Environment, Indexes
 from bisector.packages.lock import Origin, lock_of
 from bisector.packages.requirement import name_of, parse
+from bisector.results.hidden import hidden_recipe
 from bisector.shrinking.repro import asked_for, plain_command
-from bisector.text import HIDDEN, one_line, redact, without_login
+from bisector.text import one_line
 
 MARK = "# Shrunk by bisector."
 _WIDTH = 90
@@ -30,7 +32,7 @@ def header(cell: Cell, environment: Environment, named: Collection[str], title: 
             wanted.append(f"{name}{own}{pin.requirement[len(name) :]}")
         elif pin.origin is not Origin.SYSTEM:
             limits.append(pin.requirement)
-    indexes, minor = recipe.indexes, ".".join(environment.python.split(".")[:2])
+    indexes, minor = _indexes(cell), ".".join(environment.python.split(".")[:2])
     python = environment.python if cell.python == environment.python else f"{minor}.*"
     exact = [pin.requirement for pin in pins.values() if pin.version]
     rules = recipe.rules.plus(recipe.from_tree.rules)
@@ -41,9 +43,9 @@ def header(cell: Cell, environment: Environment, named: Collection[str], title: 
         "override-dependencies": exact
         if recipe.deps == "frozen"
         else [pins[name].requirement for name in dict.fromkeys(overridden) if name in pins],
-        "index-url": indexes.index_url,
-        "extra-index-url": indexes.extra_index_urls,
-        "find-links": indexes.find_links,
+        "index-url": None if referenced(indexes.index_url or "") else indexes.index_url,
+        "extra-index-url": [url for url in indexes.extra_index_urls if not referenced(url)],
+        "find-links": [url for url in indexes.find_links if not referenced(url)],
         "index-strategy": "unsafe-first-match" if indexes.extra_index_urls else None,
     }
     lines = [*_toml("requires-python", f"=={python}"), *_toml("dependencies", wanted)]
@@ -56,7 +58,21 @@ def header(cell: Cell, environment: Environment, named: Collection[str], title: 
         lines += ["", "[[tool.uv.index]]", *_toml("name", name), *_toml("url", index.url)]
         lines += ["explicit = true", *(['format = "flat"'] if index.flat else [])]
     block = "".join(f"# {line}".rstrip() + "\n" for line in ("/// script", *lines, "///"))
-    return f"{without_login(redact(block))}\n{MARK} It shows: {one_line(title, 300)}\n"
+    block = without_any_login(redact_for_store(block))
+    return f"{block}\n{MARK} It shows: {one_line(title, 300)}\n"
+
+
+def _indexes(cell: Cell) -> Indexes:
+    return hidden_recipe(cell.recipe).indexes.each(without_any_login)
+
+
+def _secret_index_flags(cell: Cell) -> list[str]:
+    """List uv's flags for the indexes with a secret in their path, which no header may hold."""
+    indexes = _indexes(cell)
+    flags = [f"--default-index={indexes.index_url}"]
+    flags += [f"--index={url}" for url in indexes.extra_index_urls]
+    flags += [f"--find-links={url}" for url in indexes.find_links]
+    return list(filter(referenced, flags))
 
 
 def _toml(key: str, value: str | Collection[str]) -> Iterator[str]:
@@ -78,6 +94,10 @@ def command_for(cell: Cell, file: str) -> str:
         ]
         is_plain = own[:2] == ["python", file]
         words = [*words, *own[2:]] if is_plain else [*words[:2], "--with-requirements", file, *own]
-    settings = {name: redact(text) for name, text in cell.env.items() if text is not None}
-    given = [f"{n}={'...' if HIDDEN in t else shlex.quote(t)}" for n, t in settings.items()]
-    return " ".join([*given, shlex.join(words)])
+    words[2:2] = _secret_index_flags(cell)
+    given = [f"{name}={_word(text)}" for name, text in cell.env.items() if text is not None]
+    return " ".join([*given, *map(_word, words)])
+
+
+def _word(text: str) -> str:
+    return shell_word(with_references(text))

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 
+from .logins import Logins
 from .processes import listing, read
 
 TYPE_CHECKING = False
@@ -45,8 +46,10 @@ class Workspace:
         for folder in folders:
             os.mkdir(folder)
         self._covers: Covers | None = None
+        self._logins: Logins | None = None
 
     def fill(self, request: "dict[str, Any]") -> None:
+        self._logins = Logins(request)
         if request["covered"]:
             from . import covers
 
@@ -62,6 +65,7 @@ class Workspace:
                 *sys.version_info[:2],
             )
             self.work = worktree.take(request["tree"], site)
+            self._logins.watch_own(self.work)
         self.top = self.work
         for name, content, executable in request["files"]:
             path = _vacant(os.path.join(self.work, name))
@@ -77,6 +81,7 @@ class Workspace:
         for name, target in request["caches"].items():
             if not os.path.isdir(target):
                 os.makedirs(target, exist_ok=True)
+            self._logins.watch_shared(target)
             os.symlink(target, _vacant(os.path.join(self.home, name)))
 
     def is_cached(self) -> bool:
@@ -154,6 +159,8 @@ class Workspace:
         return min(free, default=2**62)
 
     def remove(self) -> None:
+        if self._logins:
+            self._logins.remove()
         if self._covers:
             self._covers.remove()
         folders = [self.root]

@@ -2,12 +2,15 @@
 
 import os
 import threading
+from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from bisector.environments.builder import Ready
 from bisector.environments.cache import WRITABLE, Cache
 from bisector.errors import BisectorError
+from bisector.hiding.known import Kind, is_form_of, known
+from bisector.hiding.shapes import TOKEN
 from bisector.model import Case
 from bisector.paths import results_dir
 from bisector.text import digest
@@ -62,6 +65,19 @@ def kept_folders(
         if not n.startswith(tuple(f"{own}/" for own in case.caches))
     }
     return links, {variable: f"{compiled}/{name}" for variable, name in _COMPILED_ELSEWHERE.items()}
+
+
+def logins_to_remove(case: Case, env: Mapping[str, str | None]) -> dict[str, object]:
+    """Return the part of a trial's request by which its supervisor knows a login in a kept folder.
+
+    It is told only of secrets that the case is given anyway.
+    """
+    texts = [*case.command, *filter(None, env.values())]
+    given = [os.fsencode("\0".join(texts)), *(file.content for file in case.files)]
+    secrets = {os.fsencode(s.value): s.name for s in known().secrets if s.kind is not Kind.WORD}
+    names = [name for value, name in secrets.items() if any(value in text for text in given)]
+    own = [value for value, name in secrets.items() if any(is_form_of(name, n) for n in names)]
+    return {"secrets": own, "token_shapes": rb"(?<![A-Za-z0-9])(?:%s)" % TOKEN.pattern.encode()}
 
 
 class FreshCaches:

@@ -15,6 +15,7 @@ from bisector.backends.gpus.access import visible
 from bisector.backends.gpus.devices import DEVICE_FILES, Device
 from bisector.backends.gpus.state import kernel_messages, state_query
 from bisector.environments.tracer import tracer_command
+from bisector.hiding.known import known
 from bisector.outcomes import Signature
 from bisector.supervisor import gpus, meters, processes, stacks
 from bisector.trials.diagnosis.frames import frames_in
@@ -51,6 +52,8 @@ def inspect(pid: int, thorough: bool) -> Job:
     family = {pid: processes.parent_of(pid), **processes.descendants(pid)}
     ours = {os.getpid(), *processes.descendants()}
     found = stacks.observe({p: family[p] for p in family if p not in ours}, time.sleep)
+    for process in found:
+        _note_secrets(process["pid"])
     holders = {
         vendor: [p["pid"] for p in found if meters.open_devices(p["pid"], files)]
         for vendor, files in DEVICE_FILES.items()
@@ -88,6 +91,12 @@ def variables_of(pid: int) -> dict[str, str]:
         text(each).partition("=") for each in processes.read(f"/proc/{pid}/environ").split(b"\0")
     )
     return {name: value for name, _, value in pairs}
+
+
+def _note_secrets(pid: int) -> None:
+    """Learn a process's secrets. They are of the shell that started it, which may not be ours."""
+    known().note_variables(variables_of(pid))
+    known().note_words(text(processes.read(f"/proc/{pid}/cmdline")).split("\0"))
 
 
 def _ask_gpus(

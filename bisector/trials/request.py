@@ -15,7 +15,7 @@ from bisector.environments.originals import can_cover, covered_for
 from bisector.model import Cell
 from bisector.packages.requirement import name_of
 from bisector.text import digest
-from bisector.trials.caches import kept_folders
+from bisector.trials.caches import kept_folders, logins_to_remove
 from bisector.trials.variables import case_variables, expand
 
 
@@ -51,6 +51,7 @@ def make_request(
         "cache": builder.backend.root,
         "data": data,
         "caches": caches,
+        **logins_to_remove(case, env),
         "env": env,
         "environment": ready.folder,
         "host_tools": supervision.host_tools(

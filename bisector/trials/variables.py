@@ -12,8 +12,9 @@ from pathlib import Path
 from bisector.backends.gpus import access
 from bisector.backends.gpus.devices import Device
 from bisector.environments.builder import Ready
+from bisector.hiding.known import known
 from bisector.model import Case, CaseFile, Cell
-from bisector.text import note_credentials
+from bisector.results.hidden import note_cell
 
 _PLUGIN = "_bisector.pytest_plugin"
 _OURS = re.compile(r"\$(?:(BISECTOR_\w+)|\{(BISECTOR_\w+)\})")
@@ -78,8 +79,9 @@ def case_variables(
         given |= {name: share(path) for name, path in files.items() if path.is_file()}
     # A container has only the GPUs that the caller sees, and numbers them afresh.
     given |= matching(cell.case.pass_env) if share else passed_on(cell)
+    known().note_variables({name: value for name, value in given.items() if value})
+    note_cell(cell)
     for name, value in (given | cell.env).items():
-        note_credentials(name, value or "")
         env[name] = value and expand(value, env)
     env["PYTEST_PLUGINS"] = ",".join(filter(None, [_PLUGIN, env.get("PYTEST_PLUGINS")]))
     return env

@@ -11,7 +11,6 @@ import psutil
 import pytest
 import uv
 
-from bisector import text
 from bisector.errors import UsageError
 from bisector.model import Case, CaseFile, Image, Indexes, Platform, Recipe, Source
 from tests.reports.commands import call
@@ -26,11 +25,6 @@ def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
     shutil.copy(name, wheel_directory)
     return name
 """
-
-
-@pytest.fixture(autouse=True)
-def own_secrets(monkeypatch):
-    monkeypatch.setattr(text, "_secrets", ())
 
 
 def wheel(folder, name, version, code=""):

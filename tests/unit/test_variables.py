@@ -18,11 +18,6 @@ AWKWARD = {
 }
 
 
-@pytest.fixture(autouse=True)
-def _no_secret_outlives_a_test(monkeypatch):
-    monkeypatch.setattr(text, "_secrets", ())
-
-
 @pytest.mark.parametrize(
     ("shell", "command"),
     [("bash", "env"), ("bash", "env -0"), ("bash", "export"), ("sh", "cat /proc/$$/environ")],

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bisector.errors import UsageError, did_you_mean
+from bisector.ignored import ignored_by_git
 from bisector.matrix.file import notebooks
 from bisector.matrix.file.document import Document, Place
 from bisector.matrix.file.interpreter import redirected
@@ -46,7 +47,7 @@ def existing(document: Document, place: Place, folder: Path, name: str, noun: st
 
 def read_file(document: Document, place: Place, path: Path, name: str) -> CaseFile:
     try:
-        return CaseFile(name, path.read_bytes(), os.access(path, os.X_OK))
+        return CaseFile(name, path.read_bytes(), os.access(path, os.X_OK), str(path.absolute()))
     except OSError as error:
         raise document.error(
             place, f"cannot read {path}: {error.strerror}. Name a file."
@@ -121,6 +122,11 @@ def load_case(
         t: read_file(document, place, path, os.path.normpath(os.path.join(workdir, t)))
         for t, path in sorted(paths.items())
     }
+    words = [*listed, *(word.partition("::")[0] for word in command)]
+    one_by_one = {Path(os.path.normpath(start / os.path.expanduser(word))) for word in words}
+    unnamed = {t: path for t, path in paths.items() if path not in one_by_one and t not in words}
+    ignored = ignored_by_git(unnamed.values())
+    files |= {t: replace(files[t], ignored=True) for t, p in unnamed.items() if p in ignored}
     data = {
         key: str(existing(document, (*place, "data", key), folder, path, "data"))
         for key, path in section.data.items()

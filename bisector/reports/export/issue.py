@@ -1,8 +1,8 @@
 """Write the text of a bug report on an exported cell."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 
+from bisector.hiding.references import shell_word
 from bisector.outcomes import signature_of
 from bisector.reports.export.plan import Plan
 from bisector.reports.export.scripts import docker_run
@@ -30,7 +30,7 @@ def issue_text(plan: Plan, good: Plan | None, original: Pair, limits: Sequence[s
         f"# {_title(plan, original)}",
         *_scope(original),
         "## To reproduce",
-        f"The case is {code(shlex.join(case.command))}, which exits 0 when healthy.",
+        f"The case is {code(' '.join(map(shell_word, case.command)))}, which exits 0 when healthy.",
         *_script(plan),
         "In the attached folder, with uv installed:",
         fenced("\n".join(commands), "sh"),
@@ -71,6 +71,7 @@ def _script(plan: Plan) -> Iterator[str]:
     case = plan.cell.case
     scripts = [file for word in case.command if (file := case.file_named(word))]
     file = failing_script(case, plan.trial) or next(iter(scripts), None)
+    file = plan.files.get(file.path) if file else None
     if file and b"\0" not in file.content and not file.path.endswith(".ipynb"):
         language = "python" if file.path.endswith(".py") else "text"
         yield code(f"case/{file.path}")

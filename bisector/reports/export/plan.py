@@ -9,17 +9,32 @@ from functools import cached_property
 from pathlib import Path
 
 from bisector.environments.worktree import cases_files
-from bisector.model import Cell, Environment, Source
+from bisector.errors import UsageError
+from bisector.hiding.harmless import is_secret_name
+from bisector.hiding.known import is_made_up
+from bisector.hiding.references import HIDDEN, REFERENCE, reference
+from bisector.hiding.replace import bytes_with_references, redact_for_store, without_login
+from bisector.ignored import ignored_by_git
+from bisector.model import CaseFile, Cell, Environment, OwnIndex, Source
 from bisector.outcomes import Trial
 from bisector.packages.lock import NO_PACKAGE_REMARK, Origin, Pin, lock_of
 from bisector.packages.requirement import name_of
 from bisector.paths import project_files, tree_stamp
 from bisector.reports.export.modules import local_modules
 from bisector.reports.view.entries import Entry
-from bisector.text import HIDDEN, count, redact, without_login
+from bisector.results.hidden import (
+    hidden_cell,
+    needed_by_files,
+    note_file,
+    variables_in,
+    variables_in_file,
+    with_texts,
+)
+from bisector.text import count, names
 
 SOURCE_DIR = re.compile(r"\$BISECTOR_SOURCE_DIR\b|\$\{BISECTOR_SOURCE_DIR\}")
 MOST_REPEATS = 1000
+MOST_PROJECT_BYTES = 500 * 2**20
 _ON_THIS_MACHINE = re.compile(
     r"(?:git\+)?(?:file:|/|\.|\w+://(?:localhost|127\.[\d.]+|\[::1])[:/])"
 )
@@ -48,9 +63,10 @@ class Plan:
     environment: Environment
     suffix: str = ""  # of its files' names, where two sides share a folder
 
-    @property
+    @cached_property
     def cell(self) -> Cell:
-        return self.entry.cell
+        """Return the cell, hidden once more: this shell may hold secrets that are new."""
+        return hidden_cell(self.entry.cell)
 
     @property
     def python(self) -> str:
@@ -74,15 +90,20 @@ class Plan:
 
     @cached_property
     def lock(self) -> str:
-        lines = without_login(self.environment.lock).splitlines(keepends=True)
+        lines = self.as_listed(self.environment.lock).splitlines(keepends=True)
         lock = "".join(line for line in lines if NO_PACKAGE_REMARK not in line)
         # Editable, so that compiled parts are built where the case will import them from.
         return lock.replace(self.project.line, "-e ./case") if self.project else lock
 
+    @staticmethod
+    def as_listed(lines: str) -> str:
+        """Return requirements as their file has them, where uv fills in a `${VARIABLE}`."""
+        return REFERENCE.sub(r"${\1}", without_login(redact_for_store(lines)))
+
     @cached_property
     def _pins(self) -> dict[str, Pin]:
         pins = lock_of(self.environment).pins
-        return {name: Pin.parse(without_login(pin.line)) for name, pin in pins.items()}
+        return {n: Pin.parse(without_login(redact_for_store(p.line))) for n, p in pins.items()}
 
     @cached_property
     def project(self) -> Pin | None:
@@ -97,7 +118,52 @@ class Plan:
         return self.cell.case.whole_folder and not self.project
 
     @cached_property
-    def project_files(self) -> list[str]:
+    def files(self) -> dict[str, CaseFile]:
+        """Return what case/ holds, by path, with references in the place of secrets."""
+        root = Path(self.entry.cell.case.project or "")
+        paths = {name: root / name for name in self._project_files if name not in self.ignored}
+        if sum(path.lstat().st_size for path in paths.values()) > MOST_PROJECT_BYTES:
+            raise UsageError(
+                f"the project at {root} is over the limit of {MOST_PROJECT_BYTES >> 20} MB. "
+                "Run `bisector shrink` first, or have git ignore its large files."
+            )
+        try:
+            # A link may lead out of the project, to something that is not meant to be published.
+            contents = {
+                name: path.read_bytes()
+                for name, path in paths.items()
+                if path.is_file() and path.resolve().is_relative_to(root.resolve())
+            }
+        except OSError as error:
+            raise UsageError(
+                f"cannot read {error.filename}: {error.strerror}. Have git ignore it."
+            ) from error
+        for name, content in contents.items():
+            note_file(name, content)
+        files = {
+            name: CaseFile(name, bytes_with_references(content), os.access(paths[name], os.X_OK))
+            for name, content in contents.items()
+        }
+        return files | {file.path: file for file in self.cell.case.files if not file.ignored}
+
+    @cached_property
+    def ignored(self) -> list[str]:
+        """List the files that are left out because git ignores them."""
+        case = self.cell.case
+        paths = {name: Path(case.project or "", name).resolve() for name in self._project_files}
+        ignored = ignored_by_git(paths.values())
+        own = {name: path in ignored for name, path in paths.items()}
+        own |= {file.path: file.ignored for file in case.files}
+        return sorted(name for name, is_ignored in own.items() if is_ignored)
+
+    @cached_property
+    def to_fill(self) -> dict[str, list[str]]:
+        """Return the variables that each file refers to, for the files that refer to any."""
+        found = {path: variables_in_file(file.content) for path, file in self.files.items()}
+        return {path: own for path, own in found.items() if own}
+
+    @cached_property
+    def _project_files(self) -> list[str]:
         """List the project's files, except a package that would hide the version under test."""
         root = self.cell.case.project
         if not root or not os.path.isdir(root):
@@ -134,10 +200,14 @@ class Plan:
         return NO_PACKAGE_REMARK not in self.environment.lock
 
     @property
+    def _own_indexes(self) -> tuple[OwnIndex, ...]:
+        return with_texts(self.environment.own_indexes, redact_for_store)
+
+    @property
     def own_indexes(self) -> list[tuple[list[str], list[str]]]:
         """List uv's flags for each index that serves only its own packages, with those."""
         served: dict[tuple[str, bool], list[str]] = {}
-        for own in self.environment.own_indexes:
+        for own in self._own_indexes:
             served.setdefault((own.url, own.flat), []).append(self._pins[own.package].requirement)
         return [
             (["--no-index", f"--find-links={url}"] if flat else [f"--default-index={url}"], pins)
@@ -172,18 +242,41 @@ class Plan:
     @property
     def variables(self) -> dict[str, str | None]:
         device = "cuda" if self.cell.platform.accelerator else "cpu"
-        own = {name: value for name, value in self.cell.env.items() if name not in self.needed}
+        own = {
+            name: value
+            for name, value in self.cell.env.items()
+            if value != reference(name) and not _lacks_a_reference(value)
+        }
         return {"BISECTOR_DEVICE": device, **own}
 
     @cached_property
     def needed(self) -> list[str]:
         """List the variables that whoever runs the case must set."""
         env = self.cell.env
-        names = [name for name, value in env.items() if value and is_secret(value)]
+        needed = [name for name, value in env.items() if _lacks_a_reference(value)]
+        needed += variables_in([env, self.cell.case.command])
+        kept = tuple(file for file in self.cell.case.files if not file.ignored)
+        needed += needed_by_files(replace(self.cell.case, files=kept))
+        needed += [name for own in self.to_fill.values() for name in own if not is_made_up(name)]
         words = [*self.cell.case.command, *filter(None, env.values())]
         if not self.checkout and any(map(SOURCE_DIR.search, words)):
-            names.append("BISECTOR_SOURCE_DIR")
-        return names
+            needed.append("BISECTOR_SOURCE_DIR")
+        return list(dict.fromkeys(needed))
+
+    @cached_property
+    def perhaps_needed(self) -> list[str]:
+        """List the variables that the case may do without: it had them, but may not read them."""
+        passed = [name[1:] for name in self.trial.inputs if name[0] == "$"]
+        in_files = [name for own in self.to_fill.values() for name in own]
+        every = [*filter(is_secret_name, passed), *in_files]
+        return [name for name in dict.fromkeys(every) if name not in self.needed]
+
+    @cached_property
+    def needed_to_install(self) -> list[str]:
+        lines = [pin.line for pin in self._pins.values()]
+        sources = [(b.repository, b.source.env, b.source.build) for b in self.builds]
+        tools = [build.source.requirements for build in self.builds]
+        return variables_in([self._urls, lines, sources, tools])
 
     @property
     def repeat(self) -> int:
@@ -220,7 +313,7 @@ class Plan:
 
     @property
     def _urls(self) -> list[str]:
-        used = replace(self.cell.recipe.indexes, assigned=self.environment.own_indexes)
+        used = replace(self.cell.recipe.indexes, assigned=self._own_indexes)
         return used.urls
 
     def _left_out(self) -> Iterator[str]:
@@ -228,14 +321,25 @@ class Plan:
         settings = [*recipe.indexes.urls, self.environment.lock]
         for source in recipe.sources:
             settings += [source.repository or "", *source.env.values()]
-        if any(map(is_secret, settings)):
+        if any(map(_lacks_a_reference, settings)):
             yield "Installing needs credentials, which are left out. uv reads them from ~/.netrc."
         inputs = [*(word.encode() for word in case.command), *(f.content for f in case.files)]
-        altered = case.identity not in self.entry.run.info.cases
-        if altered and any(HIDDEN.encode() in text for text in inputs):
+        altered = self.entry.cell.case.identity not in self.entry.run.info.cases
+        is_filled = self.to_fill or variables_in(case)
+        if altered and not is_filled and any(HIDDEN.encode() in text for text in inputs):
             yield f"Credentials in the case's files or command are replaced by {HIDDEN}."
-        if self.needed:
-            yield f"Set {' and '.join(self.needed)} before running it: no value is included."
+        if needed := list(dict.fromkeys([*self.needed_to_install, *self.needed])):
+            yield f"Set {' and '.join(needed)} before running it: no value is included."
+        if self.to_fill:
+            yield (
+                f"Secrets in {names(list(self.to_fill))} are replaced by references to variables, "
+                "which run.sh fills in from your shell."
+            )
+        if self.ignored:
+            yield (
+                f"Left out, since git ignores them: {names(self.ignored)}. If the case needs one, "
+                "copy it into case/, or name it by itself with --file or under 'files'."
+            )
         if case.project and not os.path.isdir(case.project):
             yield "The case's project is no longer where it ran, so its files are not included."
         elif self._is_plain_folder:
@@ -266,9 +370,12 @@ class Plan:
             yield "It used the packages of the machine's own Python, which are not installed."
         if image and re.search(r"(?im)^\s*(COPY|ADD)\s+(?!--from)", image.dockerfile or ""):
             yield "The platform's Dockerfile copies files that are not included. Add them here."
+        if image and (hidden := variables_in([image.dockerfile, image.build_args])):
+            yield f"The platform's image was built with {names(hidden)}: no value is included."
         if self.minor in ("3.6", "3.7") and not self.system:
             yield f"uv cannot download Python {self.minor}. Install it, and set PYTHON to its path."
 
 
-def is_secret(value: str) -> bool:
-    return HIDDEN in redact(value)
+def _lacks_a_reference(value: str | None) -> bool:
+    """Say whether something was hidden in a value that no variable can put back."""
+    return HIDDEN in REFERENCE.sub("", value or "")

@@ -7,9 +7,10 @@ from importlib.resources import files
 
 import jinja2
 
+from bisector.hiding.references import HIDDEN, shell_word
 from bisector.model import Image, Indexes
 from bisector.outcomes import signature_of
-from bisector.reports.export.plan import SOURCE_DIR, Plan, is_secret
+from bisector.reports.export.plan import SOURCE_DIR, Plan
 from bisector.text import one_line, without_login
 
 DEFAULT_IMAGE = "debian:bookworm-slim"
@@ -27,6 +28,7 @@ def run_script(plan: Plan) -> str:
     if plan.tree:
         options.append(_word(f"--tree=$BISECTOR_SOURCE_DIR/{plan.tree.source.subdirectory}"))
     options += [_word(f"--data={name}") for name in case.data]
+    options += [shlex.quote(f"--fill={path}") for path in plan.to_fill]
     options += [
         _word(f"--unset={name}" if value is None else f"--env={name}={value}")
         for name, value in plan.variables.items()
@@ -39,7 +41,7 @@ def run_script(plan: Plan) -> str:
         index_flags=_index_flags(plan.cell.recipe.indexes),
         options=options,
         command=" ".join(map(_word, case.command)),
-        is_secret=is_secret,
+        hidden=HIDDEN,
     )
 
 
@@ -53,7 +55,7 @@ def dockerfile(plan: Plan) -> str:
 
     def with_default(line: re.Match[str]) -> str:
         value = arguments.get(line[1])
-        if value is None or is_secret(value):
+        if value is None or HIDDEN in value:
             return line[0]
         plain = shlex.quote(value) == value
         return f"ARG {line[1]}=" + (value if plain else json.dumps(value).replace("$", "\\$"))
@@ -64,7 +66,8 @@ def dockerfile(plan: Plan) -> str:
 
 def docker_run(plan: Plan) -> str:
     devices = _DEVICES.get(plan.cell.platform.accelerator or "", "")
-    variables = "".join(f" -e {shlex.quote(one_line(name))}" for name in plan.needed)
+    needed = dict.fromkeys([*plan.needed_to_install, *plan.needed, *plan.perhaps_needed])
+    variables = "".join(f" -e {shlex.quote(one_line(name))}" for name in needed)
     # Docker's default shared memory is too small for a torch DataLoader.
     return f"docker run --rm --init --shm-size 2g{devices}{variables} repro"
 
@@ -80,8 +83,8 @@ def _index_flags(indexes: Indexes) -> list[str]:
 
 
 def _word(text: str) -> str:
-    """Quote a word so that the shell expands BISECTOR_SOURCE_DIR and nothing else."""
-    parts = [shlex.quote(part) if part else "" for part in SOURCE_DIR.split(text)]
+    """Quote a word so that the shell expands only BISECTOR_SOURCE_DIR and the references."""
+    parts = [shell_word(part) if part else "" for part in SOURCE_DIR.split(text)]
     return '"${BISECTOR_SOURCE_DIR}"'.join(parts) or "''"
 
 
@@ -89,6 +92,6 @@ def _render(name: str, **values: object) -> str:
     templates = jinja2.Environment(
         undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
-    templates.filters["quote"] = shlex.quote
+    templates.filters["quote"] = shell_word
     text = (files("bisector.reports.export") / "templates" / f"{name}.jinja").read_text("utf-8")
     return templates.from_string(text).render(values)

@@ -6,6 +6,7 @@ This file is copied into an exported folder, so it keeps to the standard library
 import argparse
 import glob
 import os
+import re
 import resource
 import select
 import shutil
@@ -18,6 +19,16 @@ from contextlib import suppress
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 HANG, CANNOT_RUN = 124, 125
+
+REFERENCE = re.compile(rb"\*\*\*env\.(\w+)\*\*\*")
+
+
+def fill(path: str) -> None:
+    """Put the caller's values in the place of a file's references to variables."""
+    with open(path, "rb") as file:
+        content = file.read()
+    with open(path, "wb") as file:
+        file.write(REFERENCE.sub(lambda m: os.environb.get(m.group(1), m.group(0)), content))
 
 
 def family(case: int, mark: bytes) -> "list[int]":
@@ -87,6 +98,8 @@ def trial(root: str, options: argparse.Namespace) -> "tuple[int, str]":
         os.makedirs(target, exist_ok=True)
         for name in names:
             shutil.copy2(os.path.join(parent, name), target)
+    for name in options.fill:
+        fill(os.path.join(folder, name))
     # git and some archives drop an empty folder.
     os.makedirs(folder, exist_ok=True)
     os.mkdir(home)
@@ -135,7 +148,7 @@ def main() -> int:
     parser.add_argument("--tree", help="a commit's files, over which case/ is laid")
     parser.add_argument("--memory", type=int, metavar="BYTES")
     parser.add_argument("--repeat", type=int, default=1, help="stops at the first failure")
-    for name in ("env", "unset", "data"):
+    for name in ("env", "unset", "data", "fill"):
         parser.add_argument(f"--{name}", action="append", default=[])
     parser.add_argument("command", nargs="+")
     options = parser.parse_args()

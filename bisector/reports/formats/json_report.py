@@ -14,7 +14,9 @@ from bisector.reports.view.changes import Shift
 from bisector.reports.view.entries import Entry
 from bisector.reports.view.failures import Failure
 from bisector.reports.view.view import View
+from bisector.results.store import to_plain
 from bisector.results.summary import rate_interval
+from bisector.text import redact
 
 SCHEMA = 1
 
@@ -27,7 +29,7 @@ def render_json(view: View | DryRun) -> str:
 
 def dumps(document: object) -> str:
     """Return JSON text that is safe to print in a CI log."""
-    return inert_json(json.dumps(document, indent=1)) + "\n"
+    return inert_json(json.dumps(to_plain(document, redact), indent=1)) + "\n"
 
 
 def to_json(view: View) -> dict[str, Any]:
