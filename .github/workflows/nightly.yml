@@ -18,7 +18,7 @@ jobs:
       fail-fast: false
       matrix:
         # Only the local backend's cache can be carried to the next night.
-        name: [graclus, markdown, mxnet_engine, mxnet_groupnorm, rocm_freeze, torch]
+        name: [graclus, markdown, mxnet_engine, mxnet_groupnorm, rocm_freeze, shapely, torch]
         backend: [local]
         include:
           - {name: dgl, backend: docker}  # its tcmalloc case needs the image

@@ -92,13 +92,13 @@ def broken(doing: str, done: Completed) -> Broken:
     flat = re.sub(r"\n {9}(?=\S)", " ", log)
     headline = re.findall(r"(?m)^error: (.*)", flat)[-1:]
     causes = re.findall(r"(?m)^ *(?:cause|Caused by): (.*)", flat)[-1:]
-    compiler = re.findall(r"(?m)^\s*(\S+:\d+(?::\d+)?: (?:fatal )?error: .*)", log)[:1]
-    python = re.findall(r"(?m)^(?:\s+|(?!error))((?:[\w.]+(?:Error|Exception)|error): .*)", log)[
+    compiler = re.findall(r"(?m)^[ \t]*(\S+:\d+(?::\d+)?: (?:fatal )?error: .*)", log)[:1]
+    python = re.findall(r"(?m)^(?:[ \t]+|(?!error))((?:[\w.]+(?:Error|Exception)|error): .*)", log)[
         -1:
     ]
     # What the backend printed last, where it ended with no traceback.
     printed = re.findall(
-        r"(?m)^(?!\s*(?:Building|error|hint|cause|Caused by|\[std))\s*(\S.*)",
+        r"(?m)^[ \t]*(?!Building|error|hint|cause|Caused by|\[std)(\S.*)",
         log.partition("\nerror: ")[0],
     )
     python = python or (printed[-1:] if "build backend" in log else [])

@@ -39,14 +39,27 @@ jobs:
         run: |
           status=0
           shopt -s nullglob
-          for matrix in matrices/*.yaml matrices/*.yml; do
+          matrices=(matrices/*.yaml matrices/*.yml)
+          if [ "${#matrices[@]}" = 0 ]; then
+            echo "There is no matrix in matrices/, so nothing ran." | tee -a "$GITHUB_STEP_SUMMARY"
+            exit 1
+          fi
+          runs() { find "$BISECTOR_RESULTS_DIR" -mindepth 1 -maxdepth 1 -type d | sort; }
+          for matrix in "${matrices[@]}"; do
             name=$(basename "$matrix")
             export BISECTOR_RESULTS_DIR=".bisector/runs/$name"
             mkdir -p "$BISECTOR_RESULTS_DIR"
-            find "$BISECTOR_RESULTS_DIR" -mindepth 1 -maxdepth 1 | sort | head -n -14 | xargs -r -d '\n' rm -r
+            runs | head -n -14 | xargs -r -d '\n' rm -r
+            earlier=$(runs)
             bisector run "$matrix" --fail-on new --bisect-new || status=$?
-            bisector report --format markdown >> "$GITHUB_STEP_SUMMARY" || status=$?
-            bisector report --output "reports/$name.html" || status=$?
+            # Trouble before the first trial leaves no run, and last night's must not stand in for it.
+            tonight=$(comm -13 <(echo "$earlier") <(runs))
+            if [ -n "$tonight" ]; then
+              bisector report "$tonight" --format markdown >> "$GITHUB_STEP_SUMMARY" || status=$?
+              bisector report "$tonight" --output "reports/$name.html" || status=$?
+            else
+              printf '# bisector: %s\n\n**Nothing ran tonight.** The log of this job says why.\n\n' "$matrix" >> "$GITHUB_STEP_SUMMARY"
+            fi
           done
           bisector cache prune --to 1GB
           exit "$status"

@@ -44,6 +44,7 @@ class Given:
     extras: Collection[str] = ()
     groups: Collection[str] = ()  # beside the default ones
     member: str = ""  # the project to install, if the lock is that of a workspace
+    lines_before: int = 0  # in the file, if the text is a part of it
 
     @property
     def folder(self) -> Path:
@@ -87,7 +88,7 @@ class Entries:
     def _place(self, line: int | str | None) -> str:
         if isinstance(line, str):
             return line
-        return f"{self.given.name}:{line}" if line else self.given.name
+        return f"{self.given.name}:{self.given.lines_before + line}" if line else self.given.name
 
     def fault(self, line: int | str | None, cause: str) -> UsageError:
         return UsageError(f"{self._place(line)}: {one_line(redact(cause), 300)}")

@@ -1,6 +1,7 @@
 """Reads the output of `pip freeze`, and any requirements file."""
 
 import re
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from bisector.errors import UsageError
@@ -9,7 +10,8 @@ from bisector.packages.lock import Lock, Pin
 from bisector.packages.reqfile import read_requirements
 from bisector.packages.requirement import name_of, parse
 
-_VERSIONED = re.compile(rf"(?m)^\s*(?:{NAME}(?:\[[^\]\n]*\])? *(?:[<>=~]=|[<>@])|-[erc] )")
+_VERSIONED = re.compile(rf"(?m)^[^\S\n]*(?:{NAME}(?:\[[^\]\n]*\])? *(?:[<>=~]=|[<>@])|-[erc] )")
+_EDITABLE = re.compile(rf"# Editable .*\(({NAME})==")
 
 
 def read_freeze(given: Given) -> Lock | None:
@@ -19,21 +21,29 @@ def read_freeze(given: Given) -> Lock | None:
     def read(path: Path) -> str:
         if (text := given.text if path == given.path else given.read(path)) is None:
             raise UsageError(f"{given.name} names {path}, which is not there. Correct the path.")
-        return text
+        return "\n" * given.lines_before + text if path == given.path else text
 
     file, entries = read_requirements(given.path, read), Entries(given)
     entries.indexes, entries.hashes = file.indexes, file.hashes
     for line in file.lines:
         if not line.constraint:
             add_requirement(entries, line.text, line.place.replace(str(given.path), given.name, 1))
-    # pip names an editable project only in a comment above its line.
-    for name, path in re.findall(
-        rf"(?m)^# Editable .*\(({NAME})==.*\n(?:#.*\n)*(-e .*)", given.text
-    ):
-        for lost in [lost for lost in entries.lost if lost.line == path.strip()]:
-            entries.lost.remove(lost)
-            entries.lose(name, lost.line, lost.place)
+    names = _editable_names(given.text)
+    entries.lost = [replace(lost, name=names.get(lost.line, lost.name)) for lost in entries.lost]
     return entries.lock("pip freeze")
+
+
+def _editable_names(text: str) -> dict[str, str]:
+    """Return the name for each editable project's line. pip gives it only in a comment above."""
+    names, name = {}, None
+    for line in text.split("\n"):
+        if found := _EDITABLE.match(line):
+            name = name_of(found[1])
+        elif not line.startswith("#"):
+            if name and line.startswith("-e "):
+                names[line.strip()] = name
+            name = None
+    return names
 
 
 def add_requirement(entries: Entries, line: str, place: int | str | None) -> None:

@@ -1,6 +1,7 @@
 """Reads a log to its end: the install lines of pip, uv, Poetry and PDM, and listings among them."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -49,11 +50,12 @@ def read_in_order(given: Given, read: Callable[[Given], Lock | None]) -> Lock | 
     if not starts or (len(starts) == 1 and not changes):
         return read(given)
     state, done = Lock(shape=_SHAPE), 0
+    changed = [*(change.at for change in changes), len(lines)]
     for start, following in zip(starts, [*starts[1:], len(lines)], strict=True):
-        state = _changed(given, state, [each for each in changes if done <= each.at < start])
-        done = next((each.at for each in changes if start < each.at < following), following)
-        # Blank lines keep the line numbers right.
-        if listing := read(replace(given, text="\n" * start + "\n".join(lines[start:done]))):
+        due = changes[bisect_left(changed, done) : bisect_left(changed, start)]
+        state = _changed(given, state, due)
+        done = min(changed[bisect_left(changed, start + 1)], following)
+        if listing := read(replace(given, text="\n".join(lines[start:done]), lines_before=start)):
             state = _after_listing(state, listing)
     return _changed(given, state, [each for each in changes if each.at >= done])
 
