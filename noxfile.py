@@ -133,6 +133,8 @@ def _night(session: nox.Session, matrix: Path, flags: list[str], home: Path) -> 
     earlier = sorted(runs.glob("*/"))
     for old in earlier[: 1 - NIGHTS_KEPT]:
         shutil.rmtree(old)
+    for suffix in ("html", "md", "xml"):
+        Path(f"{report}.{suffix}").unlink(missing_ok=True)
     try:
         session.run("bisector", "run", matrix, "--fail-on=new", "--bisect-new", *flags, env=env)
         quiet = True

@@ -117,24 +117,38 @@ class OwnIndex:
 
 
 @dataclass(frozen=True)
+class IndexOptions:
+    """These are what uv's `[[index]]` says of an index besides its address."""
+
+    url: str
+    flat: bool = False  # it is one page or folder of files
+    ignored_codes: tuple[int, ...] = ()  # the HTTP statuses that mean that it lacks a package
+
+
+@dataclass(frozen=True)
 class Indexes(_Extended):
     """These say where packages come from. With no `index_url`, the user's own setting applies."""
 
-    _ADDED = ("assigned",)
+    _ADDED = "assigned", "options", "no_index"
 
     index_url: str | None = None
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     merged: tuple[str, ...] = ()  # the extra indexes that hide no other's releases, as pip's do not
     assigned: tuple[OwnIndex, ...] = ()  # a package has several if two locks disagree
+    options: tuple[IndexOptions, ...] = ()
+    no_index: bool = False  # there is no default index, as with pip's --no-index
 
     def plus(self, later: "Indexes") -> "Indexes":
+        no_index = self.no_index or (later.no_index and not self.index_url)
         return Indexes(
-            self.index_url or later.index_url,
+            None if no_index else self.index_url or later.index_url,
             tuple(dict.fromkeys(self.extra_index_urls + later.extra_index_urls)),
             tuple(dict.fromkeys(self.find_links + later.find_links)),
             tuple(dict.fromkeys(self.merged + later.merged)),
             tuple(dict.fromkeys(self.assigned + later.assigned)),
+            tuple(dict.fromkeys(self.options + later.options)),
+            no_index,
         )
 
     def minus(self, other: "Indexes") -> "Indexes":
@@ -144,6 +158,8 @@ class Indexes(_Extended):
             tuple(url for url in self.find_links if url not in other.find_links),
             tuple(url for url in self.merged if url not in other.merged),
             tuple(own for own in self.assigned if own not in other.assigned),
+            tuple(each for each in self.options if each not in other.options),
+            self.no_index and not other.no_index,
         )
 
     def each(self, change: Callable[[str], str]) -> "Indexes":
@@ -153,6 +169,21 @@ class Indexes(_Extended):
             tuple(map(change, self.find_links)),
             tuple(map(change, self.merged)),
             tuple(replace(own, url=change(own.url)) for own in self.assigned),
+            tuple(replace(each, url=change(each.url)) for each in self.options),
+            self.no_index,
+        )
+
+    def without_options(self) -> "Indexes":
+        """Return the nearest that flags can say: a flat index becomes a find-links page."""
+        flat = {each.url for each in self.options if each.flat}
+        links = [url for url in (*self.extra_index_urls, self.index_url) if url and url in flat]
+        return replace(
+            self,
+            index_url=None if self.index_url in flat else self.index_url,
+            extra_index_urls=tuple(url for url in self.extra_index_urls if url not in flat),
+            find_links=(*links, *self.find_links),
+            options=(),
+            no_index=self.no_index or self.index_url in flat,
         )
 
     @property

@@ -21,7 +21,9 @@ _ASSIGNMENT = re.compile(r"(?m)^([A-Za-z_][^=\s]*)=")
 _DECLARATION = re.compile(
     r"""(?ms)^(?:declare|typeset) -\w+ (\w+)(?:=("(?:[^"\\]|\\.)*"|\$'(?:[^'\\]|\\.)*'|\S*))? *$"""
 )
-_PASTED = re.compile(r"(?m)^\s*(```.*|(\(.*\) )?\S*[$%>#] +(env|printenv|export|set|cat)\b.*)$\n?")
+_PASTED = re.compile(
+    r"(?m)^[^\S\n]*(```.*|(\(.*\) )?\S*[$%>#] +(env|printenv|export|set|cat)\b.*)$\n?"
+)
 
 
 @dataclass(frozen=True)

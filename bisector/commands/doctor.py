@@ -109,7 +109,9 @@ def check_indexes() -> Iterator[Check]:
     """Each of the user's own: whether it answers, takes the login and gives upload times."""
     try:
         used = user_settings().apply(Indexes())
-        urls = [*used.extra_index_urls, used.index_url or public_index()]
+        used = used.without_options()
+        default = [] if used.no_index else [used.index_url or public_index()]
+        urls = [*used.extra_index_urls, *default]
     except BisectorError as error:
         yield Check("index", "problem", "the settings cannot be used", str(error))
         return

@@ -4,6 +4,7 @@ from bisector.commands.baseline import baseline_for
 from bisector.commands.cells import Grid
 from bisector.commands.crowding import Crowding
 from bisector.commands.gpus import check_devices
+from bisector.commands.rebuilds import Rebuilds
 from bisector.commands.requests import RunRequest
 from bisector.commands.session import with_image, working
 from bisector.commands.shared_cache import SharedCache
@@ -14,7 +15,7 @@ from bisector.matrix.file.load import load_matrix
 from bisector.model import Cell
 from bisector.reports.formats.plan import DryRun
 from bisector.reports.view.view import View, build_view
-from bisector.results.compare import CellChange, compare
+from bisector.results.compare import CellChange, CellChangeKind, compare
 from bisector.results.runs import Run
 from bisector.trials.executor import Executor
 
@@ -40,7 +41,10 @@ def run_matrix(request: RunRequest) -> tuple[View | DryRun, bool]:
             before = baseline_for(request.baseline, writer, listener.note) if compares else None
             if compares and not before:
                 listener.note("There is no baseline yet, so nothing counts as new.")
-            changes = run_grid(Grid(cells, executor, writer, listener), request.repeat, before)
+            grid = Grid(cells, executor, writer, listener)
+            watches = before and "new" in request.fail_on
+            rebuilds = Rebuilds(grid, executor, session.listings) if watches else None
+            changes = run_grid(grid, request.repeat, before, rebuilds)
             if before and request.bisect_new:
                 from bisector.commands.new_failures import bisect_new_failures
 
@@ -56,11 +60,15 @@ def run_matrix(request: RunRequest) -> tuple[View | DryRun, bool]:
     return view, tripped
 
 
-def run_grid(grid: Grid, repeat: int | None, baseline: Run | None) -> list[CellChange]:
+def run_grid(
+    grid: Grid, repeat: int | None, baseline: Run | None, rebuilds: Rebuilds | None = None
+) -> list[CellChange]:
     """Run the cells, drop what they did to each other, and return the changes that stand."""
     cache, crowding = SharedCache(grid, baseline), Crowding(grid)
     cache.set_new_releases_apart()
     grid.run(repeat)
+    if rebuilds:
+        rebuilds.check()
     cache.check()
     crowding.check()
     if not baseline:
@@ -74,6 +82,8 @@ def _confirm_news(grid: Grid, baseline: Run) -> None:
     """Run suspected news again, so that a flake raises no alarm."""
     more = {}
     for change in compare(grid.writer.cells, baseline.cells):
+        if change.kind is CellChangeKind.LOST_COVERAGE:
+            continue  # one command tries a build, or a probe, only once
         if change.is_news and (due := 1 + _CONFIRMATIONS - len(grid.trials(change.cell))) > 0:
             more[change.cell] = due
             if change.trial and change.trial.cached:  # another cell may have spoiled the cache

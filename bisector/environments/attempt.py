@@ -16,7 +16,7 @@ from bisector.environments.resolve import Resolution, date_flags
 from bisector.environments.source.wheels import Wheel
 from bisector.environments.uv import Uv, broken
 from bisector.errors import Broken
-from bisector.model import Environment, Recipe
+from bisector.model import Environment, Indexes, Recipe
 from bisector.packages.compatibility import WHEEL, support
 from bisector.packages.index import Listings, find_release
 from bisector.packages.lock import TOOL_REMARK, Lock, Pin
@@ -56,8 +56,9 @@ class _Anew(Uv):
         env: Mapping[str, str] | None = None,
         cwd: str | None = None,
         timeout: float | None = None,
+        indexes: Indexes | None = None,
     ) -> Completed:
-        done = super().run(command, env, cwd, timeout)
+        done = super().run(command, env, cwd, timeout, indexes)
         for line in re.findall(r"(?m)^DEBUG Installing .*", done.stderr):
             for name, text in _PINNED.findall(line):
                 self.tools[name_of(name)].update(filter(None, [as_version(text)]))
@@ -139,7 +140,8 @@ def _install(
     for uv, lines in ((anew, rest), (shared, wheels)):
         if lines:
             command, env = install_command(shared, venv, recipe, resolution, lines, leases)
-            done = uv([*command, *date_flags(resolution.cutoff, resolution.exempt)], env)
+            command += date_flags(resolution.cutoff, resolution.exempt)
+            done = uv(command, env, indexes=recipe.indexes)
             if not done.ok:
                 raise not_installed(done)
             log += done.log

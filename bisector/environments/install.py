@@ -189,7 +189,7 @@ class Installer:
         with ExitStack() as leases:
             command, env = install_command(self.uv, folder, recipe, resolution, lines, leases)
             command += flags
-            first = done = self.uv(command, env)
+            first = done = self.uv(command, env, indexes=recipe.indexes)
             if HASH_MISMATCH.search(done.stderr) and not any("--cache-dir" in f for f in flags):
                 # uv's cache may hold an earlier file of that name.
                 command += [f"--cache-dir={self.cache.scratch(leases)}"]
@@ -197,7 +197,7 @@ class Installer:
             if not done.ok and resolution.cutoff and "Failed to build" in done.stderr:
                 # An old sdist may need the build tools of its day.
                 dated = date_flags(resolution.cutoff, map(name_of, resolution.lines))
-                done = self.uv([*command, *dated], env)
+                done = self.uv([*command, *dated], env, indexes=recipe.indexes)
             if not done.ok:
                 raise not_installed(first)
 

@@ -266,7 +266,7 @@ class Resolver:
             env = self._uv.index_variables(self._used, self._leases, self._files_offered())
             project, logins = self._own.write(folder, own, likely)
             dated = date_flags(cutoff, self._exempt | self._untimed)
-            done = self._uv([*command, *project, *dated], env | logins)
+            done = self._uv([*command, *project, *dated], env | logins, indexes=self._used)
             lines = [versions.get(name_of(line), line) for line in _lines(done)]
             done = replace(done, stdout="".join(f"{line}\n" for line in lines))
             if needed := waiting.intersection(map(name_of, lines)):

@@ -1,25 +1,30 @@
 """Calls uv on a backend, and tells a broken cell from broken infrastructure."""
 
+import json
 import re
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cache
 from html import escape
 from pathlib import Path
 from signal import SIGHUP, SIGINT, SIGTERM
+from urllib.parse import unquote, urlsplit
 
 from bisector.backends.base import Backend, Completed, files_below
 from bisector.backends.local import uv_binary
 from bisector.environments.cache import Cache, Data
+from bisector.environments.deliveries import LOG_FILTER, LOGGED, check_deliveries
 from bisector.environments.downloads import forget_downloads
 from bisector.errors import Broken, InfrastructureError, TransientError, disk_full, retrying
 from bisector.model import Indexes
 from bisector.packages import web
+from bisector.packages.git_settings import git_variables, users_git_settings
 from bisector.packages.index import Listings
 from bisector.packages.pages import File
-from bisector.packages.settings import user_settings
+from bisector.packages.settings import options_of, user_settings
 from bisector.paths import content_stamp
 from bisector.text import digest, one_line
 
@@ -28,11 +33,13 @@ _REFUSED = re.compile(
     r"|invalid peer certificate|Missing credentials"
 )
 _NETWORK = re.compile(
-    r"error sending request|HTTP status server error|client error \(4(08|29)|Request failed after"
+    r"error sending request|HTTP status (?:server|client) error|Request failed after"
+    r"|Unsupported `Content-Type`|Received some unexpected (?:JSON|HTML)"
     r"|network timeout|error decoding response body|error reading a body from connection"
     r"|[Nn]etwork connectivity is disabled|the network was disabled|Hash mismatch"
     r"|Failed to read `--find-links`|[Cc]ould not resolve host|Failed to connect to"
 )
+_BUSY = re.compile(r"\((?:429|503) [^)]*\) for url \((\S+)\)")
 CHECK_HASHES = "--verify-hashes"
 HASH_MISMATCH = re.compile(r"Hash mismatch for `([^`]+)`")
 _LOCAL_TROUBLE = re.compile(r"(?:Permission denied|Read-only file system) \(os error")
@@ -115,6 +122,13 @@ def _link(file: File, url: str) -> str:
     return f'<a href="{escape(url)}"{marks}>{escape(file.name)}</a>'
 
 
+def _with_login(url: str, indexes: Indexes) -> str:
+    """Return an address from uv's output with the login of the index on that server, if any."""
+    url = re.sub(r"(?<=://)[^/]*@", "", url)
+    links = (web.link_from(index, url) for index in user_settings().apply(indexes).urls)
+    return next((link for link in links if urlsplit(link).username is not None), url)
+
+
 class Uv:
     attempt = ""  # if set, nothing that was built under another name serves
 
@@ -131,8 +145,13 @@ class Uv:
         arguments: Sequence[str],
         env: Mapping[str, str] | None = None,
         timeout: float | None = None,
+        indexes: Indexes | None = None,
     ) -> Completed:
-        return self.run([self.backend.uv, *arguments], env, timeout=timeout)
+        if indexes:
+            filters = filter(None, [self.variables().get("RUST_LOG"), LOG_FILTER])
+            env = {**(env or {}), "RUST_LOG": ",".join(filters)}
+        done = self.run([self.backend.uv, *arguments], env, None, timeout, indexes)
+        return replace(done, stderr=LOGGED.sub("", done.stderr))
 
     def run(
         self,
@@ -140,17 +159,27 @@ class Uv:
         env: Mapping[str, str] | None = None,
         cwd: str | None = None,
         timeout: float | None = None,
+        indexes: Indexes | None = None,
     ) -> Completed:
-        """Run a build step that may use the network, with the user's network settings."""
+        """Run a build step that may use the network, with the user's network settings.
+
+        Given the step's `indexes`, also check that what uv complains of arrives as published.
+        """
 
         def attempt() -> Completed:
             done = self.backend.run(command, {**self.variables(), **(env or {})}, cwd, timeout)
+            if not done.ok and (busy := _BUSY.search(done.stderr)):
+                # uv's own tries ignore Retry-After.
+                web.wait_as_asked(_with_login(busy[1], indexes or Indexes()))
             # A file that differs from a lock's hash is the caller's to report.
             if not (CHECK_HASHES in command and HASH_MISMATCH.search(done.stderr)):
                 check_infrastructure(done, self.backend.root)
             return done
 
-        return retrying(attempt)
+        done = retrying(attempt)
+        if indexes and check_deliveries(done.stderr, self.listings, indexes):
+            done = retrying(attempt)
+        return done
 
     def variables(self) -> dict[str, str]:
         settings = user_settings()
@@ -159,6 +188,7 @@ class Uv:
         return {
             **settings.variables,
             **files,
+            **git_variables(users_git_settings()),
             **({"UV_INSECURE_HOST": insecure} if insecure else {}),
             "UV_CACHE_DIR": self.cache_folder,
             "UV_NO_CONFIG": "1",
@@ -191,11 +221,41 @@ class Uv:
             links.append(Path(folder, "links.html").as_uri().replace(",", "%2C"))
         variables = {
             "UV_INDEX_STRATEGY": user_settings().strategy_for(used),
-            "UV_DEFAULT_INDEX": seen(used.index_url) if used.index_url else "",
-            "UV_INDEX": " ".join(map(seen, used.extra_index_urls)),
             "UV_FIND_LINKS": ",".join(links),
         }
+        if used.no_index:
+            # An index that holds nothing. With --no-index, uv would drop the named ones too.
+            variables["UV_DEFAULT_INDEX"] = Path(self.backend.root, "no-index").as_uri()
+        if used.options:
+            variables |= self._configured(used, leases)
+        else:
+            variables["UV_INDEX"] = " ".join(map(seen, used.extra_index_urls))
+            if used.index_url:
+                variables["UV_DEFAULT_INDEX"] = seen(used.index_url)
         return {name: value for name, value in variables.items() if value}
+
+    def _configured(self, used: Indexes, leases: ExitStack) -> dict[str, str]:
+        """Write the indexes to a file, the only place where uv takes their options.
+
+        Return the variables that name the file and hold the logins.
+        """
+        folder, tables, variables = self.cache.scratch(leases), [], {}
+        for number, url in enumerate(filter(None, [*used.extra_index_urls, used.index_url])):
+            options, parts = options_of(url, used), urlsplit(url)
+            if parts.username is not None:
+                variables[f"UV_INDEX_USED{number}_USERNAME"] = unquote(parts.username)
+                variables[f"UV_INDEX_USED{number}_PASSWORD"] = unquote(parts.password or "")
+            table: dict[str, object] = {
+                "name": f"used{number}",
+                "url": self.location(re.sub(r"(?<=://)[^/]*@", "", url), leases),
+                "format": "flat" if options.flat else "simple",
+                "default": number == len(used.extra_index_urls),
+            }
+            if options.ignored_codes:
+                table["ignore-error-codes"] = options.ignored_codes
+            tables += ["[[index]]", *(f"{k} = {json.dumps(v)}" for k, v in table.items())]
+        self.backend.write(folder, {"uv.toml": "\n".join(tables).encode()})
+        return variables | {"UV_CONFIG_FILE": f"{folder}/uv.toml"}
 
     def location(self, location: str, leases: ExitStack) -> str:
         """Return the URL at which the backend's uv finds an index, a page or a file."""

@@ -108,14 +108,17 @@ class CellMaker:
             return tuple(dict.fromkeys(map(self._location, filled)))
 
         both = [part for layer in layers for part in (self._matrix.wanted[id(layer)], layer)]
+        default = next(iter(located([part.index_url for part in reversed(both)])), None)
+        no_index = any(self._matrix.wanted[id(layer)].no_index for layer in layers)
         return Indexes(
-            next(iter(located([part.index_url for part in reversed(both)])), None),
+            default,
             located([url for part in reversed(both) for url in part.extra_index_urls]),
             located([url for part in both for url in part.find_links]),
             # A requirements file is pip's, and means what it means to pip.
             located(
                 [u for part in both if not isinstance(part, Layer) for u in part.extra_index_urls]
             ),
+            no_index=no_index and not default,
         )
 
     def _location(self, text: str) -> str:

@@ -4,7 +4,7 @@ import json
 import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -16,8 +16,8 @@ from packaging.version import Version
 
 from bisector.errors import InfrastructureError
 from bisector.model import Indexes, OwnIndex
-from bisector.packages.pages import File, read_page
-from bisector.packages.settings import address_of, user_settings, without_logins
+from bisector.packages.pages import File, NotAListing, read_page
+from bisector.packages.settings import address_of, options_of, user_settings, without_logins
 from bisector.packages.versions import as_version
 from bisector.paths import cache_dir, write_whole
 from bisector.text import count, digest, redact
@@ -75,8 +75,11 @@ def describe(indexes: Indexes, package: str = "") -> str:
     used = user_settings().apply(indexes)
     if own := [each.url for each in used.assigned if each.package == canonicalize_name(package)]:
         return redact(" or ".join(own))
-    places = (*used.extra_index_urls, used.index_url or "the default index", *used.find_links)
-    return redact(" or ".join(places))
+    default = [] if used.no_index else [used.index_url or "the default index"]
+    places = " or ".join((*used.extra_index_urls, *default, *used.find_links))
+    if used.no_index:
+        return redact(f"{places or 'any find-links page'} (no-index is set, as by PIP_NO_INDEX)")
+    return redact(places)
 
 
 class Listings:
@@ -92,6 +95,7 @@ class Listings:
         self.default_index = default_index
         self._tell = tell
         self._pages: dict[str, list[File] | InfrastructureError | None] = {}
+        self._other_pages: dict[str, NotAListing] = {}  # these count as empty, where pip goes on
         self._releases: dict[tuple[str, Indexes], list[Release]] = {}
         self._from_disk: dict[tuple[str, Indexes], list[Release]] = {}
         self._ranges: dict[tuple[str, Indexes], list[Release]] = {}
@@ -129,10 +133,23 @@ class Listings:
         An `exact` build, such as 1.0+cpu, is never hidden by an earlier index.
         """
         name, indexes = canonicalize_name(name), self._for(name, indexes)
+        found = self._current(name, indexes, exact)
+        pages = [_page_of(url, name, indexes) for url in self._order(indexes)]
+        for page in (*pages, *indexes.find_links):
+            if error := self._other_pages.get(page):
+                # What is missing may well be behind that page.
+                if not found or not all(find_release(found, version) for version in exact):
+                    raise error
+                if not exact:
+                    self._remark(f"{redact(page)} lists no files, so nothing came from it.")
+        return found
+
+    def _current(self, name: str, indexes: Indexes, exact: Sequence[Version]) -> list[Release]:
         with self._locks[name, indexes]:
             if (name, indexes) not in self._releases:
-                files = [f for url in self._holders(name, indexes) for f in self._of(url, name)]
-                files = self._dated(name, indexes, [*files, *self.linked(name, indexes)])
+                holders = self._holders(name, indexes)
+                files = [file for url in holders for file in self._of(url, name, indexes)]
+                files = self._dated(name, indexes, [*files, *self._on_links(name, indexes)])
                 self._releases[name, indexes] = _group(name, files)
                 # Without addresses, which may hold credentials.
                 rows = [[f.name, "", f.uploaded, f.yanked, f.requires_python] for f in files]
@@ -155,14 +172,21 @@ class Listings:
         if self.own_indexes(name, indexes):
             return []
         indexes = self._for(name, indexes)
-        first = [f for url in self._holders(name, indexes)[:1] for f in self._of(url, name)]
+        holders = self._holders(name, indexes)
+        first = [file for url in holders[:1] for file in self._of(url, name, indexes)]
         found = {file.name for file in (*first, *self.linked(name, indexes))}
         releases = self.current(name, indexes, exact)
         return [file for release in releases for file in release.files if file.name not in found]
 
     def linked(self, name: str, indexes: Indexes) -> list[File]:
-        """Return the package's files on the find-links pages."""
-        pages = (self._page(page) or () for page in self._for(name, indexes).find_links)
+        """Return the package's files on the find-links pages and the flat indexes."""
+        indexes = self._for(name, indexes)
+        flat = [url for url in indexes.urls if options_of(url, indexes).flat]
+        files = [file for url in flat for file in self._of(url, name, indexes)]
+        return [*files, *self._on_links(name, indexes)]
+
+    def _on_links(self, name: str, indexes: Indexes) -> list[File]:
+        pages = (self._page(page) or () for page in indexes.find_links)
         return [file for page in pages for file in page if _parts(file.name)[0] == name]
 
     def missing(self, indexes: Indexes) -> list[str]:
@@ -204,11 +228,14 @@ class Listings:
             return replace(user_settings().apply(indexes), assigned=())
         urls = tuple(each.url for each in own if not each.flat)
         links = tuple(each.url for each in own if each.flat)
-        return Indexes(urls[-1] if urls else _NO_INDEX, urls[:-1], links, urls[:-1])
+        default, extras = urls[-1] if urls else _NO_INDEX, urls[:-1]
+        return Indexes(default, extras, links, extras, options=indexes.options)
 
     def _order(self, indexes: Indexes) -> list[str]:
         if indexes.index_url == _NO_INDEX:
             return []
+        if indexes.no_index:
+            return list(indexes.extra_index_urls)
         return [*indexes.extra_index_urls, indexes.index_url or self.default_index()]
 
     def _holders(self, name: str, indexes: Indexes) -> list[str]:
@@ -218,17 +245,22 @@ class Listings:
         """
         holders = []
         for url in self._order(indexes):
-            if self._of(url, name):
+            hides = url not in indexes.merged and not user_settings().merges_all
+            if self._of(url, name, indexes):
                 holders.append(url)
-                if url not in indexes.merged and not user_settings().merges_all:
+                if hides:
                     break
+            error = self._other_pages.get(_page_of(url, name, indexes))
+            if error and (hides or url not in indexes.extra_index_urls):
+                raise error
         return holders
 
     def _hidden(self, name: str, indexes: Indexes) -> list[File]:
         order, holders = self._order(indexes), self._holders(name, indexes)
-        return self._elsewhere(name, order[order.index(holders[-1]) + 1 :] if holders else [])
+        later = order[order.index(holders[-1]) + 1 :] if holders else []
+        return self._elsewhere(name, later, indexes)
 
-    def _elsewhere(self, name: str, urls: Sequence[str]) -> list[File]:
+    def _elsewhere(self, name: str, urls: Sequence[str], indexes: Indexes) -> list[File]:
         """Return the package's files on these indexes, skipping any index that does not answer.
 
         Nothing is installed from these, so such a failure need not stop the work.
@@ -236,18 +268,17 @@ class Listings:
         files = []
         for url in urls:
             with suppress(InfrastructureError):
-                files += self._of(url, name)
+                files += self._of(url, name, indexes)
         return files
 
     def _dated(self, name: str, indexes: Indexes, files: list[File]) -> list[File]:
         """Fill in missing upload times from the same file elsewhere, or from a build's release."""
         if all(file.uploaded for file in files):
             return files
-        own = user_settings().indexes
+        own = Indexes() if indexes.no_index else user_settings().indexes
         urls = [*self._order(indexes), *own.extra_index_urls, *filter(None, [own.index_url])]
-        others = [
-            file for file in self._elsewhere(name, list(dict.fromkeys(urls))) if file.uploaded
-        ]
+        elsewhere = self._elsewhere(name, list(dict.fromkeys(urls)), indexes)
+        others = [file for file in elsewhere if file.uploaded]
         same = {file.name: file for file in others}
         days = {r.version: timestamp(r.uploads[0]) for r in _group(name, others) if r.uploads}
 
@@ -259,14 +290,19 @@ class Listings:
 
         return [file if file.uploaded else replace(file, uploaded=time_of(file)) for file in files]
 
-    def _of(self, index: str, name: str) -> list[File]:
-        return self._page(f"{index.rstrip('/')}/{name}/") or []
+    def _of(self, index: str, name: str, indexes: Indexes) -> list[File]:
+        options, page = options_of(index, indexes), _page_of(index, name, indexes)
+        if options.flat:
+            return [file for file in self._page(page) or () if _parts(file.name)[0] == name]
+        return self._page(page, options.ignored_codes) or []
 
-    def _page(self, url: str) -> list[File] | None:
+    def _page(self, url: str, ignored: Collection[int] = ()) -> list[File] | None:
         with self._locks[url]:
             if url not in self._pages:
                 try:
-                    self._pages[url] = read_page(url)
+                    self._pages[url] = read_page(url, ignored)
+                except NotAListing as error:
+                    self._pages[url], self._other_pages[url] = [], error
                 except InfrastructureError as error:
                     self._pages[url] = error
             if isinstance(page := self._pages[url], InfrastructureError):
@@ -287,6 +323,10 @@ class Listings:
         if text not in self.remarks:
             self.remarks.append(text)
             self._tell(text)
+
+
+def _page_of(index: str, name: str, indexes: Indexes) -> str:
+    return index if options_of(index, indexes).flat else f"{index.rstrip('/')}/{name}/"
 
 
 def _kept(name: str, indexes: Indexes) -> Path:

@@ -11,11 +11,13 @@ from urllib.parse import parse_qs, urlsplit
 from packaging.utils import canonicalize_name
 
 from bisector.errors import UsageError
-from bisector.model import Indexes, OwnIndex, Rules
+from bisector.model import Indexes, IndexOptions, OwnIndex, Rules
+from bisector.packages.placeholders import filled
 from bisector.packages.poetry import declared_dependencies, marker_of
 from bisector.packages.projects import Pyproject, Table, groups_of
 from bisector.packages.requirement import git_address, holds, name_of, parse, with_extras
 from bisector.packages.settings import (
+    index_options,
     named_index,
     user_settings,
     with_poetry_credentials,
@@ -225,14 +227,13 @@ def _uv_indexes(project: Pyproject) -> Indexes:
     settings = project.tool("uv") | own
     default = settings.get("index-url") and _location(project, settings["index-url"])
     links = [_location(project, link) for link in settings.get("find-links", ())]
-    extras = []
+    extras, options = [], list[IndexOptions]()
     for index in settings.get("index", ()):
         if index.get("explicit"):
             continue
         url = named_index(index.get("name"), _location(project, index["url"]))
-        if index.get("format") == "flat":
-            links.append(url)
-        elif index.get("default"):
+        options += index_options(url, index)
+        if index.get("default"):
             default = url
         else:
             extras.append(url)
@@ -241,7 +242,10 @@ def _uv_indexes(project: Pyproject) -> Indexes:
     # uv's variables come before a project's settings.
     if os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL"):
         default = None
-    return _beside_users(Indexes(default or None, tuple(extras), tuple(links), tuple(merged)))
+    if settings.get("no-index"):
+        return Indexes(find_links=tuple(links), no_index=True)
+    named = Indexes(default or None, tuple(extras), tuple(links), tuple(merged))
+    return _beside_users(replace(named, options=tuple(options)))
 
 
 def _poetry_index(label: str, project: Pyproject) -> str | None:
@@ -277,7 +281,9 @@ def _pdm_indexes(project: Pyproject) -> Indexes:
     for source in project.tool("pdm").get("source", ()):
         if not source.get("url"):
             continue  # its address is in the user's own settings
-        url, is_flat = _location(project, source["url"]), source.get("type") == "find_links"
+        variables = {**os.environ, "PROJECT_ROOT": str(project.folder).lstrip("/")}
+        url = _location(project, filled(source["url"], variables))
+        is_flat = source.get("type") == "find_links"
         patterns = [pattern.lower() for pattern in source.get("include_packages", ())]
         own = [name for name in needed if any(fnmatchcase(name, each) for each in patterns)]
         indexes = indexes.plus(Indexes(assigned=tuple(OwnIndex(n, url, is_flat) for n in own)))
@@ -293,7 +299,7 @@ def _pdm_indexes(project: Pyproject) -> Indexes:
 def _beside_users(indexes: Indexes) -> Indexes:
     """Keep the user's other indexes, which naming a default index would otherwise drop."""
     return (
-        replace(user_settings().indexes, index_url=None).plus(indexes)
+        replace(user_settings().indexes, index_url=None, no_index=False).plus(indexes)
         if indexes.index_url
         else indexes
     )

@@ -105,9 +105,11 @@ def _requirement(text: str, place: str) -> str:
 
 def with_option(indexes: Indexes, name: str, value: str, folder: Path) -> Indexes:
     value = value if "://" in value else str(folder.absolute() / value)
-    if name in ("-i", "--index-url"):
+    if name == "--no-index":
+        return Indexes(find_links=indexes.find_links, no_index=True)
+    if name in ("-i", "--index-url") and not indexes.no_index:
         return replace(indexes, index_url=value)
-    if name == "--extra-index-url":
+    if name == "--extra-index-url" and not indexes.no_index:
         return indexes.plus(Indexes(extra_index_urls=(value,), merged=(value,)))
     if name in ("-f", "--find-links"):
         return replace(indexes, find_links=(*indexes.find_links, value))

@@ -9,14 +9,16 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from bisector.errors import UsageError
-from bisector.model import Indexes
+from bisector.model import Indexes, IndexOptions
+from bisector.packages.certificates import bundle_of, merged_certificates
 from bisector.packages.keyring import with_keyring_login
 from bisector.text import note_credentials
 
@@ -32,11 +34,17 @@ _PASSED_ON = (
 class Settings:
     indexes: Indexes
     variables: dict[str, str]
-    # Variables whose value is a file of this machine, which a container needs a copy of.
-    files: dict[str, Path]
+    logins: dict[str, Path]  # the variables that name a file with a login
     insecure_hosts: tuple[str, ...]
     strategy: str = ""  # uv's, for a package that several indexes have
     keyring: bool = False
+    authorities: tuple[Path, ...] = ()  # the files and folders of trusted certificates
+
+    @property
+    def files(self) -> dict[str, Path]:
+        """Return the variables that name a file here, which a container needs a copy of."""
+        bundle = bundle_of(self.authorities)
+        return self.logins | ({"SSL_CERT_FILE": bundle} if bundle else {})
 
     @property
     def merges_all(self) -> bool:
@@ -47,7 +55,12 @@ class Settings:
 
         A matrix that names its index replaces the user's; otherwise it adds to them.
         """
-        used = own if own.index_url else own.plus(self.indexes)
+        if own.index_url:
+            used = own.plus(Indexes(options=self.indexes.options))
+        elif own.no_index:
+            used = own.plus(Indexes(find_links=self.indexes.find_links))
+        else:
+            used = own.plus(self.indexes)
         return used.each(with_keyring_login) if self.keyring else used
 
     def strategy_for(self, used: Indexes) -> str:
@@ -65,6 +78,19 @@ def address_of(url: str) -> str:
     return re.sub(r"(?<=://)[^/]*@", "", url).rstrip("/")
 
 
+def options_of(url: str, indexes: Indexes) -> IndexOptions:
+    """Return what the settings say of the index at this address."""
+    same = (each for each in indexes.options if address_of(each.url) == address_of(url))
+    return next(same, IndexOptions(url))
+
+
+def index_options(url: str, table: Mapping[str, Any]) -> tuple[IndexOptions, ...]:
+    """Return the options in one of uv's `[[index]]` tables, if it has any."""
+    codes = tuple(map(int, table.get("ignore-error-codes", ())))
+    options = IndexOptions(url, table.get("format") == "flat", codes)
+    return () if options == IndexOptions(url) else (options,)
+
+
 def without_public(indexes: Indexes, public: Callable[[], str]) -> Indexes:
     """Leave out the public index. It stands for the default one, which may be a mirror of it."""
     named = indexes.index_url, *indexes.extra_index_urls
@@ -76,8 +102,9 @@ def without_public(indexes: Indexes, public: Callable[[], str]) -> Indexes:
 @cache
 def user_settings() -> Settings:
     with_keyring_login.cache_clear()
+    merged_certificates.cache_clear()
     env = os.environ
-    uv, pip = _uv_config(), _pip_config()
+    (uv, options), pip = _uv_config(), _pip_config()
 
     def setting(name: str, *variables: str) -> str:
         values = [*map(env.get, variables), env.get("PIP_" + name.upper().replace("-", "_"))]
@@ -85,7 +112,8 @@ def user_settings() -> Settings:
 
     default = setting("index-url", "UV_DEFAULT_INDEX", "UV_INDEX_URL")
     uvs = f"{env.get('UV_INDEX', '')} {env.get('UV_EXTRA_INDEX_URL', '')}".split()
-    extras = uvs or setting("extra-index-url").split()
+    extras = [*uvs, *uv.get("extra-index-url", "").split()] if uvs else []
+    extras = list(dict.fromkeys(extras or setting("extra-index-url").split()))
     from_pip = not uvs and (env.get("PIP_EXTRA_INDEX_URL") or not uv.get("extra-index-url"))
     links = re.split(r"[,\s]+", setting("find-links", "UV_FIND_LINKS"))
     indexes = Indexes(
@@ -94,16 +122,25 @@ def user_settings() -> Settings:
         # pip passes over a folder that is not there, where uv would stop.
         tuple(link for link in links if "://" in link or (link and Path(link).is_dir())),
         tuple(extras) if from_pip else (),
+        options=options,
     )
+    # An index in uv's variables comes before what a file says.
+    in_variables = uvs or env.get("UV_DEFAULT_INDEX") or env.get("UV_INDEX_URL")
+    if _is_on(setting("no-index")) and (env.get("PIP_NO_INDEX") or not in_variables):
+        indexes = Indexes(find_links=indexes.find_links, no_index=True)
     variables = {name: env[name] for name in _PASSED_ON if name in env}
     if proxy := setting("proxy"):
         variables = {"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, **variables}
     files = {
-        "SSL_CERT_FILE": setting("cert", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"),
         "SSL_CLIENT_CERT": setting("client-cert", "SSL_CLIENT_CERT"),
         "NETRC": env.get("NETRC") or "~/.netrc",
     }
     paths = {name: Path(path).expanduser().resolve() for name, path in files.items() if path}
+    trusted = [setting("cert", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")]
+    trusted += env.get("SSL_CERT_DIR", "").split(os.pathsep)
+    systems = setting("system-certs", "UV_SYSTEM_CERTS") or setting("native-tls", "UV_NATIVE_TLS")
+    if _is_on(systems) and not any(trusted):
+        trusted = _systems_authorities()
     for value in (*variables.values(), indexes.index_url or "", *indexes.extra_index_urls, *links):
         note_credentials("", value)
     return Settings(
@@ -113,7 +150,19 @@ def user_settings() -> Settings:
         tuple(setting("trusted-host", "UV_INSECURE_HOST").split()),
         setting("index-strategy", "UV_INDEX_STRATEGY"),
         setting("keyring-provider", "UV_KEYRING_PROVIDER") not in ("", "disabled"),
+        tuple(Path(place).expanduser().resolve() for place in trusted if place),
     )
+
+
+def _is_on(value: str) -> bool:
+    return value.strip().lower() in ("1", "y", "yes", "t", "true", "on")
+
+
+def _systems_authorities() -> list[str]:
+    import ssl
+
+    paths = ssl.get_default_verify_paths()
+    return [paths.cafile or "", paths.capath or ""]
 
 
 def with_credentials(index: str) -> str:
@@ -149,15 +198,16 @@ def _config_home() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser()
 
 
-def _uv_config() -> dict[str, str]:
+def _uv_config() -> tuple[dict[str, str], tuple[IndexOptions, ...]]:
     """Read the user's and the system's uv.toml, under pip's names for the settings.
 
-    A project's own settings are read with the project.
+    Return those, and the indexes' options. A project's own settings are read with the project.
     """
     found: dict[str, str] = {}
+    options: tuple[IndexOptions, ...] = ()
     chosen = os.environ.get("UV_CONFIG_FILE")
     if not chosen and os.environ.get("UV_NO_CONFIG", "").lower() in ("1", "true", "yes"):
-        return found
+        return found, options
     for path in (
         [Path(chosen)] if chosen else [Path("/etc/uv/uv.toml"), _config_home() / "uv/uv.toml"]
     ):
@@ -165,16 +215,15 @@ def _uv_config() -> dict[str, str]:
             continue
         try:
             config = tomllib.loads(path.read_text("utf-8-sig"))
-        except ValueError as error:
-            raise UsageError(f"{path}: {error}. Correct uv's settings.") from error
-        config |= config.get("pip", {})
+            config |= config.get("pip", {})
+            options = (*_add_indexes(config, path.parent), *options)
+        except (ValueError, TypeError, AttributeError, KeyError) as error:
+            cause = f"an index lacks {error}" if isinstance(error, KeyError) else error
+            raise UsageError(f"{path}: {cause}. Correct uv's settings.") from error
         config["trusted-host"] = config.get("allow-insecure-host", [])
-        for index in config.get("index", []):
-            url = f"{index['name']}={index['url']}" if "name" in index else index["url"]
-            if index.get("default"):
-                config["index-url"] = url
-            elif not index.get("explicit"):
-                config.setdefault("extra-index-url", []).append(url)
+        for name in ("no-index", "system-certs", "native-tls"):
+            if name in config:
+                found[name] = str(config[name])
         for name in (
             "index-url",
             "extra-index-url",
@@ -185,7 +234,21 @@ def _uv_config() -> dict[str, str]:
         ):
             if value := config.get(name):
                 found[name] = value if isinstance(value, str) else " ".join(value)
-    return found
+    return found, options
+
+
+def _add_indexes(config: dict[str, Any], folder: Path) -> list[IndexOptions]:
+    """Put each `[[index]]` of a file in this folder under pip's names, and return their options."""
+    options: list[IndexOptions] = []
+    for index in config.get("index", []):
+        url = index["url"] if "://" in index["url"] else (folder / index["url"]).resolve().as_uri()
+        url = f"{index['name']}={url}" if "name" in index else url
+        options += index_options(with_credentials(url), index)
+        if index.get("default"):
+            config["index-url"] = url
+        elif not index.get("explicit"):
+            config.setdefault("extra-index-url", []).append(url)
+    return options
 
 
 def _pip_config() -> dict[str, str]:

@@ -56,7 +56,7 @@ def compare(cells: Sequence[StoredCell], baseline_cells: Sequence[StoredCell]) -
 
 def _judge(now: Summary, before: Summary) -> tuple[CellChangeKind, bool, Trial | None] | None:
     if not now.ran:
-        return (CellChangeKind.LOST_COVERAGE, False, now.trial) if before.ran else None
+        return (CellChangeKind.LOST_COVERAGE, True, now.trial) if before.ran else None
     if not before.ran:
         return CellChangeKind.ADDED_COVERAGE, False, now.trial
     known = {own for same in before.failures for trial in same for own in signatures_of(trial)}
@@ -141,7 +141,8 @@ class _Baseline:
             )
         ]
         for other in sorted(older, reverse=True):
-            if not now.ran or summarize(family[other].trials).ran:
+            # A release that cannot run for the same reason as the one before it is no news.
+            if (theirs := summarize(family[other].trials)).ran or theirs.outcome is now.outcome:
                 return family[other]
         return same
 

@@ -30,7 +30,8 @@ def header(cell: Cell, environment: Environment, named: Collection[str], title: 
             wanted.append(f"{name}{own}{pin.requirement[len(name) :]}")
         elif pin.origin is not Origin.SYSTEM:
             limits.append(pin.requirement)
-    indexes, minor = recipe.indexes, ".".join(environment.python.split(".")[:2])
+    indexes = recipe.indexes.without_options()
+    minor = ".".join(environment.python.split(".")[:2])
     python = environment.python if cell.python == environment.python else f"{minor}.*"
     exact = [pin.requirement for pin in pins.values() if pin.version]
     rules = recipe.rules.plus(recipe.from_tree.rules)
@@ -48,6 +49,8 @@ def header(cell: Cell, environment: Environment, named: Collection[str], title: 
     }
     lines = [*_toml("requires-python", f"=={python}"), *_toml("dependencies", wanted)]
     tool = [line for key, value in settings.items() if value for line in _toml(key, value)]
+    if indexes.no_index and not indexes.extra_index_urls and not served:
+        tool.append("no-index = true")
     if tool:
         lines += ["", "[tool.uv]", *tool]
     if served:

@@ -29,8 +29,8 @@ def changes(now, before):
         ("crash crash", "crash pass", "newly flaky", False),
         ("crash", "pass", "fix", False),
         ("crash pass " * 10, "pass " * 20, "fix", False),
-        ("pass", "broken", "lost coverage", False),
-        ("crash", "skipped", "lost coverage", False),
+        ("pass", "broken", "lost coverage", True),
+        ("crash", "skipped", "lost coverage", True),
         ("skipped", "crash", "added coverage", False),
         ("broken", "crash", "added coverage", False),
     ],
@@ -65,6 +65,14 @@ def test_a_new_release_meets_its_nearest_older_one_that_ran():
     assert changes([stored("crash", "1.11")], before) == [("new failure", True, "1.9")]
     assert changes([stored("crash", "2.1")], before) == []
     assert changes([stored("crash", "1.0")], before) == [("added coverage", False, None)]
+
+
+def test_a_new_release_that_cannot_run_is_news_unless_the_last_could_not_either():
+    before = [stored("pass", "1.0")]
+    assert changes([stored("broken", "1.1")], before) == [("lost coverage", True, "1.0")]
+    before.append(stored("broken", "1.1"))
+    assert changes([stored("broken", "1.1"), stored("broken", "1.2")], before) == []
+    assert changes([stored("skipped", "1.2")], before) == [("lost coverage", True, "1.0")]
 
 
 def test_a_release_whose_wheels_came_late_is_still_news():

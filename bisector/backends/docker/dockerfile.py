@@ -16,7 +16,9 @@ _AUTOMATIC = re.compile(r"\$\{?((?:BUILD|TARGET)(?:PLATFORM|OS|ARCH|VARIANT))\b"
 def _instructions(image: Image) -> list[tuple[str, str]]:
     uncommented = re.sub(r"(?m)^[ \t]*(#.*)?\r?\n", "", image.dockerfile or "")
     joined = re.sub(r"\\[ \t]*\r?\n", " ", uncommented)
-    return [(a.upper(), b.strip()) for a, b in re.findall(r"(?m)^\s*([A-Za-z]+)\s+(.*)$", joined)]
+    return [
+        (a.upper(), b.strip()) for a, b in re.findall(r"(?m)^[^\S\n]*([A-Za-z]+)\s+(.*)$", joined)
+    ]
 
 
 def base_images(image: Image) -> list[str]:

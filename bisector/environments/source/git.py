@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from bisector.errors import InfrastructureError, disk_full
+from bisector.packages.git_settings import git_variables, users_git_settings
 from bisector.text import note_credentials, one_line, redact
 
 Settings = Sequence[tuple[str, str]]
@@ -47,9 +48,7 @@ def git(
     variables: dict[str, str | None] = dict.fromkeys(_PLACES)
     variables |= {"GIT_TERMINAL_PROMPT": "0", "GIT_CEILING_DIRECTORIES": str(folder.parent)}
     variables |= {"GIT_DEFAULT_REF_FORMAT": "files", **(env or {})}
-    for number, (key, value) in enumerate(every := [*_OURS, *settings]):
-        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-    variables["GIT_CONFIG_COUNT"] = str(len(every))
+    variables |= git_variables([*users_git_settings(), *_OURS, *settings])
     unset = [
         f"-u{name}" for name, value in variables.items() if value is None and name in os.environ
     ]

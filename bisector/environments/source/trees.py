@@ -13,6 +13,7 @@ from datetime import datetime
 from pathlib import Path
 
 from bisector.backends.base import Backend, files_below
+from bisector.environments.deliveries import check_content, not_served
 from bisector.environments.source.git import clone_at
 from bisector.environments.source.lfs import fill_pointers
 from bisector.environments.source.repository import Mirror
@@ -118,9 +119,9 @@ def _unpacked(file: File) -> Iterator[Tree]:
     if path := web.local_path(file.url):
         content = path.read_bytes()
     elif (response := web.get(file.url)) is not None:
-        content = response.content
+        check_content(file, content := response.content)
     else:
-        raise Broken(f"the index lists {file.name}, but does not have it")
+        raise not_served(file)
     with tempfile.TemporaryDirectory() as folder:
         try:
             if file.name.endswith(".zip"):

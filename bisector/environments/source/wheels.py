@@ -346,6 +346,7 @@ class _Job:
             },
             tree if source.build else f"{tree}/{source.subdirectory}",
             source.timeout,
+            self.tools.indexes,
         )
         if done.ok and source.commit:
             # Links are safe, since a later commit's files replace these and never edit them.

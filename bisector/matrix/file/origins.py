@@ -37,6 +37,7 @@ class CaseOrigins:
     def indexes(self) -> Indexes:
         extras = tuple(self._needs.extra_index_urls)
         listed = Indexes(self._needs.index_url, extras, tuple(self._needs.find_links), extras)
+        listed = replace(listed, no_index=self._needs.no_index)
         return self._own.indexes.plus(listed).plus(self._tree.indexes)
 
     def add_to(self, recipe: Recipe) -> Recipe:

@@ -24,6 +24,7 @@ class Gathered:
     # Options that the files hold.
     index_url: str | None = None
     extra_index_urls: list[str] = field(default_factory=list)
+    no_index: bool = False
     find_links: list[str] = field(default_factory=list)
 
     @property
@@ -49,6 +50,7 @@ def gather(document: Document, place: Place, folder: Path, lines: list[str]) -> 
         wanted.index_url = file.indexes.index_url or wanted.index_url
         wanted.extra_index_urls += file.indexes.extra_index_urls
         wanted.find_links += file.indexes.find_links
+        wanted.no_index |= file.indexes.no_index
     return wanted
 
 

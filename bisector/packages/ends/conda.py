@@ -88,7 +88,7 @@ def read_conda_export(given: Given) -> Lock | None:
             entries.lose(spec["name"], item)
             loose = True
     for line in (line for item in listed if isinstance(item, dict) for line in item["pip"]):
-        if option := re.fullmatch(r"(--[a-z-]+|-[if])[\s=]+(.*)", line):
+        if option := re.fullmatch(r"(--[a-z-]+|-[if])(?:[\s=]+|$)(.*)", line):
             entries.indexes = with_option(entries.indexes, option[1], option[2], given.folder)
         else:
             # pip has replaced conda's package of this name.

@@ -1,12 +1,16 @@
 """Reads the locks of pip, PDM and Pipenv, as each tool would install by default."""
 
+import os
 import re
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from io import StringIO
 
 from packaging.utils import canonicalize_name
 
 from bisector.packages.ends.entries import Entries, Given
 from bisector.packages.lock import Lock
+from bisector.packages.placeholders import filled, filled_source
 from bisector.packages.projects import Table
 
 
@@ -91,7 +95,8 @@ def read_pdm(given: Given, data: Table) -> Lock:
         entries.files(name, [(f.get("file") or f.get("url", ""), f.get("hash")) for f in files])
     for source in config.get("tool", {}).get("pdm", {}).get("source", ()):
         if url := source.get("url"):  # or else its address is in the user's own settings
-            entries.index(url)
+            root = {"PROJECT_ROOT": str(given.folder).lstrip("/")}
+            entries.index(url := filled(url, {**os.environ, **root}))
             for pattern in source.get("include_packages", ()):
                 for name in (n for n in entries.pins if fnmatchcase(n, pattern.lower())):
                     entries.index(url, name)
@@ -104,23 +109,53 @@ def read_pdm(given: Given, data: Table) -> Lock:
 def read_pipfile(given: Given, data: Table) -> Lock:
     entries, asked = start(given, data["_meta"]["pipfile-spec"], 6), data["_meta"]["requires"]
     sources = {s.get("name", ""): s["url"] for s in data["_meta"].get("sources", ())}
+    variables = _pipenvs_variables(given)
+
+    def address(text: str, package: str) -> str:
+        url, unset = filled_source(text, variables)
+        if unset:
+            raise entries.fault(
+                None,
+                f"the source of {package} needs {' and '.join(unset)}, which is not set. Set it, "
+                "in the shell or in a .env file beside the lock.",
+            )
+        return url
+
     for name, package in {**data.get("develop", {}), **data["default"]}.items():
         if not given.applies(package.get("markers")):
             continue
         if "git" in package:
-            entries.repository(name, package["git"], package["ref"], package.get("subdirectory"))
+            repository = address(package["git"], name)
+            entries.repository(name, repository, package["ref"], package.get("subdirectory"))
         elif "://" in (place := package.get("file") or package.get("path") or ""):
-            entries.address(name, place)
+            entries.address(name, address(place, name))
         elif place:
             entries.local(name, place)
         else:
             entries.add(name, package["version"].lstrip("="))
+            if "index" not in package and sources:
+                address(next(iter(sources.values())), name)  # Pipenv takes it from the first
             if url := sources.get(package.get("index")):
-                entries.index(url, name)
+                entries.index(address(url, name), name)
         entries.files(name, [("", each) for each in package.get("hashes", ())])
-    for url in sources.values():
-        entries.index(url)
+    for text in sources.values():
+        url, unset = filled_source(text, variables)
+        if not unset:  # or else no package names this source
+            entries.index(url)
     if python := asked.get("python_full_version") or asked.get("python_version"):
         entries.add("python", python)
     owned(entries, "Pipfile")
     return entries.lock("Pipfile.lock")
+
+
+def _pipenvs_variables(given: Given) -> dict[str, str]:
+    """Return the shell's variables, under those of the `.env` file that Pipenv would load."""
+    from dotenv import dotenv_values
+
+    text = ""
+    if "$" in given.text and not os.environ.get("PIPENV_DONT_LOAD_ENV"):
+        with suppress(OSError):
+            path = given.folder / os.environ.get("PIPENV_DOTENV_LOCATION", ".env")
+            text = path.read_text("utf-8-sig", "replace")
+    loaded = dotenv_values(stream=StringIO(text))
+    return {**os.environ, **{name: value for name, value in loaded.items() if value is not None}}

@@ -7,11 +7,12 @@ from urllib.parse import parse_qs, urlsplit
 
 from packaging.specifiers import SpecifierSet
 
+from bisector.model import Indexes
 from bisector.packages.ends.entries import Entries, Given
 from bisector.packages.ends.lockfiles import start
 from bisector.packages.lock import Lock
 from bisector.packages.projects import Table, script_metadata
-from bisector.packages.settings import named_index
+from bisector.packages.settings import index_options, named_index
 
 
 def read_uv(given: Given, data: Table) -> Lock:
@@ -23,7 +24,10 @@ def read_uv(given: Given, data: Table) -> Lock:
             entries.add(name, package["version"])
             index = declared.get(url.rstrip("/"), {})
             is_flat = index.get("format") == "flat"
-            entries.index(named_index(index.get("name"), url), name, index.get("explicit"), is_flat)
+            url = named_index(index.get("name"), url)
+            entries.index(url, name, index.get("explicit"), is_flat)
+            if not is_flat:
+                entries.indexes = entries.indexes.plus(Indexes(options=index_options(url, index)))
         elif "git" in source:
             parts = urlsplit(source["git"])
             below = parse_qs(parts.query).get("subdirectory", [None])[0]

@@ -36,7 +36,7 @@ def run_script(plan: Plan) -> str:
         plan=plan,
         title=one_line(f"{case.name} ({plan.entry.label})"),
         seen=one_line(signature_of(trial).title),
-        index_flags=_index_flags(plan.cell.recipe.indexes),
+        index_flags=_index_flags(plan.cell.recipe.indexes.without_options()),
         options=options,
         command=" ".join(map(_word, case.command)),
         is_secret=is_secret,
@@ -73,6 +73,8 @@ def _index_flags(indexes: Indexes) -> list[str]:
     flags = [f"--default-index={indexes.index_url}"] if indexes.index_url else []
     flags += [f"--index={url}" for url in indexes.extra_index_urls]
     flags += [f"--find-links={url}" for url in indexes.find_links]
+    if indexes.no_index and not indexes.extra_index_urls:
+        flags.append("--no-index")
     if indexes.extra_index_urls:
         # Every version is pinned, and may be on any of the indexes.
         flags.append("--index-strategy=unsafe-first-match")

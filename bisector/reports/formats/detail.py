@@ -46,7 +46,7 @@ def cell_facts(entry: Entry, trial: Trial | None) -> list[tuple[str, str]]:
     if trial:
         hardware = [trial.gpu, trial.driver and f"driver {trial.driver}", trial.runtime]
         facts += [("gpu", ", ".join(filter(None, hardware))), ("backend", trial.backend)]
-        facts += [("warning", warning) for warning in trial.warnings]
+        facts += [("warning", warning) for warning in (entry.without_image, *trial.warnings)]
     return [(name, text) for name, text in facts if text]
 
 

@@ -76,6 +76,7 @@ def cell_json(entry: Entry, trial: Trial | None = None) -> dict[str, Any]:
     if trial is None:
         return _place(entry) | {"outcome": None, "counts": {}}
     run = entry.origin(trial)[0].path.absolute()
+    warnings = [entry.without_image, *(text for each in entry.trials for text in each.warnings)]
     return _place(entry) | {
         "backend": trial.backend,
         "gpu": trial.gpu,
@@ -100,7 +101,7 @@ def cell_json(entry: Entry, trial: Trial | None = None) -> dict[str, Any]:
         ),
         "out_of_memory": trial.out_of_memory,
         "reason": trial.reason,
-        "warnings": list(dict.fromkeys(w for each in entry.trials for w in each.warnings)),
+        "warnings": list(dict.fromkeys(filter(None, warnings))),
         "control": entry.cell.control,
         "yanked": list(entry.cell.yanked),
         "runtime": trial.runtime,
@@ -160,6 +161,7 @@ def _finding(answer: Answer) -> dict[str, Any]:
         "commit_details": plain["commit"],
         "log": _path(answer.log),
         "summary": answer.headline,
+        "warnings": answer.warnings,
     }
 
 

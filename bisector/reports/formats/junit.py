@@ -64,6 +64,8 @@ def _cell(entry: Entry, log: str | None, change: Shift | None) -> Element:
         log = CONTROL
     if log:
         _add(test, "system-out", log)
+    if entry.without_image:
+        _add(test, "system-err", f"warning: {entry.without_image}")
     return test
 
 

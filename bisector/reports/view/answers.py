@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bisector.findings import Cause, Evidence, Finding, Proof, ProofSide, Window
+from bisector.reports.view.entries import without_image
 from bisector.reports.view.values import step_facts
 from bisector.results.runs import Run
 from bisector.results.summary import percent
@@ -109,6 +110,14 @@ class Answer:
     def notes(self) -> list[str]:
         return [*self.finding.notes, *self.way_out]
 
+    @property
+    def warnings(self) -> list[str]:
+        searched = (
+            s for s in self.run.cells if s.searched and s.cell.case.name == self.finding.case
+        )
+        found = (without_image(stored.cell, stored.trials) for stored in searched)
+        return list(dict.fromkeys(filter(None, found)))
+
     def _named(self, label: str) -> str:
         f = self.finding
         if f.kind == "commits":
@@ -126,6 +135,7 @@ class Answer:
             "first fixed": f.first_fixed,
         }
         facts = [("signature", f.signature)] if f.signature else []
+        facts += [("warning", warning) for warning in self.warnings]
         if f.bad_end_signature:
             facts.append(("at the bad end", f.bad_end_signature))
         facts += [

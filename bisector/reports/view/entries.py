@@ -62,6 +62,10 @@ class Entry:
         return found
 
     @property
+    def without_image(self) -> str | None:
+        return without_image(self.cell, self.trials)
+
+    @property
     def machine(self) -> Machine | None:
         trial = self.summary.trial
         return self.run.machines.get(trial.machine or "") if trial else None
@@ -114,6 +118,17 @@ class Entry:
         if self.summary.flaky:
             words += ["--repeat", str(self.summary.ran)]
         return shlex.join(words)
+
+
+def without_image(cell: Cell, trials: Sequence[Trial]) -> str | None:
+    """Return a warning if any of these trials ran outside the image that its platform names."""
+    platform = cell.platform
+    if platform.image and any(trial.backend == "local" and trial.ran for trial in trials):
+        return (
+            f"platform {platform.name} ran without its image {platform.image.label}, on the "
+            "machine's own system libraries"
+        )
+    return None
 
 
 def _values(command: Sequence[str], flag: str) -> list[str]:

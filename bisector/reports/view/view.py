@@ -96,11 +96,15 @@ class View:
                     found[trial.outcome.value, trial.reason or "no reason was kept"][entry] = None
                 for warning in trial.warnings:
                     found["warning", warning][entry] = None
+            if entry.without_image:
+                found["warning", entry.without_image][entry] = None
             if environment := entry.environment:
                 for note in environment.notes:
                     found["warning", note][entry] = None
         remarks = [Remark(kind, text, list(entries)) for (kind, text), entries in found.items()]
-        return sorted(remarks, key=lambda remark: remark.kind)
+        # Reports cut long lists short, and these bear on every cell of a platform.
+        first = {entry.without_image for entry in self.entries}
+        return sorted(remarks, key=lambda remark: (remark.kind, remark.text not in first))
 
     @cached_property
     def gaps(self) -> list[str]:
