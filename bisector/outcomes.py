@@ -103,6 +103,7 @@ class Trial:
     peak_memory: int | None = None  # in bytes, of all its processes together
     starved_seconds: float = 0.0  # those of `seconds` in which it waited for a core
     unsupported: bool = False  # skipped, since its build cannot use this GPU
+    attempts: tuple[str, ...] = ()  # if it was confined: what it tried to do outside itself
 
     @property
     def failed(self) -> bool:

@@ -202,6 +202,14 @@ class CaseRequest(Request):
             "yours.",
         ),
     ] = None
+    allow: Annotated[
+        tuple[str, ...],
+        v.each(v.choice("network", "processes", "files")),
+        Flag(_WHERE, "network|processes|files", "Let confined trials reach these.", many=True),
+    ] = ()
+    yes: Annotated[
+        v.Switch, Flag(_WHERE, "", "Go on even if the machine cannot confine a trial.")
+    ] = False
 
 
 _END = "FILE|FOLDER|REV:PATH"

@@ -8,9 +8,11 @@ from typing import Protocol
 from bisector.model import Cell, Environment
 from bisector.outcomes import Result
 from bisector.packages.lock import Lock
+from bisector.text import digest
 
 STDERR_MARK = "\n[bisector: standard error]\n"
-UNCONFINED = "this machine cannot keep a trial's writes inside its folder"
+UNCONFINED = "this machine cannot confine a trial"  # how the reason of such a skip starts
+ALLOWANCES = "network", "processes", "files"
 
 
 @dataclass(frozen=True)
@@ -38,9 +40,16 @@ class Limits:
     idle_timeout: float | None = None
     measured: bool = False  # its processes are looked at more often
     stdout_apart: bool = False  # its log is standard output, `STDERR_MARK`, then standard error
-    confined: bool = False  # it writes only in its own folder, or else is skipped as `UNCONFINED`
     metric: re.Pattern[str] | None = None  # its last matches stay in the log, however long that is
     all_tests: bool = False  # a suite goes on past a failure, even if the command says to stop
+    # It reaches no network, process or file but its own, or else is skipped as `UNCONFINED`.
+    confined: bool = False
+    allowed: frozenset[str] = frozenset()  # the `ALLOWANCES` that it has even so
+    consented: bool = False  # where it cannot be confined, it runs anyway
+
+    def sample(self, unconfined: str) -> str:
+        """Return the key of its samples. A confined trial is no sample of one that is not."""
+        return digest(unconfined, "confined", sorted(self.allowed)) if self.confined else unconfined
 
 
 def with_own_cache(cell: Cell, name: str) -> Cell:

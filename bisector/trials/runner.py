@@ -238,8 +238,9 @@ class Runner:
                         f"an earlier try was ended by {by}, perhaps from outside, and is not "
                         "counted"
                     )
-            trial = replace(result.trial, sample=self._sample(cell, ready), runtime=runtime)
-            trial = replace(trial, inputs=self._inputs(cell))
+            sample = self._sample(cell, ready)
+            trial = replace(result.trial, sample=cut.sample(sample) if cut else sample)
+            trial = replace(trial, runtime=runtime, inputs=self._inputs(cell))
         if devices:
             used = facts["used_device"] or cell.platform.optional_gpu
             may_be_unfit = runtime is None and cell.platform.skips_unfit_builds
@@ -294,6 +295,7 @@ class Runner:
             request["all_tests"] = bool(cut and cut.all_tests)
             request["metric"] = cut and cut.metric and (cut.metric.pattern, int(cut.metric.flags))
             request["confined"] = bool(cut and cut.confined and not request["contained"])
+            request["confined"] &= not (cut and cut.consented)
             if request["confined"] and not request["sandbox"]:
                 raise Skipped(UNCONFINED)
             request["patience"] = _PATIENCE_ALONE if alone else _PATIENCE
