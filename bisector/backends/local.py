@@ -127,13 +127,18 @@ class Local:
                     unsent = unsent[child.stdin.write(unsent) :]
             reply, errors, _ = _collect(child, None, sys.maxsize, is_whole)
         finally:
-            if is_whole(reply):
-                idle.append(child)
-            else:
+            if not is_whole(reply):
                 self._finish(child)
         if self._closed:
             raise Cancelled
-        return unpack(reply, errors)
+        facts: Facts = {}
+        try:
+            facts = unpack(reply, errors)
+        finally:
+            # A process namespace lasts as long as its last process, and the server waits for it.
+            if is_whole(reply) and not facts.get("unkillable"):
+                idle.append(child)
+        return facts
 
     def interact(self, command: Sequence[str], limits: Confinement) -> int:
         return subprocess.call(command, env=limits.env)

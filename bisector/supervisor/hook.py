@@ -18,6 +18,8 @@ else:
     import _signal as signal
 
 RECORDS = os.environ.get("BISECTOR_RECORDS", "")
+_IS_CONFINED = "BISECTOR_CONFINED" in os.environ
+_TRACED = os.environ.get("BISECTOR_TRACED", "").split()
 # Far from the descriptors that a program opens, closes and opens again.
 _DUMP_FD = 1013
 _PR_SET_PTRACER = 0x59616D61
@@ -178,6 +180,15 @@ class _Variables(dict):  # type: ignore[type-arg]
         raise KeyError(name)
 
 
+def _on_audit(event: str, arguments: "tuple[Any, ...]") -> None:
+    """Show the supervisor a look for another process, which psutil takes before it signals one."""
+    if event == "open" and isinstance(arguments[0], str) and arguments[0].startswith("/proc/"):
+        try:
+            os.kill(int(arguments[0].split("/")[2]), 0)
+        except (OSError, ValueError, OverflowError):
+            pass
+
+
 def install() -> None:
     _watch_signals()
     # pytest and others would send fatal errors to the log, mixed with every other process's.
@@ -194,6 +205,12 @@ def install() -> None:
     sys.meta_path.insert(0, watcher)
     atexit.register(watcher.look_back)
     atexit.register(lambda: note("modules", " ".join(watcher.loaded())))
+    if _IS_CONFINED and hasattr(sys, "addaudithook"):
+        sys.addaudithook(_on_audit)
+    if _TRACED:
+        from .steps import Tracer
+
+        Tracer(_TRACED, lambda line: note("steps", line)).start()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_after_fork)
     else:

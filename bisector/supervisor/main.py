@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     import signal
     from typing import Any, NoReturn
 
+    from .confinement import Confinement
+
     Record = dict[str, Any]
 else:
     import _signal as signal
 
-_NO_SANDBOX = b"no sandbox"
+_REFUSED = b"refused: "  # by the kernel, as opposed to a command that cannot start
 _ENDED = os.WEXITED | os.WNOHANG | os.WNOWAIT
 _STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
@@ -49,6 +51,10 @@ def variables(request: "Record", space: Workspace) -> "dict[bytes, bytes]":
         env["BISECTOR_TRACER"] = str(os.getpid())
     if request.get("all_tests"):
         env["BISECTOR_ALL_TESTS"] = "1"
+    if request.get("confined"):
+        env["BISECTOR_CONFINED"] = "1"
+    if request.get("traced"):
+        env["BISECTOR_TRACED"] = " ".join(request["traced"])
     env.update(request["env"])
     own = [request["environment"] + "/bin", request["host_tools"]]
     env["PATH"] = ":".join([*own, env.get("PATH") or os.defpath])
@@ -66,20 +72,38 @@ def _refuse_foreign_script(name: bytes, path: bytes) -> None:
         raise OSError(0, "it is not installed in the environment")
 
 
+def _sandboxes(request: "Record", space: Workspace) -> "list[list[str] | None]":
+    """List the sandboxes to try, the tightest first.
+
+    Each is the only folders that the case may write to, or empty to protect just its environment.
+    None is no sandbox.
+    """
+    if not request["sandbox"]:
+        return [None]
+    if not request.get("confined"):
+        return [[], None]
+    tightest = [] if "files" in request["allowed"] else [space.root, space.top]
+    return [tightest, [], None] if request["consented"] else [tightest]
+
+
 def _become_case(
-    request: "Record", space: Workspace, sandboxed: bool, pipes: "list[int]", errors: int
+    request: "Record",
+    space: Workspace,
+    only: "list[str] | None",
+    confinement: "Confinement | None",
+    pipes: "list[int]",
+    errors: int,
 ) -> "NoReturn":
     try:
         os.setsid()
-        if sandboxed:
+        if only is not None:
             from . import sandbox
 
             try:
-                only = [space.root, space.top] if request.get("confined") else None
                 protected = request["environment"], request["read_only"]
                 sandbox.enter(*protected, space.layer, request["writable"], only)
             except OSError:
-                os.write(errors, _NO_SANDBOX)
+                os.write(errors, _REFUSED + b"no read-only mounts, which need Linux 5.12")
                 os._exit(127)
         os.chdir(space.work)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -95,7 +119,11 @@ def _become_case(
         command = [_raw(word) for word in request["command"]]
         env = variables(request, space)
         _refuse_foreign_script(command[0], env[b"PATH"])
-        os.execvpe(command[0], command, env)
+        refusal = confinement and confinement.in_case()
+        if refusal:
+            os.write(errors, _REFUSED + refusal.encode())
+        else:
+            os.execvpe(command[0], command, env)
     except BaseException as error:
         os.write(errors, _raw(getattr(error, "strerror", None) or repr(error)))
     finally:
@@ -103,13 +131,17 @@ def _become_case(
 
 
 def _start(
-    request: "Record", space: Workspace, sandboxed: bool, pipes: "list[int]"
+    request: "Record",
+    space: Workspace,
+    only: "list[str] | None",
+    confinement: "Confinement | None",
+    pipes: "list[int]",
 ) -> "tuple[int, bytes]":
     """Start the case. Return its pid and, if it could not start, the reason."""
     reader, writer = os.pipe()
-    pid = os.fork()
+    pid = confinement.fork() if confinement else os.fork()
     if not pid:
-        _become_case(request, space, sandboxed, pipes, writer)
+        _become_case(request, space, only, confinement, pipes, writer)
     os.close(writer)
     error = os.read(reader, 1000)
     os.close(reader)
@@ -229,18 +261,22 @@ def _comparable(printed: bytes, request: "Record", space: Workspace) -> bytes:
     return printed.decode("utf-8", "backslashreplace").replace("\r\n", "\u240d\n").encode()
 
 
-def _supervise(request: "Record", space: Workspace) -> "Record":
+def _supervise(request: "Record", space: Workspace, confinement: "Confinement | None") -> "Record":
     space.fill(request)
+    if confinement:
+        confinement.prepare(space)
     processes.adopt_orphans()
     wakeups = _listen_for_children()
     outputs, writers = _open_outputs(request)
     output = outputs[0]
     kills = meters.oom_kills(request["contained"])
-    sandboxed = request["sandbox"]
-    pid, error = _start(request, space, sandboxed, writers)
-    if error == _NO_SANDBOX and not request.get("confined"):
-        sandboxed = False
-        pid, error = _start(request, space, sandboxed, writers)
+    for only in _sandboxes(request, space):
+        pid, error = _start(request, space, only, confinement, writers)
+        if not error.startswith(_REFUSED):
+            break
+    else:
+        return {"unconfined": error[len(_REFUSED) :].decode()}
+    sandboxed = only is not None
     for writer in writers:
         os.close(writer)
     facts: Record = {
@@ -248,7 +284,6 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
         "status": None,
         "limit": None,
         "start_error": error,
-        "unconfined": error == _NO_SANDBOX,
         "processes": [],
         "cpu": 0.0,
     }
@@ -279,6 +314,8 @@ def _supervise(request: "Record", space: Workspace) -> "Record":
         )
     facts["unkillable"] = processes.kill_all()
     facts["notes"] = space.read_notes()
+    if confinement:
+        facts["attempts"] = confinement.attempts()
     at_exit = os.fsdecode(facts["notes"].get("devices", b"")).split()
     facts["used_device"] |= any(name in at_exit for name in request["devices"])
     if facts["status"] != 0 or "tests" in facts["notes"]:
@@ -306,8 +343,17 @@ def main() -> None:
     facts: Record = {}
     try:
         request = marshal.loads(_receive(int.from_bytes(_receive(8), "big")))
-        space = Workspace(request["temp"])
-        facts = _supervise(request, space)
+        confinement = None
+        if request.get("confined"):
+            from .confinement import Confinement
+
+            confinement = Confinement(request)
+        refusal = confinement and confinement.enter()
+        if refusal:
+            facts = {"unconfined": refusal}
+        else:
+            space = Workspace(request["temp"])
+            facts = _supervise(request, space, confinement)
     except Abandoned:
         return
     except OSError as error:

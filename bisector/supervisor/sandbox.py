@@ -12,7 +12,8 @@ _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 0x1, 0x20, 0x1000, 0x4000, 0
 _KEPT_FLAGS = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC
 _MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE = 442, -100, 0x8000
 # Programs count on writing to these, whatever TMPDIR says.
-_SHARED = "/tmp", "/var/tmp", "/dev/shm"
+SHARED = "/tmp", "/var/tmp", "/dev/shm"
+_KERNEL_SETTINGS = "/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus"
 libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -52,7 +53,7 @@ def enter(
     """
     leave_shared_mounts()
     if only:
-        _confine(only, [*_SHARED, writable], scratch)
+        _confine(only, [*SHARED, writable], scratch)
     if os.path.isdir(writable):
         # A mount of its own keeps its own flags.
         bind(writable, writable)
@@ -93,6 +94,9 @@ def _confine(kept: "list[str]", vanishing: "list[str]", scratch: str) -> None:
     handles = [os.open(folder, os.O_PATH) for folder in kept]
     _set_read_only("/", True, _AT_RECURSIVE)
     _set_read_only("/proc", False)
+    for path in filter(os.path.exists, _KERNEL_SETTINGS):
+        bind(path, path)
+        _set_read_only(path, True)
     mount("tmpfs", scratch, "tmpfs")
     os.chdir(scratch)
     for number, folder in enumerate(vanishing):

@@ -7,7 +7,7 @@ import os
 import sys
 
 # All at once: the folder that this was loaded from may be evicted while it serves.
-from . import covers, excerpts, places, sandbox, stacks, worktree  # noqa: F401
+from . import confinement, covers, excerpts, places, sandbox, stacks, worktree  # noqa: F401
 from .main import main as supervise
 
 

@@ -45,7 +45,7 @@ def _varying(runs: list[frozenset[str]]) -> Iterable[str]:
     shared: dict[str, str] = defaultdict(str)
     for (one, run), (other, other_run) in pairwise(single):
         if run != other_run:
-            prefix = os.path.commonprefix([one, other])
+            prefix = os.path.commonprefix([one, other])  # noqa: RUF071
             for attempt in (one, other):
                 shared[attempt] = max(shared[attempt], prefix, key=len)
     for prefix in shared.values():

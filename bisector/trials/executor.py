@@ -12,6 +12,7 @@ from bisector.text import digest
 
 STDERR_MARK = "\n[bisector: standard error]\n"
 UNCONFINED = "this machine cannot confine a trial"  # how the reason of such a skip starts
+STEPS = ".bisector-steps"  # the artifact of a traced trial
 ALLOWANCES = "network", "processes", "files"
 
 
@@ -46,6 +47,7 @@ class Limits:
     confined: bool = False
     allowed: frozenset[str] = frozenset()  # the `ALLOWANCES` that it has even so
     consented: bool = False  # where it cannot be confined, it runs anyway
+    traced: tuple[str, ...] = ()  # packages; what their Python code does is recorded in `STEPS`
 
     def sample(self, unconfined: str) -> str:
         """Return the key of its samples. A confined trial is no sample of one that is not."""

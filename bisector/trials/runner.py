@@ -38,7 +38,7 @@ from bisector.text import digest
 from bisector.trials.caches import FreshCaches
 from bisector.trials.diagnosis.classify import classify, on_gpu
 from bisector.trials.diagnosis.tested import Installed, check_tested
-from bisector.trials.executor import STDERR_MARK, UNCONFINED, Limits, Prepared, Setup
+from bisector.trials.executor import STDERR_MARK, STEPS, UNCONFINED, Limits, Prepared, Setup
 from bisector.trials.gpus import GpuWatch, Probes
 from bisector.trials.interference import Stops, disk_was_full, lacked_memory
 from bisector.trials.machine import cores, this_machine
@@ -51,6 +51,7 @@ _PATIENCE, _PATIENCE_ALONE = 4, 12
 # That correction misses caches and memory bandwidth, so it is trusted only while it is small.
 _STARVED_SHARE = 0.15
 _MOST_ATTEMPTS = 50
+_INTERRUPTED = "Interrupted system call"
 
 
 class _Discarded(Exception):
@@ -258,7 +259,9 @@ class Runner:
         crowded = turn.shared and (starved or clashed or lacked_memory(case, trial, facts))
         # It was still downloading or compiling, and the next trial starts from what it has.
         warming = timed_out and facts["warming"]
-        disturbed = spoiled or facts.get("vanished") or facts["limit"] == "starved"
+        # A signal can interrupt a confined trial's system call while the supervisor looks at it.
+        interrupted = cut and cut.confined and trial.failed and _INTERRUPTED in result.log
+        disturbed = interrupted or spoiled or facts.get("vanished") or facts["limit"] == "starved"
         return replace(result, trial=trial), bool(disturbed or crowded or warming)
 
     def _supervise(
@@ -294,16 +297,18 @@ class Runner:
             request["stdout_apart"] = bool(cut and cut.stdout_apart)
             request["all_tests"] = bool(cut and cut.all_tests)
             request["metric"] = cut and cut.metric and (cut.metric.pattern, int(cut.metric.flags))
-            request["confined"] = bool(cut and cut.confined and not request["contained"])
-            request["confined"] &= not (cut and cut.consented)
-            if request["confined"] and not request["sandbox"]:
-                raise Skipped(UNCONFINED)
+            if cut and cut.confined:
+                allowed = cut.allowed | ({"network"} if cell.case.network else set())
+                request.update(confined=True, allowed=sorted(allowed), consented=cut.consented)
+                limits = replace(limits, network="network" in allowed)
+            if cut and cut.traced:
+                request["traced"] = [m for name in cut.traced for m in ready.modules.get(name, ())]
             request["patience"] = _PATIENCE_ALONE if alone else _PATIENCE
             command = ready.call("main" if builder.backend.contains_trials else "server")
             gpu_watch = GpuWatch(devices)
             facts = retrying(lambda: builder.backend.supervise(command, request, limits))
-        if facts["unconfined"]:
-            raise Skipped(UNCONFINED)
+        if lack := facts.get("unconfined"):
+            raise Skipped(f"{UNCONFINED} ({lack})")
         log = text(facts["log"])
         log = text(facts["stdout"]) + STDERR_MARK + log if "stdout" in facts else log
         if disk_was_full(facts, log):
@@ -316,6 +321,7 @@ class Runner:
             name for name, value in request["env"].items() if value is not None or name in cell.env
         ]
         trial = replace(trial, cached=facts["cached"], withheld=withheld(cell.case, given, asked))
+        trial = replace(trial, attempts=tuple(map(text, facts.get("attempts", ()))))
         there = Installed(
             ready.folder, ready.modules, subjects(cell, ready), ready.source, ready.built
         )
@@ -323,7 +329,10 @@ class Runner:
         if trial.outcome is not Outcome.PASS and not (trial.exception and trial.exception in log):
             told = [trial.signature.title if trial.signature else None, trial.reason]
             log += f"\n[bisector: {'; '.join(filter(None, told))}]\n{trial.stack or ''}\n"
-        return Result(trial, log, facts["artifacts"], ready.environment, machine), facts
+        artifacts = facts["artifacts"]
+        if cut and cut.traced:
+            artifacts = {**artifacts, STEPS: facts["notes"].get("steps", b"")}
+        return Result(trial, log, artifacts, ready.environment, machine), facts
 
     def _gpu_models(self, cell: Cell) -> list[tuple[str, str]]:
         accelerator = cell.platform.accelerator
