@@ -23,6 +23,12 @@ class Kind(StrEnum):
     COMMIT = "commit"
     PACKAGE = "package"
     VARIABLE = "variable"
+    ARGUMENT = "argument"
+    CONFIG = "config"
+
+
+# These say how the case runs, and need no other environment.
+SETTINGS = frozenset([Kind.VARIABLE, Kind.ARGUMENT, Kind.CONFIG])
 
 
 class Suspect(NamedTuple):

@@ -4,14 +4,17 @@ The check reads the two environments of the proof as they were really built. It 
 the searches meant to build, so it also catches a difference that no factor knows of.
 """
 
+import hashlib
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bisector.bisection.bisector import Bisector
 from bisector.bisection.boundary import Boundary
-from bisector.bisection.candidates import Change, Value
+from bisector.bisection.candidates import SETTINGS, Change, Value
 from bisector.bisection.evidence import Reading, Record
 from bisector.bisection.explain import Explanation
+from bisector.bisection.factors.base import COMMAND, file_fact
 from bisector.bisection.factors.demands import conflicts, demands_of
 from bisector.bisection.search.step import Status
 from bisector.findings import Cause, Proof, ProofSide
@@ -46,6 +49,8 @@ def _facts(record: Record) -> dict[str, str | None]:
         name: pin.label for name, pin in lock_of(environment).pins.items() if not pin.version
     }
     own = {"python": environment.python, "platform": cell.platform.name, "image": environment.image}
+    own[COMMAND] = shlex.join(cell.case.command)
+    own |= {file_fact(f.path): hashlib.sha256(f.content).hexdigest()[:12] for f in cell.case.files}
     return {**environment.image_packages, **cell.env, **own, **environment.packages, **addresses}
 
 
@@ -66,9 +71,11 @@ def check(bisector: Bisector, explanation: Explanation) -> Checked:
         unexplained = {name: values for name, values in unexplained.items() if values[1]}
     _, failing = bisector.observe_both(boundary.good, boundary.bad)
     causes, differs, inexact = [], [], {}
+    differing = set(unexplained)  # two causes may show in one place, such as the command
     for change, search in explanation.causes.items():
         own = names_of_change(bisector, change, bad.record, good.record)
-        if [name for name in own if unexplained.pop(name, None)] or boundary.is_drift:
+        unexplained = {name: values for name, values in unexplained.items() if name not in own}
+        if differing.intersection(own) or boundary.is_drift:
             differs.append(own[0])
         causes.append(_cause(bisector, change, own[0]))
         if search and search.status is Status.RANGE:
@@ -107,7 +114,7 @@ def _cause(bisector: Bisector, change: Change, name: str) -> Cause:
 def _labels(causes: list[Cause]) -> tuple[str, str]:
     """Name the proof's two sides: by their versions, if one package or commit is the cause."""
     [first, *others] = causes
-    if others or first.kind == "variable" or not first.good or not first.bad:
+    if others or first.kind in SETTINGS or not first.good or not first.bad:
         return "the good side", "the bad side"
     return first.good, first.bad
 

@@ -8,6 +8,13 @@ from typing import ClassVar
 from bisector.bisection.candidates import Candidate, Change, Kind, Suspect, Value
 from bisector.model import Cell, Environment
 
+# Among the differences of two cells, this names their commands, and `file_fact` a file of theirs.
+COMMAND = "the command"
+
+
+def file_fact(path: str) -> str:
+    return f"the file {path}"
+
 
 @dataclass(frozen=True)
 class Company:

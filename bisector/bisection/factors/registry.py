@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from bisector.bisection.candidates import Candidate, Change, Kind
+from bisector.bisection.factors.arguments import ArgumentFactor
 from bisector.bisection.factors.base import Factor
 from bisector.bisection.factors.commits import CommitFactor
 from bisector.bisection.factors.dates import DateFactor
@@ -32,6 +33,7 @@ class Factors:
             DateFactor(),
             self.packages,
             VariableFactor(),
+            ArgumentFactor(),
         ]
         self._by_kind: dict[Kind, Factor] = {factor.kind: factor for factor in factors}
 
