@@ -6,6 +6,7 @@ from bisector.bisection.candidates import Candidate, Change, Kind
 from bisector.bisection.factors.arguments import ArgumentFactor
 from bisector.bisection.factors.base import Factor
 from bisector.bisection.factors.commits import CommitFactor
+from bisector.bisection.factors.config import ConfigFactor
 from bisector.bisection.factors.dates import DateFactor
 from bisector.bisection.factors.demands import InStep
 from bisector.bisection.factors.images import ImageFactor
@@ -34,6 +35,7 @@ class Factors:
             self.packages,
             VariableFactor(),
             ArgumentFactor(),
+            ConfigFactor(),
         ]
         self._by_kind: dict[Kind, Factor] = {factor.kind: factor for factor in factors}
 
