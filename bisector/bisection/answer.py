@@ -95,7 +95,7 @@ def _releases(question: Question, bisector: Bisector, keep: Keep) -> Conclusion:
         raise UsageError(
             "there is nothing to search. Activate the environment in which the case fails, or give "
             "--bad-env. Or give --package with --good and --bad or --versions; or --repo, "
-            "--good-date, --good-vars or --images."
+            "--good-date, --good-vars, --good-args, --good-config or --images."
         )
     source, history = _source(question, bisector.subject, package), None
     if question.commits and source.repository:
@@ -172,17 +172,20 @@ def _ends(question: Question, bisector: Bisector, keep: Keep) -> Conclusion:
     from bisector.bisection.original import beside_original
     from bisector.bisection.questions.ends.past import search_the_past
     from bisector.bisection.questions.ends.search import ends_of, search_ends
+    from bisector.bisection.typed import beside_typed
 
-    ends, notes = ends_of(question, bisector)
+    ends = ends_of(question, bisector)
 
     def search() -> Conclusion:
-        if len(ends) == 1:
-            conclusion = search_the_past(bisector, question.kind, ends[0])
+        if len(ends.searched) == 1:
+            conclusion = search_the_past(bisector, question.kind, ends.searched[0])
         else:
-            conclusion = search_ends(bisector, question.kind, ends)
-        return completed(bisector, conclusion.noting(*notes), keep)
+            conclusion = search_ends(bisector, question.kind, ends.searched)
+        return completed(bisector, conclusion.noting(*ends.notes), keep)
 
-    return beside_original(bisector, question, ends[-1], search, notes)
+    checked = partial(beside_typed, bisector, question.kind, ends, search)
+    whole = checked if question.has_settings else search
+    return beside_original(bisector, question, ends.typed[-1], whole, ends.notes)
 
 
 _QUESTIONS: dict[str, Callable[[Question, Bisector, Keep], Conclusion]] = {
@@ -193,6 +196,7 @@ _QUESTIONS: dict[str, Callable[[Question, Bisector, Keep], Conclusion]] = {
     "images": _images,
     "freezes": _ends,
     "variables": _ends,
+    "settings": _ends,
 }
 
 

@@ -88,6 +88,7 @@ class Candidate:
     # If any are `held`, the other packages give way where the held ones need other versions.
     held: frozenset[Suspect] = frozenset()
     overrides: bool = True  # a held version is installed even if another package excludes it
+    as_typed: str = ""  # "good" or "bad", if its `base` is that end just as the user runs it
 
     base: Cell | None = field(default=None, compare=False)  # if not the subject's own cell
     label: str = field(default="", compare=False)  # its place in a search, such as "8.3.0"

@@ -98,7 +98,9 @@ class TrialLog:
 
     def record(self, cell: Cell, label: str) -> Record:
         platform = cell.platform
-        key = digest(cell.recipe, platform.name, platform.image, cell.env, cell.case.identity)
+        key = digest(
+            cell.recipe, platform.name, platform.image, cell.env, cell.case.identity, cell.confined
+        )
         cell = _with_clean_builds(cell) if self._clean_builds else cell
         with self._lock:
             return self.records.setdefault(key, Record(cell, label))

@@ -25,6 +25,7 @@ from bisector.matrix.subject import MatrixSubject
 from bisector.outcomes import Outcome
 from bisector.paths import read_limited
 from bisector.reports.view.view import View, build_view
+from bisector.trials.confinement import ConfinedExecutor, Consent
 from bisector.trials.installs import Installs
 
 if TYPE_CHECKING:
@@ -36,7 +37,15 @@ def run_bisection(request: BisectRequest, oracle: Oracle | None = None) -> View:
     symptom, question = request.hunted(), _question(request)
     has_matrix = bool(matrix.document.root.line)
     is_bare = question.is_bare and not request.project and not has_matrix
-    matrix = replace(matrix, whole_folder=is_bare, searches_images=bool(question.images))
+    # A program with arguments or a configuration mostly has its modules and data beside it.
+    is_in_place = question.changes_the_case and not (
+        request.project or has_matrix or request.scheduler
+    )
+    matrix = replace(
+        matrix, whole_folder=is_bare or is_in_place, searches_images=bool(question.images)
+    )
+    if question.configs:
+        question = replace(question, folder=Path.cwd() if matrix.typed == name else matrix.folder)
     question = with_own_environment(question, request, has_matrix)
     if question.original and not question.good_env and not request.python:
         request = request.model_copy(update={"python": interpreter_of(question.original)})
@@ -50,6 +59,9 @@ def run_bisection(request: BisectRequest, oracle: Oracle | None = None) -> View:
         executor, listener = session.executor, session.listener
         if oracle.installs:
             executor = Installs(executor, question.package)
+        if question.has_settings:
+            consent = Consent("a mixture of settings", listener, request.allow, request.yes)
+            executor = ConfinedExecutor(executor, consent, lambda cell: cell.confined)
         if question.bad_env:
             from bisector.commands.ends import with_projects
 
@@ -62,6 +74,8 @@ def run_bisection(request: BisectRequest, oracle: Oracle | None = None) -> View:
             listener.note(caveat)
         document = matrix.document
         with session.recording(matrix=document.name if document.root.line else None) as writer:
+            # A later search looks for stored trials by this, which no mixture's case may equal.
+            writer.update(cases=(subject.case.identity,))
             bisector = Bisector(subject, oracle, effort, executor, writer, listener)
             so_far: list[Conclusion] = []
             try:
@@ -116,6 +130,13 @@ def _question(request: BisectRequest) -> Question:
         bad_vars=_variables(request.bad_vars),
         images=request.images,
     )
+    if any(
+        given is not None
+        for given in (request.good_args, request.bad_args, request.good_config, request.bad_config)
+    ):
+        from bisector.commands.settings import with_arguments_and_configs
+
+        question = with_arguments_and_configs(question, request)
     if request.good_env is None and request.bad_env is None:
         return question
     from bisector.commands.ends import open_end

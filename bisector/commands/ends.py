@@ -29,7 +29,7 @@ def open_end(typed: str | None, project: str | None) -> Given | None:
     if os.path.isdir(path):
         return Given(typed, path, "", read, extras=extras)
     if ":" in typed and not os.path.exists(path):
-        path, read = _at_revision(typed)
+        path, read = at_revision(typed)
     if (content := read(path)) is None:
         raise UsageError(f"cannot read {typed}: there is no such file or folder. Check the path.")
     return Given(typed, path, content, read, extras=extras, member=member)
@@ -41,7 +41,7 @@ def _from_disk(path: Path) -> str | None:
     return decoded(read_limited(path, str(path), _MOST_BYTES), str(path))
 
 
-def _at_revision(typed: str) -> tuple[Path, Callable[[Path], str | None]]:
+def at_revision(typed: str) -> tuple[Path, Callable[[Path], str | None]]:
     """The path starts from here or else, as git's own do, from the top."""
     revision, _, name = typed.rpartition(":")
     here = Path.cwd()

@@ -8,7 +8,7 @@ from bisector.bisection.candidates import Candidate, Change, Kind, Suspect, Valu
 from bisector.bisection.factors.base import Factor, file_fact
 from bisector.bisection.settings.config import ABSENT, Configs, Route
 from bisector.bisection.settings.config_files import literal, text_of
-from bisector.model import Cell, Environment
+from bisector.model import Case, Cell, Environment
 from bisector.text import one_line, redact
 
 # Text like this keeps its quotes, so that it is not taken for another type.
@@ -35,10 +35,10 @@ def config_values(configs: Configs, file: str) -> list[dict[Suspect, Value]]:
     return sides
 
 
-def with_content(cell: Cell, path: str, content: bytes) -> Cell:
-    """Return the cell with other content in one of its case's files."""
-    files = (replace(f, content=content) if f.path == path else f for f in cell.case.files)
-    return replace(cell, case=replace(cell.case, files=tuple(files)))
+def with_content(case: Case, path: str, content: bytes) -> Case:
+    """Return the case with other content in one of its files."""
+    files = (replace(file, content=content) if file.path == path else file for file in case.files)
+    return replace(case, files=tuple(files))
 
 
 def _shown(value: Any) -> str:
@@ -58,7 +58,7 @@ class ConfigFactor(Factor):
         if not entries:
             return cell
         content = entries[0].configs.mixture({entry.route: entry.value for entry in entries})
-        return with_content(cell, entries[0].file, content)
+        return replace(cell, case=with_content(cell.case, entries[0].file, content))
 
     def names(self, change: Change, cell: Cell, environment: Environment) -> list[str]:
         value = change.bad or change.good

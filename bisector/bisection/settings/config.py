@@ -51,6 +51,11 @@ class Configs:
         tree = self._mixed(self.good.tree, self.bad.tree, (), values)
         return self.bad.holding({} if tree is ABSENT else tree)
 
+    def as_saved(self) -> tuple[bytes, bytes]:
+        """Return the good and the bad file as they are, unless the good one has another format."""
+        is_alike = self.good.format == self.bad.format
+        return self.good.content if is_alike else self.bad.holding(self.good.tree), self.bad.content
+
     def _mixed(self, good: Any, bad: Any, route: Route, values: Mapping[Route, Any]) -> Any:
         if route in self._routes:
             return values.get(route, ABSENT)

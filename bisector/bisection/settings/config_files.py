@@ -61,7 +61,9 @@ class ConfigFile:
 def read_config(name: str, path: Path, content: bytes) -> ConfigFile:
     """Read a file by its suffix, as in `a.json` or `a.json.old`, or else by what it holds."""
     if len(content) > MOST_BYTES:
-        raise UsageError(f"{name}:1: the file is over the limit of {MOST_BYTES >> 20} MB. Split it.")
+        raise UsageError(
+            f"{name}:1: the file is over the limit of {MOST_BYTES >> 20} MB. Split it."
+        )
     text = decoded(content, name) if content else ""
     known = [_FORMATS[suffix] for suffix in map(str.lower, path.suffixes) if suffix in _FORMATS]
     for format in known[-1:] or ["JSON", "TOML", "YAML"]:

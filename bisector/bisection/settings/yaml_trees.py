@@ -60,7 +60,9 @@ def load(text: str) -> Any:
 
 def dump(tree: Any) -> str:
     documents = tree if isinstance(tree, Documents) else [tree]
-    return yaml.dump_all(documents, Dumper=_Writer, sort_keys=False, allow_unicode=True, width=2**30)
+    return yaml.dump_all(
+        documents, Dumper=_Writer, sort_keys=False, allow_unicode=True, width=2**30
+    )
 
 
 class _Reader:

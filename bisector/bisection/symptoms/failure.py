@@ -69,7 +69,14 @@ class FailureOracle(Oracle):
         for failure in failures:
             is_alone = alike[failure.kind, failure.place] == 1
             test = "" if is_alone else failure.test
-            key = trial.environment, trial.cut_short, failure.kind, failure.place, test
+            key = (
+                trial.environment,
+                trial.sample,
+                trial.cut_short,
+                failure.kind,
+                failure.place,
+                test,
+            )
             self._repeats[key].append(failure)
             self._identity.learn(self._repeats[key][-20:])
 
