@@ -29,5 +29,7 @@ def stacks(
         typer.echo(dumps({"schema": SCHEMA, **found}), nl=False)
         return
     stack = found["stack"] if full else brief_stack(found["stack"])
-    advice = f"If it began with an upgrade, try this next:\n  {found['command']}"
-    typer.echo(inert("\n\n".join([found["signature"], stack, *found["notes"], advice])))
+    parts = [found["signature"], stack, *found["notes"]]
+    if found["state"] != "working":
+        parts.append(f"If it began with an upgrade, try this next:\n  {found['command']}")
+    typer.echo(inert("\n\n".join(parts)))

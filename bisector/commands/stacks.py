@@ -8,27 +8,52 @@ from typing import Any
 
 from bisector.backends.base import text
 from bisector.errors import InfrastructureError, UsageError
-from bisector.supervisor.processes import field, read
-from bisector.text import printable, redact
+from bisector.supervisor.processes import descendants, field, read
+from bisector.text import names, printable, redact
+from bisector.trials.activity import WATCHED_SECONDS, State, has_ended
 from bisector.trials.diagnosis.threads import steady_threads, suspects
 from bisector.trials.live import Job, inspect, variables_of
+
+_WATCHED = f"In {WATCHED_SECONDS:g} s of watching,"
+_SEEN = {
+    State.STUCK: f"{_WATCHED} it never woke there and wrote nothing.",
+    State.SPINNING: (
+        f"{_WATCHED} it wrote nothing, and each look found it at the same line. That is a hang, or "
+        "one long computation."
+    ),
+    State.ACTIVE: (
+        f"{_WATCHED} it was active, but showed no progress there. It may be working in silence, or "
+        "be in a loop that never ends."
+    ),
+    State.WORKING: (
+        f"{_WATCHED} it wrote output or started processes, so it is at work. The stacks show one "
+        "moment of that."
+    ),
+}
 
 
 def look_at(pid: int, thorough: bool) -> dict[str, Any]:
     # A thread's id, as `top -H` shows it, stands for its process.
     pid = field(f"/proc/{pid}/status", b"Tgid:") or pid
-    if not read(f"/proc/{pid}/cmdline"):
-        raise UsageError(
-            f"no process {pid} is running here. Find the job's with `pgrep -af python`."
+    if has_ended(pid):
+        why = (
+            "has ended" if os.path.exists(f"/proc/{pid}") else "has ended, or is on another machine"
         )
+        raise UsageError(
+            f"no process {pid} is running here: the job {why}. Find one with `pgrep -af python`."
+        )
+    children = descendants(pid)
     job = inspect(pid, thorough)
+    if has_ended(pid):
+        raise _ended(pid, [child for child in children if not has_ended(child)])
     if not job.processes:
-        raise UsageError(f"process {pid} has just ended, or is this command. Give the job's.")
+        raise UsageError(f"process {pid} is the kernel's, or is this command. Give the job's.")
     if job.refused and not any(map(steady_threads, job.processes)):
         raise InfrastructureError(_how_to_allow(job.refused[0], pid))
     return {
         "pid": pid,
-        "signature": job.signature.title,
+        "state": job.state.value,
+        "signature": _headline(job),
         "stack": printable(redact(job.stack)).strip(),
         "processes": [
             {
@@ -39,9 +64,26 @@ def look_at(pid: int, thorough: bool) -> dict[str, Any]:
             }
             for process in job.processes
         ],
-        "notes": [_how_to_allow(each, pid) for each in job.refused[:1]],
+        "notes": [_SEEN[job.state], *(_how_to_allow(each, pid) for each in job.refused[:1])],
         "command": _next_command(job),
     }
+
+
+def _ended(pid: int, left: list[int]) -> UsageError:
+    said = f"the job has ended: process {pid} exited while it was watched, so it has no stacks."
+    if left:
+        rest = names(list(map(str, left)))
+        return UsageError(f"{said} These of its processes run on: {rest}. Give one of them.")
+    return UsageError(f"{said} Its own output says how it ended.")
+
+
+def _headline(job: Job) -> str:
+    """Return a hang's signature, with another first word unless the job is seen to be stuck."""
+    if job.state is State.STUCK:
+        return job.signature.title
+    is_busy = job.signature.detail.startswith("spinning")
+    word = "running" if job.state is State.WORKING else "busy" if is_busy else "waiting"
+    return word + job.signature.title.removeprefix("hang")
 
 
 def _how_to_allow(pid: int, root: int) -> str:
@@ -76,7 +118,9 @@ def _next_command(job: Job) -> str:
     name, version = next(
         filter(None, (_package(root, file) for file in files)), ("PACKAGE", "VERSION")
     )
-    flags = ["--package", name, "--bad", version, "--symptom", "hang"]
+    flags = ["--package", name, "--bad", version]
+    if job.state in (State.STUCK, State.SPINNING):
+        flags += ["--symptom", "hang"]
     folder = Path(os.path.realpath(f"/proc/{root}/cwd"))
     if any((folder / marker).exists() for marker in ("pyproject.toml", "setup.py")):
         flags += ["--project", "."]

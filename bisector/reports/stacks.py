@@ -16,7 +16,8 @@ _PYTEST_FRAMES = re.compile(rf'(?m)(?:^  File "[^"\n]*(?:{TEST_RUNNER})[^"\n]*",
 _PROCESS = re.compile(r"(?m)^(?=Process \d+ \(|Earlier, in process )")
 _PYTHON_THREAD = re.compile(r"(?m)^(\w.*\(most recent call last\):)\n((?:  File .*\n?)*)")
 _NATIVE_THREAD = re.compile(
-    r"(?m)^(?:Traceback|The frame stack) for thread (\d+)(?: \((.*?)\))?.*$"
+    r"(?m)^(?:Traceback|The frame stack) for thread (\d+)(?: \((.*?)\))?"
+    r".*?(?: \[(\d+) such threads\])?$"
 )
 _NATIVE_FRAME = re.compile(r'\(C\) File ".*?", line \d+, in (.*) \((.*)\)$', re.M)
 _PLUMBING = re.compile(r'File "(?:<frozen |.*/lib/python3\.\d+/(?!\w+-packages/)|.*/_bisector/)')
@@ -59,7 +60,8 @@ def _blocks(process: str, seen: dict[str, str], depth: int | None) -> Iterator[l
         yield [head, f"  The same stacks as process {seen[key]}."] if not depth else [head]
         return
     parts = _NATIVE_THREAD.split(trace)[1:]
-    natives = list(zip(parts[::3], parts[1::3], parts[2::3], strict=True))
+    natives = list(zip(parts[::4], parts[1::4], parts[3::4], strict=True))
+    sizes = {number: int(size or 1) for number, size in zip(parts[::4], parts[2::4], strict=True)}
     # Old results hold only the tracer's stacks, where a process gave none of its own.
     stacks = stacks or [
         (f"Thread {number} (most recent call last):", [f"  {frame}" for frame in frames])
@@ -75,7 +77,10 @@ def _blocks(process: str, seen: dict[str, str], depth: int | None) -> Iterator[l
     for body in [body for number, _, body in bare if number == pid]:
         yield [*lines, *_innermost(body)]
         lines = []
-    others = Counter((name, tuple(_innermost(body, 3)[1:])) for n, name, body in bare if n != pid)
+    others = Counter[tuple[str, tuple[str, ...]]]()
+    for number, name, body in bare:
+        if number != pid:
+            others[name, tuple(_innermost(body, 3)[1:])] += sizes[number]
     if not depth:
         for (name, innermost), times in others.items():
             yield [*lines, f"{count(times, 'native thread')} ({name}):", *innermost]

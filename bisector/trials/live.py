@@ -7,7 +7,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bisector.backends.base import text
 from bisector.backends.gpus import amd, nvidia
@@ -17,6 +17,7 @@ from bisector.backends.gpus.state import kernel_messages, state_query
 from bisector.environments.tracer import tracer_command
 from bisector.outcomes import Signature
 from bisector.supervisor import gpus, meters, processes, stacks
+from bisector.trials.activity import State, has_ended, state_of, watch
 from bisector.trials.diagnosis.frames import frames_in
 from bisector.trials.diagnosis.gpus import describe_gpus, describe_messages
 from bisector.trials.diagnosis.hangs import sign_hang
@@ -41,6 +42,7 @@ class Job:
     stack: str
     names: dict[int, Name]
     refused: list[int]  # the processes that may not be traced
+    state: State
 
 
 def inspect(pid: int, thorough: bool) -> Job:
@@ -48,8 +50,9 @@ def inspect(pid: int, thorough: bool) -> Job:
 
     If `thorough`, a process whose Python stacks repeat another's still gets native frames.
     """
-    family = {pid: processes.parent_of(pid), **processes.descendants(pid)}
     ours = {os.getpid(), *processes.descendants()}
+    activity = watch(pid, ours)
+    family = {pid: processes.parent_of(pid), **processes.descendants(pid)}
     found = stacks.observe({p: family[p] for p in family if p not in ours}, time.sleep)
     holders = {
         vendor: [p["pid"] for p in found if meters.open_devices(p["pid"], files)]
@@ -74,13 +77,20 @@ def inspect(pid: int, thorough: bool) -> Job:
 
         # Parents come first, and mostly wait for their children.
         list(pool.map(native, [*reversed(first.values()), *repeats]))
+    if lasting := [process for process in found if not has_ended(process["pid"])]:
+        activity = replace(
+            activity, started_processes=activity.started_processes or lasting != found
+        )
+        found = lasting
     code, names = _code(found), names_of(found)
     lines = [line for answer in asked.result() for line in describe_gpus(*answer, names)]
     if any(holders.values()):
         lines += describe_messages(kernel_messages(), "since the machine started")
     refused = [p["pid"] for p in found if _is_refused(p)]
     stack = describe_processes(found, code, lines)
-    return Job(found, code, sign_hang(found, code), stack, names, refused)
+    return Job(
+        found, code, sign_hang(found, code), stack, names, refused, state_of(found, code, activity)
+    )
 
 
 def variables_of(pid: int) -> dict[str, str]:

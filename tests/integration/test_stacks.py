@@ -7,7 +7,11 @@ import sys
 from contextlib import contextmanager
 
 import psutil
+import pytest
 
+from bisector.commands.stacks import look_at
+from bisector.errors import UsageError
+from bisector.reports.stacks import brief_stack
 from tests.support.tool import wait_for
 
 RANKS = """
@@ -89,6 +93,51 @@ def test_a_job_that_may_not_be_traced_gets_the_way_out(tool):
     with job(tool, script) as process:
         said = tool.error("stacks", process.pid, code=3, wrapper=wrapper)
     assert "may not be traced" in said and ("SYS_PTRACE" in said or "sudo" in said)
+
+
+def test_threads_with_the_same_stack_are_shown_once(tool):
+    script = f"""
+        import ctypes, threading
+        never, started = threading.Event(), threading.Barrier(13)
+        def serve():
+            started.wait(), never.wait()
+        c = ctypes.CDLL(None)
+        for _ in range(12):
+            threading.Thread(target=serve).start()
+            c.pthread_create(ctypes.byref(ctypes.c_ulong()), None, c.pause, None)
+        started.wait(), __import__("time").sleep(0.5), {READY}, never.wait()
+    """
+    with job(tool, script) as process:
+        found = tool.json("stacks", process.pid)
+    brief = brief_stack(found["stack"])
+    assert found["state"] == "stuck" and found["stack"].count("in serve") == 2
+    assert brief.count("in serve") == 1 and "12 threads with the same stack" in brief
+    assert "12 native threads" in brief
+
+
+@pytest.mark.parametrize(
+    ("step", "headline"),
+    [
+        ("print('.', flush=True), time.sleep(0.1)", "running in train (sleeping)"),
+        pytest.param("time.sleep(0.1)", "waiting in train (sleeping)", marks=pytest.mark.slow),
+        pytest.param("time.sleep(25)", "waiting in train (sleeping)", marks=pytest.mark.slow),
+        pytest.param("sum(range(10**6))", "busy in train (spinning)", marks=pytest.mark.slow),
+    ],
+)
+def test_a_healthy_job_is_not_called_a_hang(tool, step, headline):
+    with job(tool, f"import time\ndef train():\n {READY}\n while True: {step}\ntrain()") as process:
+        assert tool("stacks", process.pid).stdout.splitlines()[0] == headline
+
+
+def test_a_job_that_has_ended_is_said_to_have(tool):
+    with subprocess.Popen(["true"]) as process:
+        wait_for(lambda: psutil.Process(process.pid).status() == "zombie")
+        assert "the job has ended." in tool.error("stacks", process.pid)
+
+
+def test_a_job_that_ends_while_it_is_watched_is_no_hang():
+    with subprocess.Popen(["sleep", "1"]) as process, pytest.raises(UsageError, match="has ended"):
+        look_at(process.pid, False)
 
 
 def test_no_such_process(tool):

@@ -1,9 +1,11 @@
 """Write a hang's stacks as text: what differs among its processes, then each, likeliest first."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from bisector.backends.base import text
+from bisector.text import names as listed
 from bisector.text import one_line
 from bisector.trials.diagnosis import peers
 from bisector.trials.diagnosis.frames import Frame, format_frames, traced_threads
@@ -18,6 +20,7 @@ from bisector.trials.diagnosis.threads import (
 )
 
 _EXITING = re.compile(r"Py_Finalize(?:Ex)?|Py_Exit|__run_exit_handlers|(?:__GI_)?exit")
+_TRACED_HEADING = re.compile(r"(?m)^((?:Traceback|The frame stack) for thread (\d+).*)$")
 
 
 def describe_processes(
@@ -50,6 +53,25 @@ def _is_exiting(process: Process) -> bool:
     return joining or any(map(_EXITING.fullmatch, native_frames(process)))
 
 
+def _threads_title(ids: Sequence[str]) -> str:
+    if len(ids) == 1:
+        return f"Thread {ids[0]}"
+    return f"{len(ids)} threads with the same stack: {listed(ids, 3)}"
+
+
+def _without_repeats(trace: str, main: int) -> str:
+    """Keep one of the tracer's threads that have the same frames, and count them in its heading."""
+    lead, *parts = _TRACED_HEADING.split(trace)
+    alike: dict[tuple[bool, str], list[str]] = defaultdict(list)
+    for heading, number, body in zip(parts[::3], parts[1::3], parts[2::3], strict=True):
+        alike[int(number) == main, body.rstrip()].append(heading)
+    blocks = [
+        headings[0] + (f" [{len(headings)} such threads]" if headings[1:] else "") + body
+        for (_, body), headings in alike.items()
+    ]
+    return lead + "\n\n".join(blocks)
+
+
 def _describe(process: Process, code: Code, names: Mapping[int, peers.Name]) -> str:
     pid, state = process["pid"], "spinning" if process["spinning"] else "sleeping"
     state = {"T": "stopped", "D": "in an uninterruptible wait"}.get(process.get("state", ""), state)
@@ -57,12 +79,15 @@ def _describe(process: Process, code: Code, names: Mapping[int, peers.Name]) -> 
     parts = [f"Process {pid} ({name}{state}): {one_line(text(process['command']))}\n"]
     threads = next(iter(samples(process)), [])
     number = "{:#x}" if process["dumps"] else "{}"
+    alike: dict[tuple[Frame, ...], list[str]] = defaultdict(list)
+    for thread in reversed(threads[:-1]):
+        alike[thread.frames].append(number.format(thread.id))
+    tasks = Counter(tuple(Frame(*at) for at in task) for task in hook_frames(process)[1])
     stacks = [
-        ("Main thread" if t is threads[-1] else f"Thread {number.format(t.id)}", list(t.frames))
-        for t in reversed(threads)
-        if t.frames
+        *(("Main thread", main.frames) for main in threads[-1:] if main.frames),
+        *((_threads_title(ids), frames) for frames, ids in alike.items() if frames),
+        *((f"{n} waiting tasks" if n > 1 else "Waiting task", task) for task, n in tasks.items()),
     ]
-    stacks += [("Waiting task", [Frame(*at) for at in task]) for task in hook_frames(process)[1]]
     if likely := [suspect for suspect in suspects(process, code) if suspect.frames]:
         place = max(likely, key=lambda suspect: suspect.rank).frames[-1]
         stacks.sort(
@@ -73,7 +98,7 @@ def _describe(process: Process, code: Code, names: Mapping[int, peers.Name]) -> 
     ]
     trace = reports(process)[0].strip()
     if any(thread.native for thread in traced_threads(trace)):
-        parts.append(f"With native frames:\n{trace}\n")
+        parts.append(f"With native frames:\n{_without_repeats(trace, pid)}\n")
     elif threads or trace:
         refusals = [r for r in reports(process) if r.strip() and not traced_threads(r)]
         cause = next((one_line(r[-400:]) for r in refusals if "Known as" not in r), None)

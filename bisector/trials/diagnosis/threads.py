@@ -23,6 +23,7 @@ class StuckThread:
     in_case: bool
     waiting: bool  # for another thread or process, which is then the better suspect
     main: bool
+    id: int
 
     @property
     def rank(self) -> tuple[bool, ...]:
@@ -45,7 +46,7 @@ def suspects(process: Process, code: Code) -> Iterator[StuckThread]:
                 mine for task in tasks if (mine := code.own([Frame(*place) for place in task]))
             ]
             for mine in waits:
-                yield StuckThread(mine, False, any(map(code.is_case, mine)), False, True)
+                yield StuckThread(mine, False, any(map(code.is_case, mine)), False, True, thread.id)
             if waits:
                 continue
         waiting = main and b"do_wait" in process["waits_in"]
@@ -53,7 +54,7 @@ def suspects(process: Process, code: Code) -> Iterator[StuckThread]:
             _WAITS_FOR_OTHERS.search(frame.file) or frame.function in ("join", "_shutdown")
             for frame in below
         )
-        yield StuckThread(own, spinning, any(map(code.is_case, own)), waiting, main)
+        yield StuckThread(own, spinning, any(map(code.is_case, own)), waiting, main, thread.id)
 
 
 def since_fork(frames: list[Frame]) -> list[Frame]:
