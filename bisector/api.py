@@ -174,7 +174,7 @@ def run(request: RunRequest) -> RunResult:
 
 @_taking(BisectRequest)
 def bisect(request: BisectRequest) -> BisectResult:
-    """Find the release, commit, dependency, Python, image or variable that causes a failure."""
+    """Find the release, commit, dependency, Python, image or setting that causes a failure."""
     from bisector.commands.bisect import run_bisection
 
     return BisectResult(run_bisection(request))

@@ -68,7 +68,7 @@ class Culprit:
 class Cause:
     """One change that the failure needs. A value is None where the thing is absent."""
 
-    kind: str  # package, commit, python, image or variable
+    kind: str  # package, commit, python, image, variable, argument or config
     name: str
     good: str | None
     bad: str | None
@@ -133,7 +133,7 @@ class Proof:
 class Finding:
     status: str  # found, range, not_reproduced, always_bad or inconclusive
     case: str = ""
-    kind: str = "releases"  # or commits, dates, freezes, pythons, images, variables
+    kind: str = "releases"  # or commits, dates, freezes, pythons, images, variables, settings
     subject: str = ""  # what the labels are of: a package, a repository, "python", "image"
     signature: str | None = None
     stack: str | None = None

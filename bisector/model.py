@@ -56,6 +56,8 @@ class Case:
     whole_folder: bool = False  # the trial sees all of `project`, even what git ignores
     caches: tuple[str, ...] | None = ()  # more folders of HOME to keep; None keeps none at all
     cache_scope: str = ""  # if set, it names a cache that starts empty, in place of the shared one
+    # Host paths at which a trial finds one of `files`, in place of what is really there.
+    placed: dict[str, str] = field(default_factory=dict)
 
     def file_named(self, word: str) -> CaseFile | None:
         """Return the case's file that a word of its command, or a test's id, refers to."""
@@ -70,6 +72,13 @@ class Case:
         named = [file for word in self.command if (file := self.file_named(word))]
         ends = (".ipynb", ".py")
         return next((file for end in ends for file in named if file.path.endswith(end)), None)
+
+    def relocated(self, text: str) -> str:
+        """Return the text with each placed file named by its path in the trial's folder."""
+        for host, name in self.placed.items():
+            own = posixpath.relpath(name, self.workdir or ".").replace("\\", r"\\")
+            text = re.sub(rf"(?<![\w./-]){re.escape(host)}(?![\w./-])", own, text)
+        return text
 
     @cached_property
     def identity(self) -> str:
@@ -254,6 +263,7 @@ class Cell:
     env: dict[str, str | None] = field(default_factory=dict)  # None means unset
     env_axes: tuple[str, ...] = ()  # the names in `env` that vary
     yanked: tuple[str, ...] = ()  # the names in `packages` whose release is yanked
+    confined: bool = False  # the user may never have run these settings together
 
     @property
     def control(self) -> bool:

@@ -32,6 +32,9 @@ def with_own_environment(question: Question, request: BisectRequest, has_matrix:
     if question.is_bare or question.good_env:
         folder_found = named or activated() or _environment_on_path()
         return _starting_from(question, folder_found) if folder_found else question
+    if question.changes_the_case and not (request.deps or request.python or request.project):
+        own = named or activated() or _environment_on_path()
+        return replace(question, lender=own if own and (own / "bin/python").is_file() else None)
     if (
         question.kind not in ("releases", "pythons")
         or question.versions

@@ -257,6 +257,17 @@ class BisectRequest(CaseRequest):
     bad_vars: Annotated[
         v.Text | None, Flag(_SEARCH, "FILE", "Variables that fail, in any such shape.")
     ] = None
+    good_args: Annotated[
+        v.Text | None, Flag(_SEARCH, "TEXT", "Arguments that work. They are added to the command.")
+    ] = None
+    bad_args: Annotated[v.Text | None, Flag(_SEARCH, "TEXT", "Arguments that fail.")] = None
+    good_config: Annotated[
+        v.Text | None,
+        Flag(_SEARCH, "FILE|REV:PATH", "A configuration that works: JSON, YAML or TOML."),
+    ] = None
+    bad_config: Annotated[
+        v.Text | None, Flag(_SEARCH, "FILE", "One that fails, at the path that the case reads.")
+    ] = None
     images: Annotated[v.Images, Flag(_SEARCH, "A,B,C", "Images to search, oldest first.")] = ()
     symptom: Annotated[
         str | None,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bisector.findings import Cause, Evidence, Finding, Proof, ProofSide, Window
+from bisector.reports.view.settings import SETTING_KINDS, change_text, setting_text, undoing_text
 from bisector.reports.view.values import step_facts
 from bisector.results.runs import Run
 from bisector.results.summary import percent
@@ -192,20 +193,24 @@ class Answer:
 
 
 def _cause_title(cause: Cause) -> str:
-    if cause.kind == "variable":
-        return f"{cause.name} being unset" if cause.bad is None else f"{cause.name}={cause.bad}"
+    if cause.kind in SETTING_KINDS:
+        return setting_text(cause, cause.bad)
     return f"{cause.name} {short(cause.bad or 'removed')}"
 
 
 def _cause_change(cause: Cause) -> str:
-    absent = "unset" if cause.kind == "variable" else "not installed"
+    if cause.kind in SETTING_KINDS:
+        return change_text(cause)
+    absent = "not installed"
     good, bad = (absent if v is None else short(v) or "empty" for v in (cause.good, cause.bad))
     return f"{cause.name} {good} -> {bad}"
 
 
 def _undoing(cause: Cause) -> str:
+    if cause.kind in SETTING_KINDS:
+        return undoing_text(cause)
     if cause.good is None:
-        return f"{'unset' if cause.kind == 'variable' else 'uninstall'} {cause.name}"
+        return f"uninstall {cause.name}"
     return f"set {cause.name} back to {cause.good or 'nothing'}"
 
 

@@ -7,6 +7,7 @@ from bisector.findings import Finding, ProofSide
 from bisector.model import Case, CaseFile
 from bisector.outcomes import Trial, signature_of
 from bisector.reports.view.entries import Entry
+from bisector.reports.view.settings import SETTING_KINDS, setting_text
 from bisector.results.runs import Run, list_runs, read_run
 
 
@@ -18,10 +19,15 @@ class Pair:
     finding: Finding | None = None
 
     def label(self, side: Entry) -> str:
-        """Return a side's label.
+        """Return a side's label. It names the causes in which the proof's sides differ, if few."""
+        causes = self.finding.causes if self.finding and self.good else ()
+        is_good = self.good and side.number == self.good.number
+        settings = [
+            setting_text(c, c.good if is_good else c.bad) for c in causes if c.kind in SETTING_KINDS
+        ]
+        return ", ".join([*settings[:3], self._packages_label(side)])
 
-        It names the packages in which the proof's two sides differ, if they are few.
-        """
+    def _packages_label(self, side: Entry) -> str:
         differs = self.finding.proof.differs if self.finding and self.finding.proof else ()
         own, every = side.environment, (self.bad, self.good or self.bad)
         known = {name for each in every if each.environment for name in each.environment.packages}
