@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from bisector.bisection.candidates import Candidate, Change, Kind
+from bisector.bisection.factors.arguments import ArgumentFactor
 from bisector.bisection.factors.base import Factor
 from bisector.bisection.factors.commits import CommitFactor
+from bisector.bisection.factors.config import ConfigFactor
 from bisector.bisection.factors.dates import DateFactor
 from bisector.bisection.factors.demands import InStep
 from bisector.bisection.factors.images import ImageFactor
@@ -32,6 +34,8 @@ class Factors:
             DateFactor(),
             self.packages,
             VariableFactor(),
+            ArgumentFactor(),
+            ConfigFactor(),
         ]
         self._by_kind: dict[Kind, Factor] = {factor.kind: factor for factor in factors}
 
