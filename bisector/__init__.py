@@ -6,14 +6,24 @@ __all__ = [
     "InfrastructureError",
     "RunResult",
     "UsageError",
+    "WorkaroundResult",
     "bisect",
     "load",
     "run",
+    "workaround",
 ]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bisector.api import BisectResult, RunResult, bisect, load, run
+    from bisector.api import (
+        BisectResult,
+        RunResult,
+        WorkaroundResult,
+        bisect,
+        load,
+        run,
+        workaround,
+    )
     from bisector.errors import InfrastructureError, UsageError
 else:
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from bisector.commands.requests import BisectRequest, Request, RunRequest
+from bisector.commands.workaround_request import WorkaroundRequest
 from bisector.errors import InfrastructureError, UsageError, require_linux
 from bisector.text import redact
 
@@ -20,9 +21,11 @@ __all__ = [
     "InfrastructureError",
     "RunResult",
     "UsageError",
+    "WorkaroundResult",
     "bisect",
     "load",
     "run",
+    "workaround",
 ]
 Given = TypeVar("Given", bound=Request)
 Made = TypeVar("Made", bound="_Result")
@@ -129,6 +132,16 @@ class BisectResult(_Result):
     notes: list[str]
 
 
+class WorkaroundResult(_Result):
+    summary: str
+    signature: str | None
+    workarounds: list[Fields]
+    stopped: str | None
+    trials: int
+    environments: int
+    notes: list[str]
+
+
 def _taking(kind: type[Given]) -> Callable[[Callable[[Given], Made]], Callable[..., Made]]:
     """Give a function the keywords that the command line has as flags."""
     keyword, either = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -180,12 +193,22 @@ def bisect(request: BisectRequest) -> BisectResult:
     return BisectResult(run_bisection(request))
 
 
-def load(run: str | Path | None = None) -> RunResult | BisectResult:
+@_taking(WorkaroundRequest)
+def workaround(request: WorkaroundRequest) -> WorkaroundResult:
+    """Find and prove a release, a variable or an argument with which a failing case works."""
+    from bisector.commands.workaround import find_workarounds
+
+    return WorkaroundResult(find_workarounds(request))
+
+
+def load(run: str | Path | None = None) -> RunResult | BisectResult | WorkaroundResult:
     """Open a stored run by its folder or its name, or else the latest."""
     from bisector.commands.baseline import stored_view
 
     return _result(stored_view([str(run or "latest")]))
 
 
-def _result(view: "View") -> RunResult | BisectResult:
+def _result(view: "View") -> RunResult | BisectResult | WorkaroundResult:
+    if view.runs[0].info.kind == "workaround":
+        return WorkaroundResult(view)
     return BisectResult(view) if view.runs[0].info.kind == "bisect" else RunResult(view)

@@ -170,3 +170,4 @@ class Finding:
     other_failures: tuple[OtherFailure, ...] = ()
     undone: str | None = None  # the bad end with the causes undone "passes" or "fails"
     symptom: Symptom | None = None
+    bad_end_cell: int | None = None  # its number in the run

@@ -95,6 +95,7 @@ class Trial:
     implicated: tuple[str, ...] = ()  # those in its error or on its stack, innermost first
     loaded: tuple[str, ...] = ()  # the modules that it used, of packages built from a commit
     withheld: tuple[str, ...] = ()  # the caller's variables that it may have wanted
+    watched: tuple[str, ...] = ()  # the notes of `supervisor/watch.py`, if that was asked for
     cached: bool = False  # a cache that outlives it was not empty
     inputs: dict[str, str] = field(default_factory=dict)  # hashes of passed variables and data
     # The `cutoff` and `notes` of its own recipe, since several recipes may share an environment.

@@ -34,7 +34,7 @@ _MOST_SCRIPT_BYTES = 2**20
 def choose_pair(name: str | None, cell: str | None) -> Pair:
     run, letter = read_run(find_run(name)), cell
     hunted = [finding for finding in run.findings if finding.log]
-    if letter is None and (run.info.kind == "run" or not hunted):
+    if letter is None and run.info.kind != "workaround" and (run.info.kind == "run" or not hunted):
         failures = build_view([run]).failures if run.info.kind == "run" else []
         if not failures:
             said = "".join(f" ({finding.status.replace('_', ' ')})" for finding in run.findings[:1])

@@ -200,3 +200,7 @@ def install() -> None:
         os.fork = _fork_on_python36
     if "--multiprocessing-fork" in getattr(sys, "argv", ()):
         _watch_multiprocessing()
+    if "BISECTOR_WATCH" in os.environ:
+        from . import watch
+
+        watch.install(_Variables)

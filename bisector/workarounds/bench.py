@@ -17,7 +17,6 @@ class Bench:
     def __init__(self, loop: TrialLoop, cell: Cell) -> None:
         self.loop = loop
         self.uncured = Record(cell, "as it is")
-        self.confines = True  # switches run where they can write only in the trial's folder
         self._records: dict[Remedy, Record] = {}
         self._confined: set[Record] = set()
         self._confined_control: Record | None = None
@@ -47,8 +46,6 @@ class Bench:
         return self.confined_control() if record in self._confined else self.uncured
 
     def confined_control(self) -> Record:
-        if not self.confines:
-            return self.uncured
         if not self._confined_control:
             self._confined_control = Record(self.cell, "as it is, confined")
             self._confined.add(self._confined_control)
@@ -67,7 +64,7 @@ class Bench:
     ) -> Search[Observation | None]:
         """Run one trial. Return None if the record cannot run."""
         before = len(record.trials)
-        confined = self.confines and record in self._confined
+        confined = record in self._confined
         given: list[Limits] = []
 
         def within_budget(_: Record) -> Limits:

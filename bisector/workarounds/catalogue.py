@@ -14,6 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from bisector.errors import UsageError
 from bisector.packages.reqfile import decoded
 from bisector.paths import read_limited
+from bisector.workarounds.record import Setting
 
 _MOST_BYTES = 2**20
 _Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
@@ -47,20 +48,21 @@ class Catalogue(BaseModel):
     variables: dict[_Name, Entry] = {}
     never: dict[str, Annotated[list[re.Pattern[str]], BeforeValidator(_as_list)]] = {}
 
-    def danger(self, name: str) -> str | None:
-        """Say why a variable must not be changed on a guess, if it must not."""
-        if entry := self.variables.get(name):
-            return "is unsafe" if entry.unsafe else None
+    def danger(self, setting: Setting) -> str | None:
+        """Say why a setting must not be tried on a guess, if it must not."""
+        if entry := self.variables.get(setting.name):
+            # Unsetting an unsafe variable only brings back the default.
+            return "is unsafe" if entry.unsafe and setting.value is not None else None
         for reason, patterns in self.never.items():
-            if any(pattern.search(name.upper()) for pattern in patterns):
+            if any(pattern.search(setting.name.upper()) for pattern in patterns):
                 return reason
         return None
 
-    def caution(self, name: str) -> str | None:
-        if entry := self.variables.get(name):
-            return entry.unsafe or entry.caution
-        danger = self.danger(name)
-        return danger and f"Judging by its name, {name} {danger}."
+    def caution(self, setting: Setting) -> str | None:
+        if entry := self.variables.get(setting.name):
+            return None if setting.value is None else entry.unsafe or entry.caution
+        danger = self.danger(setting)
+        return danger and f"Judging by its name, {setting.name} {danger}."
 
 
 def load_catalogue(typed: Iterable[str] = ()) -> Catalogue:
@@ -68,7 +70,9 @@ def load_catalogue(typed: Iterable[str] = ()) -> Catalogue:
     own = (files("bisector.workarounds") / "catalogue.toml").read_text("utf-8")
     catalogue = _parsed(own, "catalogue.toml")
     for name in typed:
-        added = _parsed(decoded(read_limited(Path(name).expanduser(), name, _MOST_BYTES), name), name)
+        added = _parsed(
+            decoded(read_limited(Path(name).expanduser(), name, _MOST_BYTES), name), name
+        )
         never = dict(catalogue.never)
         for reason, patterns in added.never.items():
             never[reason] = [*never.get(reason, ()), *patterns]

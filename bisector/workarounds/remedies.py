@@ -1,19 +1,17 @@
 """A remedy is something to try. This module applies one to a cell, and puts it into words."""
 
-import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from bisector.bisection.factors.demands import conflicts, demands_of
 from bisector.bisection.factors.packages import exact_pins, without_listed
+from bisector.bisection.settings.arguments import paired
 from bisector.model import Cell, Environment
 from bisector.packages.lock import Lock, lock_of
 from bisector.packages.requirement import name_of
 from bisector.text import HIDDEN, is_secret_name, one_line, redact
 from bisector.workarounds.record import Setting
-
-_OPTION = re.compile(r"--?[A-Za-z]")
 
 
 @dataclass(frozen=True)
@@ -29,15 +27,11 @@ class Remedy:
 
     @staticmethod
     def of_words(words: Iterable[str]) -> "Remedy":
-        """Make a setting of each option, with the words after it as its value."""
         words = tuple(words)
-        options: list[list[str]] = []
-        for word in words:
-            if _OPTION.match(word) or not options:
-                options.append(word.split("=", 1))
-            else:
-                options[-1].append(word)
-        settings = (Setting("argument", name, " ".join(rest)) for name, *rest in options)
+        settings = (
+            Setting("argument", argument.name, redact(" ".join(argument.values)))
+            for argument in paired([], words)[1]
+        )
         return Remedy(tuple(settings), words)
 
     @property
@@ -76,7 +70,7 @@ class Remedy:
 
 
 def shown_value(setting: Setting) -> str | None:
-    if setting.value and is_secret_name(setting.name):
+    if setting.value and not setting.is_release and is_secret_name(setting.name):
         return HIDDEN
     return setting.value and redact(setting.value)
 

@@ -7,6 +7,7 @@ trial twice, since judges go by the trials that a remedy already has.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from bisector.bisection.evidence import Record
 from bisector.bisection.loop import Search
 from bisector.errors import InfrastructureError
 from bisector.packages.index import Listings
@@ -16,6 +17,7 @@ from bisector.trials.executor import UNCONFINED
 from bisector.trials.variables import passed_on
 from bisector.workarounds import releases
 from bisector.workarounds.catalogue import Catalogue
+from bisector.workarounds.confined import new_harm
 from bisector.workarounds.judges.base import (
     Judge,
     Look,
@@ -25,7 +27,7 @@ from bisector.workarounds.judges.base import (
 )
 from bisector.workarounds.luck import error_rate_of
 from bisector.workarounds.record import Cure, Setting
-from bisector.workarounds.remedies import Remedy
+from bisector.workarounds.remedies import Remedy, shown_value
 from bisector.workarounds.variables import Guesses, guesses, in_groups
 from bisector.workarounds.work import WorkCheck
 
@@ -42,7 +44,6 @@ class Wishes:
     catalogue: Catalogue
     remedies: Sequence[Remedy] = ()
     blamed: Sequence[str] = ()  # packages
-    may_run_unconfined: bool = False
 
 
 class CureSearch:
@@ -113,7 +114,7 @@ class CureSearch:
             return remedy in self._cures
         record = self._bench.record(remedy)
         self._refused.add(remedy)
-        if remedy.is_switch and (objection := (yield from self._work.objection(record))):
+        if remedy.is_switch and (objection := (yield from self._objection(remedy, record))):
             self._objections.append(f"{remedy.title} is no workaround: with it, {objection}.")
             self._listener.note(self._objections[-1])
             return False
@@ -121,9 +122,8 @@ class CureSearch:
         if not (tally := (yield from self._judge.prove(record, error_rate_of(self._proofs)))):
             return False
         self._refused.remove(remedy)
-        cautions = (self._wishes.catalogue.caution(s.name) for s in remedy.settings)
         cure = Cure(
-            remedy.settings,
+            tuple(replace(setting, value=shown_value(setting)) for setting in remedy.settings),
             remedy.title,
             remedy.line,
             tally,
@@ -135,8 +135,8 @@ class CureSearch:
             cure = releases.with_install_line(
                 cure, self._bench.uncured.environment, record.environment
             )
-        elif not remedy.words:
-            cure = replace(cure, caution=" ".join(filter(None, cautions)) or None)
+        else:
+            cure = replace(cure, caution=" ".join(self._cautions(remedy, record)) or None)
         self._cures[remedy] = cure
         self._found(cure)
         return True
@@ -146,28 +146,30 @@ class CureSearch:
     def _prepare_switches(self) -> Search[None]:
         """Choose the switches, unless the failure does not show in the way that they must run."""
         bench, judge, wishes = self._bench, self._judge, self._wishes
-        control, may_guess = bench.confined_control(), True
-        if not (yield from judge.shows(control)):
-            if control.obstacle == UNCONFINED:
-                why = UNCONFINED
-            else:
-                why = f"the case {what_it_does(control)} when it may write only in its own folder"
-            bench.confines, may_guess = False, wishes.may_run_unconfined
-            if not may_guess:
-                self._notes.append(
-                    f"No variable was guessed, since {why}, and a guess can make a case do what "
-                    "it never did. Give --yes to guess anyway, or run it with --backend docker."
-                )
-        self._named = wishes.remedies
-        if not may_guess and not self._named:
+        if not (yield from judge.shows(control := bench.confined_control())):
+            self._notes.append(f"No variable or argument was tried, since {_why_not(control)}")
+            self._listener.note(self._notes[-1])
             return
         yield from self._work.learn()
-        if may_guess:
-            assert bench.uncured.environment
-            given = passed_on(bench.cell) | bench.cell.env
-            own = {name: value for name, value in given.items() if value is not None}
-            installed, switches = bench.uncured.environment.packages, self._work.uncured.switches
-            self._guesses = guesses(wishes.catalogue, judge.kind, installed, switches.values(), own)
+        assert bench.uncured.environment
+        given = passed_on(bench.cell) | bench.cell.env
+        own = {name: value for name, value in given.items() if value is not None}
+        installed, switches = bench.uncured.environment.packages, self._work.uncured.switches
+        self._guesses = guesses(wishes.catalogue, judge.kind, installed, switches.values(), own)
+        self._named = wishes.remedies
+
+    def _objection(self, remedy: Remedy, record: Record) -> Search[str | None]:
+        harm = new_harm(self._bench.control(record).trials, record.trials)
+        if harm and remedy not in self._named:
+            return f"the case tries to {names(harm, 3)}. If that is as it should be, --try it"
+        return (yield from self._work.objection(record))
+
+    def _cautions(self, remedy: Remedy, record: Record) -> Iterator[str]:
+        for setting in remedy.settings:
+            if setting.kind == "variable":
+                yield from filter(None, [self._wishes.catalogue.caution(setting)])
+        if harm := new_harm(self._bench.control(record).trials, record.trials):
+            yield f"With it the case also tries to {names(harm, 3)}."
 
     def _named_switches(self) -> Search[None]:
         """Try each of the user's guesses alone, and then the variables among them together."""
@@ -316,3 +318,19 @@ class CureSearch:
         if withheld and not has_switch:
             yield f"These are tried only if --try names them: {'; '.join(withheld)}."
         yield from self._judge.notes()
+
+
+def _why_not(control: Record) -> str:
+    """Say why the symptom does not show in confined trials, and what would help."""
+    if control.obstacle == UNCONFINED:
+        return (
+            f"{UNCONFINED}, and a guess can make a case do what it never did. Give --yes to try "
+            "them anyway, or use --backend docker."
+        )
+    tried = [each for trial in control.trials[-1:] for each in trial.attempts]
+    told = f" It tries to {names(tried, 3)}." if tried else ""
+    return (
+        f"they run confined, and then the case {what_it_does(control)}."
+        f"{told} Give it what it needs with --allow "
+        "network, processes or files."
+    )

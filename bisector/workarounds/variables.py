@@ -51,9 +51,7 @@ def guesses(
     likely += [_setting(name, None) for name in own]
     found = Guesses(unlikely=[setting for setting in unlikely if setting not in likely])
     for setting in dict.fromkeys(likely):
-        # Unsetting an unsafe variable of the catalogue only brings back the default.
-        is_safe = setting.value is None and setting.name in catalogue.variables
-        if not is_safe and (danger := catalogue.danger(setting.name)):
+        if danger := catalogue.danger(setting):
             names = found.withheld.setdefault(danger, [])
             names += [] if setting.name in names else [setting.name]
         elif not is_secret_name(setting.name):

@@ -58,7 +58,9 @@ class WorkCheck:
         used = {name for trial in record.trials for name in trial.imported}
         # A switch may well choose another backend, but the package that was called must stay.
         called = self._example.implicated[-1:] if not self._required else ()
-        if unused := [name for name in called if name in self._example.imported and name not in used]:
+        if unused := [
+            name for name in called if name in self._example.imported and name not in used
+        ]:
             return f"the case no longer imports {names(unused)}"
         watching, objection = self._watching(record), None
         for _ in range(_TRIES if self._required else 0):

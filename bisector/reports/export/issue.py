@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from bisector.outcomes import signature_of
 from bisector.reports.export.plan import Plan
 from bisector.reports.export.scripts import docker_run
+from bisector.reports.formats.cures import workarounds_section
 from bisector.reports.formats.detail import cell_facts
 from bisector.reports.formats.markdown_text import code, fenced, folded, prose
 from bisector.reports.inert import excerpt
 from bisector.reports.stacks import readable
 from bisector.reports.view.answers import Answer
+from bisector.reports.view.cures import cures_of
 from bisector.reports.view.pairs import Pair, failing_script
 from bisector.reports.view.view import build_view
 from bisector.text import one_line
@@ -29,6 +31,7 @@ def issue_text(plan: Plan, good: Plan | None, original: Pair, limits: Sequence[s
     parts = [
         f"# {_title(plan, original)}",
         *_scope(original),
+        *workarounds_section(cures_of(original.bad.run, original.bad.number)),
         "## To reproduce",
         f"The case is {code(shlex.join(case.command))}, which exits 0 when healthy.",
         *_script(plan),

@@ -8,6 +8,7 @@ from itertools import groupby
 from rich.cells import cell_len
 from rich.console import Console
 
+from bisector.reports.formats.cures import print_cures
 from bisector.reports.formats.terminal import STYLES, Page
 from bisector.reports.inert import near
 from bisector.reports.stacks import brief_stack
@@ -44,6 +45,8 @@ def print_report(view: View, console: Console, error: str = "") -> None:
     _remarks(page, view)
     for answer in view.answers:
         _answer(page, answer)
+    for report in view.workarounds:
+        print_cures(page, report)
     page.gap()
     if view.entries:
         page.say(view.tally, "bold")
@@ -223,6 +226,9 @@ def _answer(page: Page, answer: Answer) -> None:
     for sentence in answer.way_out:
         page.gap()
         page.say(sentence, "bold", hang=2)
+    for sentence in answer.next_steps:
+        page.gap()
+        page.say(sentence, hang=2)
 
 
 def _more(page: Page, items: Sequence[object], shown: int, noun: str) -> None:

@@ -38,6 +38,8 @@ def to_json(view: View) -> dict[str, Any]:
         "complete": not view.gaps,
         "incomplete": view.gaps,
     }
+    if len(view.runs) == 1 and view.workarounds:
+        return head | view.workarounds[0].to_json()
     if len(view.runs) == 1 and first.info.kind == "bisect":
         trials = [trial for stored in first.cells for trial in stored.trials]
         stopped = Finding("inconclusive", trials=len(trials), environments=len(first.environments))

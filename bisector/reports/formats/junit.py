@@ -9,6 +9,7 @@ from bisector.reports.inert import excerpt, inert_markup
 from bisector.reports.logs import log_excerpts
 from bisector.reports.view.answers import Answer
 from bisector.reports.view.changes import Shift
+from bisector.reports.view.cures import CureReport
 from bisector.reports.view.entries import Entry
 from bisector.reports.view.view import CONTROL, NOT_RUN, View
 from bisector.text import one_line, printable
@@ -24,6 +25,8 @@ def render_junit(view: View) -> str:
         suites[entry.cell.case.name].append(_cell(entry, logs.get(entry), changes.get(entry)))
     for answer in view.answers:
         suites["bisection"].append(_answer(answer))
+    for report in view.workarounds:
+        suites["workaround"].append(_workarounds(report))
     if view.gaps:
         # Without this, a run that stopped early or lacks a shard could read as green.
         test = _test("bisector", "the run is complete", 0)
@@ -78,6 +81,16 @@ def _answer(answer: Answer) -> Element:
     else:
         _add(test, "skipped", message=answer.headline)
         _add(test, "system-out", body)
+    return test
+
+
+def _workarounds(report: CureReport) -> Element:
+    test = _test("workaround", report.record.case, 0)
+    facts = [*report.facts, *((action, own[0][1]) for action, own in report.cures)]
+    body = "\n".join([report.headline, *map(": ".join, facts), *report.record.notes])
+    if not report.cures:
+        _add(test, "failure", message=report.headline, type="no workaround")
+    _add(test, "system-out", body)
     return test
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from bisector.reports.formats.cures import report_markdown
 from bisector.reports.formats.markdown_text import bullets, code, fenced, folded, prose
 from bisector.reports.stacks import brief_stack
 from bisector.reports.view import values
@@ -35,6 +36,7 @@ def render_markdown(view: View) -> str:
     sections = {
         "Changes": ([_change(c) for c in view.changes[:MOST_BLOCKS]], len(view.changes), "change"),
         "Bisections": ([answer_markdown(a) for a in view.answers], len(view.answers), "bisection"),
+        "Workarounds": (list(map(report_markdown, view.workarounds)), len(view.workarounds), "run"),
         "Grid": (grid, len(grid), "table"),
         "Failures": (
             [_failure(failure) for failure in view.failures[:MOST_BLOCKS]],
@@ -67,6 +69,7 @@ def answer_markdown(answer: Answer) -> str:
         parts.append(fenced(brief_stack(finding.stack, 24)))
     if finding.command:
         parts.append(f"Repeat the search: {code(finding.command)}")
+    parts += answer.next_steps
     return "\n\n".join(parts)
 
 

@@ -11,7 +11,7 @@ from bisector.text import one_line
 
 STYLES = {"pass": "green", "hang": "bold magenta", "crash": "bold red", "broken": "yellow"}
 # Paths, links and commands are copied, so they stay on one line however long.
-UNBROKEN = ("log", "link", "repeat", "artifact")
+UNBROKEN = ("log", "link", "repeat", "artifact", "paste")
 
 
 class Page:

@@ -106,8 +106,14 @@ class Answer:
         ]
 
     @property
+    def next_steps(self) -> list[str]:
+        if self.finding.status != "found":
+            return []
+        return ["`bisector workaround` looks for a release or a variable to go on working with."]
+
+    @property
     def notes(self) -> list[str]:
-        return [*self.finding.notes, *self.way_out]
+        return [*self.finding.notes, *self.way_out, *self.next_steps]
 
     def _named(self, label: str) -> str:
         f = self.finding

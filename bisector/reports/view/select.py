@@ -8,6 +8,7 @@ from bisector.errors import UsageError, did_you_mean
 from bisector.outcomes import Trial
 from bisector.packages.versions import as_version
 from bisector.reports.inert import inert
+from bisector.reports.view.cures import original_run, stored_workarounds
 from bisector.reports.view.entries import Entry
 from bisector.reports.view.explain import in_order
 from bisector.reports.view.view import build_view
@@ -28,6 +29,9 @@ def pick(
 
     `cell` is a number, a failure's letter or a case's name; `settings` are AXIS=VALUE.
     """
+    is_bare = cell is None and not (case or settings or platform)
+    if is_bare and (original := original_run(run)):
+        return pick(original[0], None if original[0].info.kind == "bisect" else str(original[1]))
     entries = [Entry(((run, number),)) for number in range(len(run.cells))]
     if not entries:
         raise UsageError(f"{run.path} has no cells: it stopped early. Choose another with --run.")
@@ -66,7 +70,8 @@ def pick(
     grid = [entry for entry in entries if not run.cells[entry.number].searched]
     if not grid:
         # A bisection's natural cell is the one whose failure it reports.
-        logs = {finding.log for finding in run.findings} - {None}
+        cures = stored_workarounds(run)
+        logs = {cures and cures.log, *(finding.log for finding in run.findings)} - {None}
         for entry in entries:
             for trial in entry.trials:
                 if trial.log in logs:

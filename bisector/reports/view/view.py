@@ -8,6 +8,7 @@ from functools import cached_property
 from bisector.outcomes import Outcome, Signature, Trial, signature_of
 from bisector.reports.view.answers import Answer
 from bisector.reports.view.changes import Shift, find_shifts
+from bisector.reports.view.cures import CureReport, cure_reports
 from bisector.reports.view.entries import Entry, merge
 from bisector.reports.view.failures import Failure, find_failures
 from bisector.reports.view.history import Tick, ticks
@@ -74,6 +75,10 @@ class View:
         return [Answer(finding, run) for run in self.runs for finding in run.findings]
 
     @cached_property
+    def workarounds(self) -> list[CureReport]:
+        return cure_reports(self.runs)
+
+    @cached_property
     def history(self) -> dict[str, list[Tick]]:
         """Return each case's ticks: those of its earlier runs, then that of this one."""
         earlier = [(run.info.started, run.cells) for run in self.earlier]
@@ -118,6 +123,7 @@ class View:
     def title(self) -> str:
         names = [run.info.matrix or "" for run in self.runs if run.info.kind == "run"]
         cases = [answer.finding.case for answer in self.answers]
+        cases += [report.record.case for report in self.workarounds]
         return ", ".join(dict.fromkeys(filter(None, names or cases))) or self.runs[0].path.name
 
     @property

@@ -68,6 +68,7 @@ def check_tested(trial: Trial, facts: Facts, log: str, installed: Installed) -> 
         warnings=(*warnings, *trial.warnings),
         not_imported=tuple(sorted(set(installed.subjects) - imported)),
         imported=tuple(sorted(imported)),
+        watched=tuple(text(facts["notes"].get("watched", b"")).splitlines()),
     )
 
 

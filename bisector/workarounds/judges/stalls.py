@@ -4,10 +4,10 @@ from bisector.bisection.evidence import Observation, Record
 from bisector.bisection.loop import Search
 from bisector.bisection.symptoms.measures import Measure
 from bisector.findings import Finding
+from bisector.trials.executor import Limits
 from bisector.workarounds.bench import Bench
 from bisector.workarounds.judges.base import Look, has_passed_wholly
 from bisector.workarounds.judges.by_rate import RateJudge
-from bisector.trials.executor import Limits
 
 
 class StallJudge(RateJudge):
