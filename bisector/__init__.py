@@ -5,15 +5,17 @@ __all__ = [
     "BisectResult",
     "InfrastructureError",
     "RunResult",
+    "UpgradeResult",
     "UsageError",
     "bisect",
     "load",
     "run",
+    "upgrade",
 ]
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bisector.api import BisectResult, RunResult, bisect, load, run
+    from bisector.api import BisectResult, RunResult, UpgradeResult, bisect, load, run, upgrade
     from bisector.errors import InfrastructureError, UsageError
 else:
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from bisector.commands.requests import BisectRequest, Request, RunRequest
+from bisector.commands.requests import BisectRequest, Request, RunRequest, UpgradeRequest
 from bisector.errors import InfrastructureError, UsageError, require_linux
 from bisector.text import redact
 
@@ -19,10 +19,12 @@ __all__ = [
     "BisectResult",
     "InfrastructureError",
     "RunResult",
+    "UpgradeResult",
     "UsageError",
     "bisect",
     "load",
     "run",
+    "upgrade",
 ]
 Given = TypeVar("Given", bound=Request)
 Made = TypeVar("Made", bound="_Result")
@@ -129,6 +131,24 @@ class BisectResult(_Result):
     notes: list[str]
 
 
+class UpgradeResult(_Result):
+    status: str
+    summary: str
+    versions: dict[str, str]
+    pins: list[str]
+    lock: str | None
+    failures: list[Fields]
+    unexplained: list[Fields]
+    already_failing: list[str]
+    flaky: list[str]
+    newly_skipped: list[str]
+    lifted: list[str]
+    written: list[str]
+    trials: int
+    environments: int
+    notes: list[str]
+
+
 def _taking(kind: type[Given]) -> Callable[[Callable[[Given], Made]], Callable[..., Made]]:
     """Give a function the keywords that the command line has as flags."""
     keyword, either = inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
@@ -180,12 +200,22 @@ def bisect(request: BisectRequest) -> BisectResult:
     return BisectResult(run_bisection(request))
 
 
-def load(run: str | Path | None = None) -> RunResult | BisectResult:
+@_taking(UpgradeRequest)
+def upgrade(request: UpgradeRequest) -> UpgradeResult:
+    """Find the newest lock that passes, and the cause of each failure that holds it back."""
+    from bisector.commands.upgrade import run_upgrade
+
+    return UpgradeResult(run_upgrade(request))
+
+
+def load(run: str | Path | None = None) -> RunResult | BisectResult | UpgradeResult:
     """Open a stored run by its folder or its name, or else the latest."""
     from bisector.commands.baseline import stored_view
 
     return _result(stored_view([str(run or "latest")]))
 
 
-def _result(view: "View") -> RunResult | BisectResult:
+def _result(view: "View") -> RunResult | BisectResult | UpgradeResult:
+    if view.upgrade:
+        return UpgradeResult(view)
     return BisectResult(view) if view.runs[0].info.kind == "bisect" else RunResult(view)

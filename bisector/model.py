@@ -299,3 +299,5 @@ class Environment:
     # The packages that write different content to the same files, in the order of installing.
     overlaps: tuple[tuple[str, ...], ...] = ()
     own_indexes: tuple[OwnIndex, ...] = ()  # without logins
+    modules: dict[str, list[str]] = field(default_factory=dict)  # each package's names for import
+    changelogs: dict[str, str] = field(default_factory=dict)  # the address that its metadata gives

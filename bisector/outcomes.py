@@ -89,6 +89,9 @@ class Trial:
     later_failures: tuple[Signature, ...] = ()  # of the other tests that failed
     passed_tests: str = ""  # their ids and positions, as `suites.test_key` shortens them
     skipped_tests: str = ""  # likewise, with those that were expected to fail
+    skipped_names: tuple[str, ...] = ()  # the ids of `skipped_tests`, in full
+    passed_names: dict[str, str] = field(default_factory=dict)  # id: position; only if asked for
+    ended_in: str = ""  # the test that a process of its suite never came back from
     stopped_early: bool = False  # its suite stopped at a failure, as with pytest's -x
     imported: tuple[str, ...] = ()  # the environment's packages that it used
     not_imported: tuple[str, ...] = ()  # the searched packages that it did not use

@@ -45,6 +45,9 @@ class Listener:
     def search(self, stage: Stage, guess: str) -> None:
         """Report what a search has seen so far, and its best guess."""
 
+    def tally(self, text: str) -> None:
+        """Report where work that is no single search stands."""
+
     def remaining(self, seconds: float | None) -> None:
         """Report about how long the search may yet take, or None if that is unknown."""
 
@@ -126,6 +129,11 @@ class Lines(Listener):
         if (strip, line) != (self._strip, self._search) and not self.is_live:
             self._print(f"  {strip}  {line}; {self._clock()}")
         self._strip, self._search = strip, line
+
+    def tally(self, text: str) -> None:
+        if text != self._search and not self.is_live:
+            self._print(f"  {text}; {self._clock()}")
+        self._search = text
 
     def remaining(self, seconds: float | None) -> None:
         self._end = None if seconds is None else time.monotonic() + seconds

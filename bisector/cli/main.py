@@ -19,6 +19,7 @@ from bisector.text import redact
 _COMMANDS = {
     "run": "trials",
     "bisect": "trials",
+    "upgrade": "trials",
     "stacks": "stacks",
     "shrink": "shrink",
     "report": "report",

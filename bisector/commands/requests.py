@@ -301,3 +301,19 @@ class BisectRequest(CaseRequest):
         if pattern := self.metric or self.match:
             return Symptom(kind, pattern.pattern, pattern.flags, self.tolerance)
         return Symptom(kind, tolerance=self.tolerance)
+
+
+class UpgradeRequest(CaseRequest):
+    good_env: Annotated[
+        v.Text | None, Flag(_SEARCH, _END, "What works. By default the project's lock.")
+    ] = None
+    bad_env: Annotated[
+        v.Text | None, Flag(_SEARCH, _END, "How far to go. By default the newest that is allowed.")
+    ] = None
+    write: Annotated[
+        v.Switch, Flag(_SEARCH, "", "Update the lock, and record each hold with its reason.")
+    ] = False
+    max_trials: Annotated[
+        int, v.whole_number(), Flag(_EFFORT, "N", "Give up after this many new trials.")
+    ] = 1000
+    fresh: Annotated[v.Switch, Flag(_EFFORT, "", "Reuse no trial of an earlier run.")] = False

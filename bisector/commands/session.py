@@ -64,7 +64,7 @@ def working(command: str, request: Request, dry_run: bool = False) -> Iterator[S
             from bisector.trials.cluster.executor import Cluster
         except ImportError as error:
             raise UsageError("--scheduler needs Dask. Install 'bisector[cluster]'.") from error
-        executor = Cluster(request.scheduler, setup, listener, alike=command == "bisect")
+        executor = Cluster(request.scheduler, setup, listener, alike=command != "run")
     else:
         executor = Runner(setup, listings, listener)
     try:

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from bisector.environments.attempt import Attempt
     from bisector.environments.source.wheels import Wheel
 
-_LAYOUT = 6  # raise it when what an environment or its manifest holds changes
+_LAYOUT = 7  # raise it when what an environment or its manifest holds changes
 
 
 @dataclass(frozen=True)
@@ -126,7 +126,9 @@ class Builder:
     def reopen(self, key: str, leases: ExitStack) -> Ready | None:
         """Return the exact environment of a stored trial, if it is still in the cache."""
         entry = self._lease(f"environments/{key}", leases) if key.isalnum() else None
-        return self._ready(entry, leases) if entry and "worktree" in entry.data else None
+        return (
+            self._ready(entry, leases) if entry and "modules" in entry.data["environment"] else None
+        )
 
     def _lease(self, name: str, leases: ExitStack) -> CacheEntry | None:
         """Lease an environment and, if it borrows another's folder, that one too."""
@@ -158,7 +160,7 @@ class Builder:
             data["fingerprint"],
             data["source"],
             tuple(data["borrowed"]),
-            data["modules"],
+            environment.modules,
             tuple(data["built"]),
             supervision.install(self.cache, python, leases),
             data["worktree"],

@@ -1,6 +1,7 @@
 """Fills a new environment with what a recipe resolved to, and describes it."""
 
 import ast
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from bisector.environments.source.wheels import Wheel
 
 _LIST_IMAGE = "dpkg-query -W || rpm -qa --qf '%{NAME}\\t%{VERSION}-%{RELEASE}\\n'"
+
+_CHANGELOG_LABELS = "changelog", "changes", "whatsnew", "history", "releasenotes"
 
 
 class Installer:
@@ -97,13 +100,16 @@ class Installer:
             },
             overlaps,
             self._own_indexes(recipe, resolution),
+            {name_of(n.partition("-")[0]): tops for n, tops in facts["installed"].items()},
+            {
+                name_of(folder.partition("-")[0]): link
+                for folder, links in facts["links"].items()
+                if (link := _changelog(links))
+            },
         )
         return {
             "label": label_of(recipe, python),
             "environment": asdict(environment),
-            "modules": {
-                name_of(n.partition("-")[0]): tops for n, tops in facts["installed"].items()
-            },
             "built": [wheel.name for wheel in wheels if wheel.commit],
             "worktree": next((wheel.name for wheel in wheels if wheel.worktree), None),
             "fingerprint": facts["fingerprint"],
@@ -264,6 +270,14 @@ def _limits(lines: Sequence[str], python: str) -> Iterator[str]:
         with suppress(ValueError, LookupError):  # a marker that only older tools could read
             if parsed.specifier and (not parsed.marker or holds(str(parsed.marker), python)):
                 yield f"{name_of(parsed.name)}{parsed.specifier}"
+
+
+def _changelog(links: Sequence[str]) -> str | None:
+    """Choose among a package's `Project-URL` values, by the labels that PEP 753 lists."""
+    pairs = (link.partition(",")[::2] for link in links)
+    urls = {re.sub(r"[\W_]", "", label).lower(): url.strip() for label, url in pairs}
+    known = (urls.get(label, "") for label in _CHANGELOG_LABELS)
+    return next((url for url in known if re.fullmatch(r"https?://\S+", url)), None)
 
 
 def label_of(recipe: Recipe, python: Interpreter, about: str = "") -> str:

@@ -98,10 +98,11 @@ def _modules(packages: str, metadata: str) -> "list[str]":
     return sorted(filter(str.isidentifier, tops))
 
 
-def _requires(packages: str, metadata: str) -> "list[str]":
+def _field(packages: str, metadata: str, name: str) -> "list[str]":
+    """List the values of one field of an installed package's metadata."""
     head = read(os.path.join(packages, metadata, "METADATA")).decode("utf-8", "replace")
     lines = head.replace("\r", "").partition("\n\n")[0].splitlines()
-    return [line.partition(":")[2].strip() for line in lines if line.startswith("Requires-Dist:")]
+    return [line.partition(":")[2].strip() for line in lines if line.startswith(name + ":")]
 
 
 def main() -> None:
@@ -120,8 +121,12 @@ def main() -> None:
         _lend_scripts(folder, os.path.join(environment, "bin"))
     listed = [name for name in os.listdir(packages) if name.endswith(".dist-info")]
     installed = {name: _modules(packages, name) for name in listed}
-    requires = {name: _requires(packages, name) for name in listed}
-    facts = {"installed": installed, "requires": requires, "fingerprint": fingerprint(environment)}
+    facts = {
+        "installed": installed,
+        "requires": {name: _field(packages, name, "Requires-Dist") for name in listed},
+        "links": {name: _field(packages, name, "Project-URL") for name in listed},
+        "fingerprint": fingerprint(environment),
+    }
     print(ascii(facts))
     sys.stdout.flush()
     os._exit(0)

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from . import suites
+from . import selection, suites
 from .describe import places, stack
 from .hook import record
 
@@ -83,6 +83,9 @@ class _Suite:
     def pytest_itemcollected(self, item: "Any") -> None:
         if item.nodeid.endswith("]"):
             suites.report("collected", item.nodeid)
+
+    def pytest_collection_modifyitems(self, items: "list[Any]") -> None:
+        items[:] = [item for item in items if selection.includes(suites.steady(item.nodeid))]
 
     def pytest_collectreport(self, report: "Any") -> None:
         if not report.failed:

@@ -41,6 +41,7 @@ class Limits:
     confined: bool = False  # it writes only in its own folder, or else is skipped as `UNCONFINED`
     metric: re.Pattern[str] | None = None  # its last matches stay in the log, however long that is
     all_tests: bool = False  # a suite goes on past a failure, even if the command says to stop
+    names_tests: bool = False  # it keeps the id of every test that passed
 
 
 def with_own_cache(cell: Cell, name: str) -> Cell:

@@ -37,6 +37,7 @@ from bisector.results.store import now
 from bisector.text import digest
 from bisector.trials.caches import FreshCaches
 from bisector.trials.diagnosis.classify import classify, on_gpu
+from bisector.trials.diagnosis.suites import Suite
 from bisector.trials.diagnosis.tested import Installed, check_tested
 from bisector.trials.executor import STDERR_MARK, UNCONFINED, Limits, Prepared, Setup
 from bisector.trials.gpus import GpuWatch, Probes
@@ -318,6 +319,8 @@ class Runner:
             ready.folder, ready.modules, subjects(cell, ready), ready.source, ready.built
         )
         trial = check_tested(trial, facts, log, there) if trial.outcome.ran else trial
+        if cut and cut.names_tests:
+            trial = replace(trial, passed_names=Suite(facts).passed_names())
         if trial.outcome is not Outcome.PASS and not (trial.exception and trial.exception in log):
             told = [trial.signature.title if trial.signature else None, trial.reason]
             log += f"\n[bisector: {'; '.join(filter(None, told))}]\n{trial.stack or ''}\n"

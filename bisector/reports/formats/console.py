@@ -9,6 +9,7 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from bisector.reports.formats.terminal import STYLES, Page
+from bisector.reports.formats.upgrade import print_upgrade
 from bisector.reports.inert import near
 from bisector.reports.stacks import brief_stack
 from bisector.reports.view import values
@@ -42,7 +43,9 @@ def print_report(view: View, console: Console, error: str = "") -> None:
         page.say(f"control: the bug needs {' or '.join(sorted(needs))}. {CONTROL}", hang=2)
     _failures(page, view)
     _remarks(page, view)
-    for answer in view.answers:
+    if view.upgrade:
+        print_upgrade(page, view.upgrade)
+    for answer in () if view.upgrade else view.answers:
         _answer(page, answer)
     page.gap()
     if view.entries:

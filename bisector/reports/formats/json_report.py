@@ -38,6 +38,9 @@ def to_json(view: View) -> dict[str, Any]:
         "complete": not view.gaps,
         "incomplete": view.gaps,
     }
+    if upgrade := view.upgrade:
+        own = {"lock": _path(upgrade.lock), "summary": upgrade.headline}
+        return head | asdict(upgrade.record) | own
     if len(view.runs) == 1 and first.info.kind == "bisect":
         trials = [trial for stored in first.cells for trial in stored.trials]
         stopped = Finding("inconclusive", trials=len(trials), environments=len(first.environments))

@@ -1,6 +1,7 @@
 """Render the report as JUnit XML, with a suite for each case and a test for each cell."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from bisector.outcomes import signature_of
@@ -10,6 +11,7 @@ from bisector.reports.logs import log_excerpts
 from bisector.reports.view.answers import Answer
 from bisector.reports.view.changes import Shift
 from bisector.reports.view.entries import Entry
+from bisector.reports.view.upgrade import UpgradeAnswer
 from bisector.reports.view.view import CONTROL, NOT_RUN, View
 from bisector.text import one_line, printable
 
@@ -22,7 +24,9 @@ def render_junit(view: View) -> str:
     changes = {change.entry: change for change in view.changes}
     for entry in view.entries:
         suites[entry.cell.case.name].append(_cell(entry, logs.get(entry), changes.get(entry)))
-    for answer in view.answers:
+    if view.upgrade:
+        suites["upgrade"] = list(_upgrade(view.upgrade))
+    for answer in () if view.upgrade else view.answers:
         suites["bisection"].append(_answer(answer))
     if view.gaps:
         # Without this, a run that stopped early or lacks a shard could read as green.
@@ -79,6 +83,21 @@ def _answer(answer: Answer) -> Element:
         _add(test, "skipped", message=answer.headline)
         _add(test, "system-out", body)
     return test
+
+
+def _upgrade(answer: UpgradeAnswer) -> Iterator[Element]:
+    """Yield a failed test for each hold, and one test for the upgrade as a whole."""
+    for failure in answer.record.failures:
+        test = _test("upgrade", f"{failure.causes[0].name} {failure.causes[0].bad}", 0)
+        lines = [*(f"{name}: {text}" for name, text in answer.facts(failure)), *failure.tests]
+        _add(test, "failure", "\n".join(lines), message=failure.signature, type="held_back")
+        yield test
+    test, body = _test("upgrade", "the newest lock that passes", 0), "\n".join(answer.notes)
+    if answer.record.status == "inconclusive":
+        _add(test, "error", body, message=answer.headline, type="inconclusive")
+    else:
+        _add(test, "system-out", f"{answer.headline}\n{body}")
+    yield test
 
 
 def _test(case: str, name: str, seconds: float) -> Element:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bisector.reports.formats.markdown_text import bullets, code, fenced, folded, prose
+from bisector.reports.formats.upgrade import upgrade_markdown
 from bisector.reports.stacks import brief_stack
 from bisector.reports.view import values
 from bisector.reports.view.answers import Answer
@@ -22,6 +23,8 @@ ELSEWHERE = "`bisector report --format html` has more."
 
 
 def render_markdown(view: View) -> str:
+    if view.upgrade:
+        return upgrade_markdown(view.upgrade, view.gaps, MOST_BYTES)
     head = [f"# bisector: {prose(view.title, 200)}"]
     if view.gaps:
         head.append(f"> **Incomplete.** {prose(' '.join(view.gaps), 1500)}")

@@ -102,7 +102,8 @@ class Answer:
         ]
         return [
             "Undoing the cause is not enough. The bad end then still fails, with: "
-            f"{_listed(tuple(failures), 5, '; ')}. Search again from there for the next cause."
+            f"{_listed(tuple(failures), 5, '; ')}. `bisector upgrade`, from the same good end, "
+            "finds every cause."
         ]
 
     @property

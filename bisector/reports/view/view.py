@@ -12,8 +12,10 @@ from bisector.reports.view.entries import Entry, merge
 from bisector.reports.view.failures import Failure, find_failures
 from bisector.reports.view.history import Tick, ticks
 from bisector.reports.view.layout import Table, lay_out
-from bisector.results.runs import Run
+from bisector.reports.view.upgrade import UpgradeAnswer
+from bisector.results.runs import Run, read_record
 from bisector.text import count
+from bisector.upgrades import RECORD, Upgrade
 
 NOT_RUN = "not run"
 CONTROL = "A control lacks the hardware that its bug needs, so its pass does not mean fixed."
@@ -74,6 +76,13 @@ class View:
         return [Answer(finding, run) for run in self.runs for finding in run.findings]
 
     @cached_property
+    def upgrade(self) -> UpgradeAnswer | None:
+        """Return the answer of `bisector upgrade`, if that made the run."""
+        if len(self.runs) > 1 or (run := self.runs[0]).info.kind != "upgrade":
+            return None
+        return UpgradeAnswer(read_record(run.path, RECORD, Upgrade) or Upgrade("inconclusive"), run)
+
+    @cached_property
     def history(self) -> dict[str, list[Tick]]:
         """Return each case's ticks: those of its earlier runs, then that of this one."""
         earlier = [(run.info.started, run.cells) for run in self.earlier]
@@ -118,6 +127,7 @@ class View:
     def title(self) -> str:
         names = [run.info.matrix or "" for run in self.runs if run.info.kind == "run"]
         cases = [answer.finding.case for answer in self.answers]
+        cases = [f"upgrade of {self.upgrade.record.case}"] if self.upgrade else cases
         return ", ".join(dict.fromkeys(filter(None, names or cases))) or self.runs[0].path.name
 
     @property

@@ -93,7 +93,7 @@ class Suite:
                 )
         failed = {*later, first.test if first else ""}
         passed = self._tests["passed"].keys() - failed - self._tests["skipped"].keys()
-        loaded = {*self._tests["loaded"], *(c for t in passed | failed for c in _containers(t))}
+        loaded = {*self._tests["loaded"], *(c for t in passed | failed for c in containers(t))}
         passed |= {positions[test] for test in passed & positions.keys()} | (loaded - failed)
         return replace(
             trial,
@@ -101,8 +101,16 @@ class Suite:
             later_failures=tuple(later.values())[:_MOST_FAILURES],
             passed_tests="".join(map(test_key, sorted(passed - {""}))),
             skipped_tests="".join(map(test_key, sorted(self._tests["skipped"]))),
+            skipped_names=tuple(self._tests["skipped"])[:_MOST_FAILURES],
+            ended_in=min(self._unfinished.values(), default=""),
             stopped_early="stopped" in self._tests,
         )
+
+    def passed_names(self) -> dict[str, str]:
+        """Return the id of each test that passed, with its position if it has parameters."""
+        positions, others = self._positions(), {*self._tests["failed"], *self._tests["skipped"]}
+        passed = (test for test in self._tests["passed"] if test not in others)
+        return {test: positions.get(test, "") for test in passed}
 
     def _positions(self) -> dict[str, str]:
         families = defaultdict(list)
@@ -126,7 +134,7 @@ def _without_error(test: str) -> ProcessFailure:
     return ProcessFailure(0, signature, "", kind="test")
 
 
-def _containers(test: str) -> Iterator[str]:
+def containers(test: str) -> Iterator[str]:
     """Yield the folders, module and class that had to load before this test could run."""
     name = test.partition("[")[0]
     is_pytest = "::" in name or name.endswith(".py")

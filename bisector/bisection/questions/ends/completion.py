@@ -21,7 +21,7 @@ _INSTALLERS = {"pip", "setuptools", "wheel", "distribute"}
 
 
 def completed(
-    executor: Executor, cells: list[Cell], ends: list[Lock], catalogue: Catalogue
+    executor: Executor, cells: list[Cell], ends: list[Lock], catalogue: Catalogue, only: str
 ) -> tuple[list[Lock], list[str]]:
     """Return each end as it can be installed here, with what it does not list, and notes."""
 
@@ -56,7 +56,7 @@ def completed(
             )
         lock = _whole(executor, cell, copy, other, catalogue)
         added = sorted(name for name in copy.diff(lock) if lock.pins[name].package == name)
-        if added and (side == "bad" or ends[0] != ends[1]):
+        if added and (side == only or ends[0] != ends[1]):
             when = f"as of its newest release, {cutoff[:10]}" if cutoff else "as of today"
             listed = names([f"{name} {lock.label(name)}" for name in added], 12)
             notes.append(f"What the {side} end does not pin is a guess, resolved {when}: {listed}.")

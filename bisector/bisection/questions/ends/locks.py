@@ -25,9 +25,12 @@ from bisector.trials.executor import Executor
 
 
 def described_ends(
-    bisector: Bisector, good: Given, bad: Given, must_differ: bool
+    bisector: Bisector, good: Given, bad: Given, must_differ: bool, only: str = "bad"
 ) -> tuple[list[Candidate], list[str]]:
-    """Return the good and the bad end, and notes on how they differ from what was described."""
+    """Return the good and the bad end, and notes on how they differ from what was described.
+
+    If both are one description, it is called by the side that it is `only`.
+    """
     subject = bisector.subject
     executor, listener, givens = bisector.executor, bisector.listener, (good, bad)
     ends, files = [read_end(given) for given in givens], f"{good.name} and {bad.name}"
@@ -51,11 +54,11 @@ def described_ends(
     hashes = tuple(dict.fromkeys([*cell.recipe.hashes, *ends[0].hashes, *ends[1].hashes]))
     cells = [replace(c, recipe=replace(c.recipe, indexes=indexes, hashes=hashes)) for c in cells]
     for side, given, end in zip(SIDES, givens, ends, strict=True):
-        if side == "bad" or good is not bad:
+        if side == only or good is not bad:
             listener.note(f"The {side} end, {given.name}, reads as {_understood(end)}.")
     with listener.working("completing the two environments"):
         locks, notes = completed(
-            executor, cells, ends, Catalogue(subject.listings, indexes, _pins(ends))
+            executor, cells, ends, Catalogue(subject.listings, indexes, _pins(ends)), only
         )
     notes += [*_python_notes(cell, ends, pythons), *file_notes(ends)]
     for note in notes:
@@ -71,9 +74,11 @@ def described_ends(
     return _as_they_are(bisector, candidates), notes
 
 
-def described_end(bisector: Bisector, bad: Given) -> tuple[Candidate, list[str]]:
-    """Return a bad end that has no good one, and notes on how it differs from its description."""
-    ends, notes = described_ends(bisector, bad, bad, must_differ=False)
+def described_end(
+    bisector: Bisector, given: Given, side: str = "bad"
+) -> tuple[Candidate, list[str]]:
+    """Return an end that has no other, and notes on how it differs from its description."""
+    ends, notes = described_ends(bisector, given, given, must_differ=False, only=side)
     return ends[1], notes
 
 

@@ -1,0 +1,1 @@
+"""Reads what a project allows, and writes an upgrade into its files."""

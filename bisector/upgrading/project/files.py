@@ -1,0 +1,60 @@
+"""Changes a user's files, and keeps their encoding, their line ends and their later edits."""
+
+import codecs
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from bisector.errors import UsageError
+from bisector.packages.reqfile import decoded
+from bisector.text import one_line, printable, redact
+
+MARK = "bisector:"  # begins the comment of each hold that an upgrade wrote
+
+
+def comment(reason: str) -> str:
+    return f"{MARK} {printable(one_line(redact(reason), 200))}".rstrip("\\")
+
+
+class UserFile:
+    """Holds a file as it was when the upgrade began. It need not exist."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._content = self._read()
+        text = decoded(self._content, str(path))
+        self._newline = "\r\n" if "\r\n" in text or b"\r\n" in self._content else "\n"
+        self.text = text.replace("\r\n", "\n")
+
+    def _read(self) -> bytes:
+        return self.path.read_bytes() if self.path.exists() else b""
+
+    def check_unchanged(self) -> None:
+        if self._read() != self._content:
+            raise UsageError(
+                f"{self.path} was changed while the upgrade ran, so nothing is written. Run the "
+                "same command again."
+            )
+
+    def write(self, text: str) -> None:
+        encoding = "utf-8-sig" if self._content.startswith(codecs.BOM_UTF8) else "utf-8"
+        target = self.path.resolve()
+        draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
+        try:
+            draft.write_text(text, encoding, newline=self._newline)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def write_all(texts: Mapping[UserFile, str]) -> list[str]:
+    """Write the files whose text differs, or none if one was edited. Return their names."""
+    for file in texts:
+        file.check_unchanged()
+    changed = {file: text for file, text in texts.items() if text != file.text}
+    for file, text in changed.items():
+        file.write(text)
+    return [file.path.name for file in changed]
