@@ -5,11 +5,13 @@ __all__ = [
     "BisectResult",
     "InfrastructureError",
     "RunResult",
+    "UpgradeResult",
     "UsageError",
     "WorkaroundResult",
     "bisect",
     "load",
     "run",
+    "upgrade",
     "workaround",
 ]
 
@@ -18,10 +20,12 @@ if TYPE_CHECKING:
     from bisector.api import (
         BisectResult,
         RunResult,
+        UpgradeResult,
         WorkaroundResult,
         bisect,
         load,
         run,
+        upgrade,
         workaround,
     )
     from bisector.errors import InfrastructureError, UsageError

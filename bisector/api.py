@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from bisector.commands.requests import BisectRequest, Request, RunRequest
+from bisector.commands.requests import BisectRequest, Request, RunRequest, UpgradeRequest
 from bisector.commands.workaround_request import WorkaroundRequest
 from bisector.errors import InfrastructureError, UsageError, require_linux
 
@@ -19,11 +19,13 @@ __all__ = [
     "BisectResult",
     "InfrastructureError",
     "RunResult",
+    "UpgradeResult",
     "UsageError",
     "WorkaroundResult",
     "bisect",
     "load",
     "run",
+    "upgrade",
     "workaround",
 ]
 Given = TypeVar("Given", bound=Request)
@@ -138,7 +140,27 @@ class WorkaroundResult(_Result):
     stopped: str | None
     trials: int
     environments: int
+
+
+class UpgradeResult(_Result):
+    status: str
+    summary: str
+    versions: dict[str, str]
+    pins: list[str]
+    lock: str | None
+    failures: list[Fields]
+    unexplained: list[Fields]
+    already_failing: list[str]
+    flaky: list[str]
+    newly_skipped: list[str]
+    lifted: list[str]
+    written: list[str]
+    trials: int
+    environments: int
     notes: list[str]
+
+
+AnyResult = RunResult | BisectResult | UpgradeResult | WorkaroundResult
 
 
 def _taking(kind: type[Given]) -> Callable[[Callable[[Given], Made]], Callable[..., Made]]:
@@ -200,14 +222,24 @@ def workaround(request: WorkaroundRequest) -> WorkaroundResult:
     return WorkaroundResult(find_workarounds(request))
 
 
-def load(run: str | Path | None = None) -> RunResult | BisectResult | WorkaroundResult:
+@_taking(UpgradeRequest)
+def upgrade(request: UpgradeRequest) -> UpgradeResult:
+    """Find the newest lock that passes, and the cause of each failure that holds it back."""
+    from bisector.commands.upgrade import run_upgrade
+
+    return UpgradeResult(run_upgrade(request))
+
+
+def load(run: str | Path | None = None) -> AnyResult:
     """Open a stored run by its folder or its name, or else the latest."""
     from bisector.commands.baseline import stored_view
 
     return _result(stored_view([str(run or "latest")]))
 
 
-def _result(view: "View") -> RunResult | BisectResult | WorkaroundResult:
+def _result(view: "View") -> AnyResult:
     if view.runs[0].info.kind == "workaround":
         return WorkaroundResult(view)
+    if view.upgrade:
+        return UpgradeResult(view)
     return BisectResult(view) if view.runs[0].info.kind == "bisect" else RunResult(view)

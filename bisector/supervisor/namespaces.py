@@ -100,7 +100,7 @@ def _unused_pids() -> range:
     """
     taken = sorted(int(name) for name in listing("/proc") if name.isdigit())
     ends = [1, *taken, int(read("/proc/sys/kernel/pid_max") or 2**15)]
-    return max((range(low + 1, high) for low, high in zip(ends, ends[1:])), key=len)  # noqa: RUF007
+    return max((range(low + 1, high) for low, high in zip(ends, ends[1:])), key=len)
 
 
 def name_loopback(folder: str) -> None:

@@ -43,6 +43,7 @@ class Limits:
     stdout_apart: bool = False  # its log is standard output, `STDERR_MARK`, then standard error
     metric: re.Pattern[str] | None = None  # its last matches stay in the log, however long that is
     all_tests: bool = False  # a suite goes on past a failure, even if the command says to stop
+    names_tests: bool = False  # it keeps the id of every test that passed
     # It reaches no network, process or file but its own, or else is skipped as `UNCONFINED`.
     confined: bool = False
     allowed: frozenset[str] = frozenset()  # the `ALLOWANCES` that it has even so

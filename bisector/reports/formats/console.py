@@ -10,6 +10,7 @@ from rich.console import Console
 
 from bisector.reports.formats.cures import print_cures
 from bisector.reports.formats.terminal import STYLES, Page
+from bisector.reports.formats.upgrade import print_upgrade
 from bisector.reports.inert import near
 from bisector.reports.stacks import brief_stack
 from bisector.reports.view import values
@@ -43,7 +44,9 @@ def print_report(view: View, console: Console, error: str = "") -> None:
         page.say(f"control: the bug needs {' or '.join(sorted(needs))}. {CONTROL}", hang=2)
     _failures(page, view)
     _remarks(page, view)
-    for answer in view.answers:
+    if view.upgrade:
+        print_upgrade(page, view.upgrade)
+    for answer in () if view.upgrade else view.answers:
         _answer(page, answer)
     for report in view.workarounds:
         print_cures(page, report)

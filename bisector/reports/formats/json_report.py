@@ -42,6 +42,9 @@ def to_json(view: View) -> dict[str, Any]:
     }
     if len(view.runs) == 1 and view.workarounds:
         return head | view.workarounds[0].to_json()
+    if upgrade := view.upgrade:
+        own = {"lock": _path(upgrade.lock), "summary": upgrade.headline}
+        return head | asdict(upgrade.record) | own
     if len(view.runs) == 1 and first.info.kind == "bisect":
         trials = [trial for stored in first.cells for trial in stored.trials]
         stopped = Finding("inconclusive", trials=len(trials), environments=len(first.environments))

@@ -1,6 +1,7 @@
 """Render the report as JUnit XML, with a suite for each case and a test for each cell."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from bisector.outcomes import signature_of
@@ -11,6 +12,7 @@ from bisector.reports.view.answers import Answer
 from bisector.reports.view.changes import Shift
 from bisector.reports.view.cures import CureReport
 from bisector.reports.view.entries import Entry
+from bisector.reports.view.upgrade import UpgradeAnswer
 from bisector.reports.view.view import CONTROL, NOT_RUN, View
 from bisector.text import one_line, printable
 
@@ -23,7 +25,9 @@ def render_junit(view: View) -> str:
     changes = {change.entry: change for change in view.changes}
     for entry in view.entries:
         suites[entry.cell.case.name].append(_cell(entry, logs.get(entry), changes.get(entry)))
-    for answer in view.answers:
+    if view.upgrade:
+        suites["upgrade"] = list(_upgrade(view.upgrade))
+    for answer in () if view.upgrade else view.answers:
         suites["bisection"].append(_answer(answer))
     for report in view.workarounds:
         suites["workaround"].append(_workarounds(report))
@@ -94,6 +98,21 @@ def _workarounds(report: CureReport) -> Element:
         _add(test, "failure", message=report.headline, type="no workaround")
     _add(test, "system-out", body)
     return test
+
+
+def _upgrade(answer: UpgradeAnswer) -> Iterator[Element]:
+    """Yield a failed test for each hold, and one test for the upgrade as a whole."""
+    for failure in answer.record.failures:
+        test = _test("upgrade", f"{failure.causes[0].name} {failure.causes[0].bad}", 0)
+        lines = [*(f"{name}: {text}" for name, text in answer.facts(failure)), *failure.tests]
+        _add(test, "failure", "\n".join(lines), message=failure.signature, type="held_back")
+        yield test
+    test, body = _test("upgrade", "the newest lock that passes", 0), "\n".join(answer.notes)
+    if answer.record.status == "inconclusive":
+        _add(test, "error", body, message=answer.headline, type="inconclusive")
+    else:
+        _add(test, "system-out", f"{answer.headline}\n{body}")
+    yield test
 
 
 def _test(case: str, name: str, seconds: float) -> Element:
