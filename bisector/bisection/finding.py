@@ -53,7 +53,7 @@ def finding(
         other_failures=undone.other_failures,
         undone=None if undone.passes is None else "passes" if undone.passes else "fails",
         symptom=symptom,
-        bad_end_cell=conclusion.bad_end and bisector.record(conclusion.bad_end).number,
+        bad_end_cell=bisector.record(conclusion.bad_end).number if conclusion.bad_end else None,
     )
     answer = _with_failure(answer, conclusion, bisector, hunted)
     if explanation and explanation.causes:

@@ -1,6 +1,5 @@
 """`bisector shrink`."""
 
-import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -26,8 +25,12 @@ def shrink(
         typer.Option("--cell", metavar="CELL", help="In a matrix: a failure's letter or a cell."),
     ] = None,
     budget: Annotated[str, typer.Option(metavar="TIME", help="Stop after this long.")] = "10 min",
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="network|processes|files", help="Let edited code reach these."),
+    ] = None,
     yes: Annotated[
-        bool, typer.Option("--yes", help="Run edited code even if its writes cannot be kept in.")
+        bool, typer.Option("--yes", help="Run edited code even if it cannot be confined.")
     ] = False,
     pull: Annotated[
         Literal["missing", "always", "never"],
@@ -38,26 +41,20 @@ def shrink(
     """Find the smallest script that still fails on the bad side and passes on the good."""
     require_linux()
     from bisector.commands import shrink as command
-    from bisector.commands.values import parsed
+    from bisector.commands.values import choice, parsed
     from bisector.matrix.file.schema import parse_duration
     from bisector.reports.formats.json_report import SCHEMA, dumps
+    from bisector.trials.executor import ALLOWANCES
 
     seconds = parsed("--budget", parse_duration, budget) or 0.0
+    allowed = tuple(str(parsed("--allow", choice(*ALLOWANCES), each)) for each in allow or ())
     with closing(display()) as listener:
-
-        def consent(danger: str) -> bool:
-            if yes or not sys.stdin.isatty():
-                return yes
-            with listener.paused():
-                return typer.confirm(f"{danger} Run it anyway?", err=True)
-
-        done = command.shrink(
-            command.ShrinkRequest(run, cell, output, seconds, pull, consent), listener
-        )
+        request = command.ShrinkRequest(run, cell, output, seconds, pull, allowed, yes)
+        done = command.shrink(request, listener)
     if as_json:
         typer.echo(dumps({"schema": SCHEMA, **done}), nl=False)
     else:
-        _print(done, output.read_text("utf-8"))
+        _print(done, Path(done["output"]).read_text("utf-8"))
     raise typer.Exit(130 if done["stopped"] == "interrupted" else 0)
 
 

@@ -12,21 +12,22 @@ from bisector.commands.shrinkable import check_for, choose_pair, script_of, titl
 from bisector.commands.stored import missing_note
 from bisector.environments.uv import public_index
 from bisector.errors import NotShown, UsageError, from_system
-from bisector.model import CaseFile, Cell
+from bisector.model import Cell
 from bisector.outcomes import signature_of
 from bisector.packages.index import Listings
-from bisector.paths import write_whole
 from bisector.progress import Listener
 from bisector.reports.view.pairs import Pair
 from bisector.results.store import RunInfo, RunWriter, now
 from bisector.shrinking.checks import EditCheck, GapCheck
-from bisector.shrinking.header import MARK, command_for, header
+from bisector.shrinking.header import command_for, header
 from bisector.shrinking.lookups import looked_up, with_lookups
+from bisector.shrinking.output import may_replace, write_script
 from bisector.shrinking.repro import Part, PartKind, Repro, parts_of
 from bisector.shrinking.shrinker import Kept, Shrinker
-from bisector.shrinking.sides import BAD, GOOD, Sides, Unconfined
-from bisector.text import count, duration
-from bisector.trials.executor import UNCONFINED, Setup
+from bisector.shrinking.sides import BAD, GOOD, Sides
+from bisector.text import count, duration, names
+from bisector.trials.confinement import ConfinedExecutor, Consent, confined_hint
+from bisector.trials.executor import Setup
 from bisector.trials.runner import Runner
 
 _CONFIRMING_TRIALS = 12
@@ -39,7 +40,8 @@ class ShrinkRequest:
     output: Path
     budget: float
     pull: str
-    consent: Callable[[str], bool]  # to run edited code with nothing to keep it in
+    allow: tuple[str, ...]  # what edited code may reach
+    yes: bool  # to run it where the machine cannot confine it
 
 
 def shrink(request: ShrinkRequest, listener: Listener) -> dict[str, Any]:
@@ -47,17 +49,18 @@ def shrink(request: ShrinkRequest, listener: Listener) -> dict[str, Any]:
     start, pair = time.monotonic(), choose_pair(request.run, request.cell)
     assert pair.trial
     script, source = script_of(pair)
-    _check_output(request.output, script, pair)
+    _check_output(request.output, pair)
     entries = {BAD: pair.bad, **({GOOD: pair.good} if pair.good else {})}
     cells = {side: whole_cell(entry, script) for side, entry in entries.items()}
     if missing := missing_note(pair.bad):
         listener.note(missing)
     setup = Setup(pair.trial.backend or "auto", request.pull)
     with closing(Runner(setup, Listings(public_index, listener.note), listener)) as runner:
-        sides, first = Sides(runner, cells), Repro(source)
+        consent = Consent("edited code", listener, request.allow, request.yes)
+        sides, first = Sides(ConfinedExecutor(runner, consent), cells), Repro(source)
         check = check_for(pair, sides, first)
         listener.note(f"Shrinking {script.path}, of {count(first.lines, 'line')}: {title_of(pair)}")
-        _learn(check, first, request, listener)
+        _learn(check, first)
         held = (
             pair.finding.proof.differs if pair.finding and pair.finding.proof and pair.good else ()
         )
@@ -81,18 +84,23 @@ def shrink(request: ShrinkRequest, listener: Listener) -> dict[str, Any]:
             _write(request.output, finish(shrinker.history[-1]))
             raise
     kept = shrinker.history[-1]
-    _write(request.output, final := finish(kept))
+    output = _write(request.output, final := finish(kept))
     _store(pair, {side: final.cell(cell) for side, cell in cells.items()}, kept)
     cell, shown = final.cell(cells[BAD]), kept.last(BAD)
     assert shown
     needs = [p for p in parts_of(cell) if p.kind not in (PartKind.PACKAGE, PartKind.COMMAND)]
     needs += [Part(PartKind.VARIABLE, name) for name in looked_up(final.source)]
+    notes = [*_notes(pair, check, cell, stopped, request), *check.notes]
+    if prevented := list(shrinker.prevented):
+        notes.append(f"Some edits were refused, since they made it try to {names(prevented, 3)}.")
+    if output != request.output:
+        notes.append(f"{request.output} has changed meanwhile, and was left as it is.")
     return {
         "run": str(pair.bad.run.path),
         "complete": not stopped,
         "stopped": stopped,
-        "output": str(request.output),
-        "command": command_for(cell, str(request.output)),
+        "output": str(output),
+        "command": command_for(cell, str(output)),
         "signature": signature_of(shown.trial).title if shown.trial.failed else title_of(pair),
         "good": pair.label(pair.good) if pair.good else None,
         "bad": pair.label(pair.bad),
@@ -102,7 +110,7 @@ def shrink(request: ShrinkRequest, listener: Listener) -> dict[str, Any]:
         "needs": list(map(str, needs)),
         "trials": sides.trials,
         "seconds": round(time.monotonic() - start, 1),
-        "notes": [*_notes(pair, check, cell, stopped, request), *check.notes],
+        "notes": notes,
     }
 
 
@@ -130,44 +138,34 @@ def _work(
         return "unconfirmed"
 
 
-def _check_output(output: Path, script: CaseFile, pair: Pair) -> None:
+def _check_output(output: Path, pair: Pair) -> None:
     try:
-        there = output.read_bytes() if output.exists() else b""
+        is_free = may_replace(output)
         output.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UsageError(
             f"cannot write {output}: {error.strerror}. Give --output a file."
         ) from error
-    if there and (there == script.content or MARK.encode() not in there):
-        raise UsageError(f"{output} exists, and is never overwritten. Give --output a new file.")
+    if not is_free:
+        raise UsageError(
+            f"{output} exists, and is not as `shrink` left it, so it is never overwritten. Give "
+            "--output a new file."
+        )
     if pair.trial and output.stem.lower().replace("_", "-") in pair.trial.imported:
         raise UsageError(f"{output} would hide the package {output.stem}. Give it another name.")
 
 
-def _learn(check: EditCheck, first: Repro, request: ShrinkRequest, listener: Listener) -> None:
-    try:
-        instead = check.sides.loop.run(check.learn(first))
-    except Unconfined:
-        danger = f"Edited code can do what the original never did, and {UNCONFINED}."
-        if not request.consent(danger):
-            raise UsageError(
-                f"{UNCONFINED}, and edited code could delete the wrong path. Give --yes to run it "
-                "anyway, or bisect in a container with --backend docker."
-            ) from None
-        listener.note(f"{danger} It runs with your own rights.")
-        check.sides.confined = False
-        instead = check.sides.loop.run(check.learn(first))
-    if instead:
-        outside = " While it shrinks, a case may write only in its own folder and in /tmp."
-        outside = outside if "Read-only" in instead else ""
-        raise NotShown(
-            f"the failure no longer shows: {instead}.{outside} Bisect again, and shrink that run."
-        )
+def _learn(check: EditCheck, first: Repro) -> None:
+    if instead := check.sides.loop.run(check.learn(first)):
+        way_out = "Bisect again, and shrink that run."
+        if tried := check.sides.taken[-1][1].trial.attempts:
+            way_out = f"{confined_hint(tried)} Or else bisect again, and shrink that run."
+        raise NotShown(f"the failure no longer shows: {instead}. {way_out}")
 
 
-def _write(output: Path, final: Repro) -> None:
+def _write(output: Path, final: Repro) -> Path:
     try:
-        write_whole(output, with_lookups(final.source))
+        return write_script(output, with_lookups(final.source))
     except OSError as error:
         raise from_system(error) from error
 

@@ -95,6 +95,10 @@ def is_secret_name(name: str) -> bool:
     return bool(_SECRET_NAME.search(name)) and not _ABOUT_A_SECRET.search(name)
 
 
+def may_be_secret_name(name: str) -> bool:
+    return bool(_PERHAPS_SECRET_NAME.search(name))
+
+
 def is_ordinary(text: str) -> bool:
     """Say whether a text is made of words and numbers, as people write them."""
     words = re.findall(r"[^\W_]+", text)

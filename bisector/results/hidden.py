@@ -75,7 +75,8 @@ def note_cell(cell: Cell) -> None:
     public = [*cell.packages, *cell.packages.values(), cell.platform.name]
     public += [part or "" for source in sources for part in (source.package, source.commit)]
     known().keep_public([*public, (image and image.name) or ""])
-    for settings in (cell.env, *(each.env for each in sources), image.build_args if image else {}):
+    every: list[Mapping[str, str | None]] = [cell.env, image.build_args if image else {}]
+    for settings in (*every, *(each.env for each in sources)):
         for name, value in settings.items():
             known().note_setting(name, value or "")
     case = cell.case
@@ -180,7 +181,7 @@ def restored_cell(cell: Cell) -> Cell:
     )
 
 
-def _values_in_original(file: CaseFile) -> Mapping[str, str]:
+def _values_in_original(file: CaseFile) -> dict[str, str]:
     """Read the hidden values from the file that was copied, if nothing else in it has changed."""
     if not file.origin or not variables_in_file(file.content):
         return {}

@@ -48,11 +48,14 @@ class EditCheck(ABC):
     def confirm(self, repro: Repro) -> Search[bool]:
         """Say whether the final case shows the symptom, using more trials than `holds`."""
 
+    def accept(self) -> None:  # noqa: B027
+        """Take the case that held last as the one that later edits are compared with."""
+
     def look_closer(self) -> bool:
         """Refuse fewer edits by bad luck from now on. Return False if luck plays no part."""
         return False
 
-    def _timeout(self) -> float:
+    def timeout(self) -> float:
         """Return the time limit for an edited case.
 
         An edit may well make a loop endless, and a smaller script should be no slower.
@@ -118,7 +121,7 @@ class FailureCheck(EditCheck):
                 return False
         return True
 
-    def _accept(self) -> None:
+    def accept(self) -> None:
         assert self._latest
         self._bug.target, self._learning = self._latest, False
         ended = [
@@ -130,19 +133,21 @@ class FailureCheck(EditCheck):
         whole = Limits(self.case.timeout, self.case.idle_timeout)
         if not (yield from self._passes(repro, 1, whole)):
             return _instead(GOOD, self.sides.taken[-1][1].trial)
+        if self.sides.taken and self.sides.taken[-1][1].trial.attempts:
+            yield from self._passes(repro, 1, whole)  # to see which of its files' names vary
         if self._hangs:
             passes = [result.trial.seconds for _, result in self.sides.taken]
             self._seconds = max(passes, default=self._seconds or 0)
         believed, self._rate = self._rate, min(self._rate, _UNCHECKED_RATE)
         # With no pass to go by, the hang's place shows how long it takes to get there.
-        while not (yield from self._fails(repro, 1, _FINAL_LUCK, Limits(self._timeout()))):
+        while not (yield from self._fails(repro, 1, _FINAL_LUCK, Limits(self.timeout()))):
             trial = self.sides.taken[-1][1].trial
             if not trial.cut_short:
                 return _instead(BAD, trial)
             self._seconds = trial.seconds
-        self._accept()
+        self.accept()
         yield from self._fails(
-            repro, _STEADY_CONFIRMATIONS - 1, _FINAL_LUCK, Limits(self._timeout())
+            repro, _STEADY_CONFIRMATIONS - 1, _FINAL_LUCK, Limits(self.timeout())
         )
         self._rate = min(believed, fmean(r.trial.failed for s, r in self.sides.taken if s == BAD))
         return None
@@ -153,17 +158,14 @@ class FailureCheck(EditCheck):
 
     def holds(self, repro: Repro) -> Search[bool]:
         # One failure could be the luck of an edit that made it much rarer.
-        limits, times = Limits(self._timeout()), 1 if self._rate >= 1 else 2
+        limits, times = Limits(self.timeout()), 1 if self._rate >= 1 else 2
         if not (yield from self._fails(repro, times, self._luck, limits)):
             return False
-        if not (yield from self._passes(repro, self._tries(_EDIT_LUCK), limits)):
-            return False
-        self._accept()
-        return True
+        return (yield from self._passes(repro, self._tries(_EDIT_LUCK), limits))
 
     def confirm(self, repro: Repro) -> Search[bool]:
         self._learning = True  # it may be an earlier wording that is confirmed
-        short = Limits(self._timeout())
+        short = Limits(self.timeout())
         short_failures = _STEADY_CONFIRMATIONS - 1 if self._hangs else _STEADY_CONFIRMATIONS
         passes = max(_STEADY_CONFIRMATIONS, self._tries(_FINAL_LUCK))
         if not (yield from self._fails(repro, short_failures, _FINAL_LUCK, short)):
@@ -197,7 +199,7 @@ class GapCheck(EditCheck):
         seen = {}
         for side in (GOOD, BAD) if number % 2 else (BAD, GOOD):
             result = yield from self.sides.trial(
-                repro, side, Limits(self._timeout(), measured=True, metric=self._measure.pattern)
+                repro, side, Limits(self.timeout(), measured=True, metric=self._measure.pattern)
             )
             seen[side] = Observation(result.trial, result.log.__str__)
             if not _passed(result.trial) or self._measure.value(seen[side]) is None:
@@ -259,9 +261,7 @@ class OutputCheck(EditCheck):
         self._wanted: Difference | None = None
 
     def _output(self, repro: Repro, side: str) -> Search[PrintedOutput | None]:
-        result = yield from self.sides.trial(
-            repro, side, Limits(self._timeout(), stdout_apart=True)
-        )
+        result = yield from self.sides.trial(repro, side, Limits(self.timeout(), stdout_apart=True))
         if not _passed(result.trial) or not result.environment:
             return None
         return printed_output(result.log, result.environment)

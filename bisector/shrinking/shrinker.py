@@ -8,14 +8,17 @@ from dataclasses import dataclass, replace
 
 from pysource_minimize import CouldNotMinimize, minimize
 
+from bisector.bisection.loop import Search
 from bisector.outcomes import Result
 from bisector.progress import Listener
 from bisector.shrinking import edits
 from bisector.shrinking.checks import EditCheck
+from bisector.shrinking.defaults import DefaultsCheck
 from bisector.shrinking.repro import Part, PartKind, Repro, parts_of
-from bisector.shrinking.sides import BAD
+from bisector.shrinking.sides import BAD, ReachedOut
 from bisector.text import HIDDEN, count, names, redact
 from bisector.trials.diagnosis.frames import frames_in
+from bisector.trials.executor import Limits
 
 # What pysource-minimize renames things to. That makes a script no easier to read.
 _RENAMED = re.compile(r"\b(?:unique_name_\d+|new_name)\b")
@@ -39,6 +42,8 @@ class Shrinker:
         self.history = [first]
         self._check, self._sides, self._listener = check, check.sides, listener
         self._held = {Part(PartKind.PACKAGE, name) for name in held}
+        self._defaults = DefaultsCheck(check.sides, held)
+        self.prevented: dict[str, None] = {}  # what refused edits tried outside their trials
         self._told = first.repro.lines
         self._refused: set[Repro] = set()
         self._undefined = edits.undefined(first.repro.source)
@@ -67,7 +72,8 @@ class Shrinker:
         while True:
             repro = finish(self.history[-1])
             self._sides.taken = []
-            if self._sides.loop.run(self._check.confirm(repro)):
+            self._sides.is_unedited = len(self.history) == 1
+            if self._run(self._check.confirm(repro)):
                 self.history[-1] = Kept(self.best, self._sides.taken)
                 return True
             if len(self.history) == 1:
@@ -87,8 +93,8 @@ class Shrinker:
             return True
         if repro in self._refused or not self._is_sound(repro.source):
             return False
-        self._sides.taken = []
-        if not self._sides.loop.run(self._check.holds(repro)):
+        self._sides.taken, self._sides.is_unedited = [], False
+        if not self._run(self._holds(repro)):
             self._refused.add(repro)
             return False
         gone = sorted(map(str, repro.dropped - self.best.dropped))
@@ -99,6 +105,22 @@ class Shrinker:
             self._listener.note(f"{count(repro.lines, 'line')}{without} ({trials})")
         self.history.append(Kept(repro, self._sides.taken))
         return True
+
+    def _holds(self, repro: Repro) -> Search[bool]:
+        if not (yield from self._check.holds(repro)):
+            return False
+        limits = Limits(2 * self._check.timeout(), all_tests=True)
+        if (yield from self._defaults.new_differences(self.best, repro, limits)):
+            return False
+        self._check.accept()
+        return True
+
+    def _run(self, check: Search[bool]) -> bool:
+        try:
+            return self._sides.loop.run(check)
+        except ReachedOut as error:
+            self.prevented |= dict.fromkeys(error.attempts)
+            return False
 
     def _edit(self, source: str) -> bool:
         return self._try(replace(self.best, source=source))

@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 
 from bisector.bisection.evidence import Observation, Record
 from bisector.bisection.log import TrialLog
@@ -12,13 +11,17 @@ from bisector.model import Cell
 from bisector.outcomes import Result, Trial
 from bisector.progress import Listener
 from bisector.shrinking.repro import Repro
-from bisector.trials.executor import UNCONFINED, Executor, Limits, with_own_cache
+from bisector.trials.attempts import UsualAttempts
+from bisector.trials.executor import Executor, Limits, with_own_cache
 
 GOOD, BAD = "good", "bad"
 
 
-class Unconfined(Exception):
-    """Edited code would run with nothing to keep its writes in."""
+class ReachedOut(Exception):
+    """An edited case tried something outside its trial that the original did not."""
+
+    def __init__(self, attempts: Sequence[str]) -> None:
+        self.attempts = attempts
 
 
 class _LatestResult:
@@ -39,9 +42,13 @@ class _LatestResult:
 
 class Sides:
     def __init__(self, executor: Executor, cells: dict[str, Cell]) -> None:
-        """Set up the trial loop. With no good cell, the signature alone decides."""
+        """Set up the trial loop. With no good cell, the signature alone decides.
+
+        The executor confines the trials.
+        """
         self.cells = cells
-        self.confined = True
+        self.is_unedited = True  # while it is, what the trials try counts as the user's own wish
+        self._usual = UsualAttempts()
         self.taken: list[tuple[str, Result]] = []  # since it was last emptied
         self._latest = _LatestResult()
         log = TrialLog(
@@ -59,11 +66,12 @@ class Sides:
 
     def trial(self, repro: Repro, side: str, limits: Limits) -> Search[Result]:
         """Ask for one trial. If the edited case cannot even be built, that is its result."""
-        limits = replace(limits, confined=self.confined)
         cell = with_own_cache(repro.cell(self.cells[side]), side)
         yield TrialRequest([Record(cell, side)], lambda _: limits)
         result = self._latest.result
-        if result.trial.reason == UNCONFINED:
-            raise Unconfined
+        if self.is_unedited:
+            self._usual.learn(result.trial, side)
+        elif attempts := self._usual.new_in(result.trial):
+            raise ReachedOut(attempts)
         self.taken.append((side, result))
         return result

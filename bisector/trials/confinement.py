@@ -1,8 +1,9 @@
 """Run what the user never ran, such as an edited script, so that it can harm nothing."""
 
+import re
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from bisector.errors import UsageError
@@ -10,7 +11,18 @@ from bisector.model import Cell
 from bisector.outcomes import Result
 from bisector.packages.lock import Lock
 from bisector.progress import Lines, Listener
+from bisector.text import names
 from bisector.trials.executor import UNCONFINED, Executor, Limits, Prepared
+
+
+def confined_hint(attempts: Sequence[str]) -> str:
+    """Say what a confined case was kept from, and which flags would let it."""
+    kinds = {"connect to /": "processes", "connect to @": "processes", "connect": "network"}
+    kinds |= {"signal": "processes", "list": "processes", "": "files"}
+    outside = [each for each in attempts if not re.match(r"\w+ [.~]/", each)] or attempts
+    needs = {next(kinds[start] for start in kinds if each.startswith(start)) for each in outside}
+    flags = " ".join(f"--allow {kind}" for kind in sorted(needs))
+    return f"It runs confined, and tries to {names(outside, 3)}. If it needs that, give {flags}."
 
 
 class Consent:

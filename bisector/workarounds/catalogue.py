@@ -66,7 +66,7 @@ class Catalogue(BaseModel):
 
 
 def load_catalogue(typed: Iterable[str] = ()) -> Catalogue:
-    """Return the package's catalogue plus these files. Their entries come first, and replace its."""
+    """Return the package's catalogue plus these files, whose entries take precedence."""
     own = (files("bisector.workarounds") / "catalogue.toml").read_text("utf-8")
     catalogue = _parsed(own, "catalogue.toml")
     for name in typed:

@@ -13,6 +13,7 @@ from bisector.errors import InfrastructureError
 from bisector.packages.index import Listings
 from bisector.progress import Listener
 from bisector.text import count, names
+from bisector.trials.confinement import confined_hint
 from bisector.trials.executor import UNCONFINED
 from bisector.trials.variables import passed_on
 from bisector.workarounds import releases
@@ -173,7 +174,7 @@ class CureSearch:
 
     def _named_switches(self) -> Search[None]:
         """Try each of the user's guesses alone, and then the variables among them together."""
-        useless = []
+        useless: list[Setting] = []
         for remedy in self._named:
             is_cure = yield from self._is_cure(remedy)
             if not is_cure and not remedy.words and remedy not in self._refused:
@@ -328,9 +329,5 @@ def _why_not(control: Record) -> str:
             "them anyway, or use --backend docker."
         )
     tried = [each for trial in control.trials[-1:] for each in trial.attempts]
-    told = f" It tries to {names(tried, 3)}." if tried else ""
-    return (
-        f"they run confined, and then the case {what_it_does(control)}."
-        f"{told} Give it what it needs with --allow "
-        "network, processes or files."
-    )
+    hint = confined_hint(tried) if tried else "Give it what it needs with --allow."
+    return f"in a confined trial the case {what_it_does(control)}. {hint}"

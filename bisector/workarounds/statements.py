@@ -6,6 +6,7 @@ there it is the `if`.
 
 import ast
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 # A call of one of these only reports a failure or waits, and is none of the case's work.
 _ENDINGS = {"exit", "_exit", "quit", "abort", "fail", "kill", "sleep", "pause"}
@@ -23,7 +24,7 @@ def deciding_lines(tree: ast.AST, line: int, only_reports: bool = False) -> rang
     if not path or scopes[-1:] == [len(path) - 1]:
         return range(line, line + 1)
     path = path[scopes[-1] :] if scopes else [tree, *path]
-    for parent, node in zip(path, path[1:], strict=False):
+    for parent, node in pairwise(path):
         if isinstance(node, ast.ExceptHandler) and isinstance(parent, ast.Try | ast.TryStar):
             return _head(parent.body[0])
     guards = [node for node in path[:-1] if isinstance(node, ast.If | ast.While | ast.Match)]

@@ -76,7 +76,7 @@ def _children(good: Any, bad: Any) -> list[tuple[Any, Any, Any]]:
     if len(set(map(own_tag, present))) > 1:
         return []
     if all(isinstance(side, dict) for side in present):
-        before, after = ({} if side is ABSENT else side for side in (good, bad))
+        before, after = ({} if good is ABSENT else good), ({} if bad is ABSENT else bad)
         return [(key, before.get(key, ABSENT), after.get(key, ABSENT)) for key in after | before]
     are_lists = isinstance(good, list) and isinstance(bad, list) and len(good) == len(bad)
     if are_lists and all(isinstance(each, dict) for each in (*good, *bad)):

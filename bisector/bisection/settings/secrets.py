@@ -6,7 +6,8 @@ from typing import Any
 
 from bisector.bisection.settings.arguments import Argument
 from bisector.bisection.settings.config_files import key_text, text_of
-from bisector.text import is_secret_name, keep_secret, looks_harmless, note_credentials
+from bisector.hiding.harmless import is_ordinary, is_secret_name, may_be_secret_name
+from bisector.hiding.known import known
 
 # A tokenizer's special tokens, such as <|endoftext|> and [PAD], have keys like `pad_token`.
 _SPECIAL_TOKEN = re.compile(r"<.*>|\[.*\]")
@@ -36,6 +37,6 @@ def _note(name: str, value: str) -> None:
     if _SPECIAL_TOKEN.fullmatch(value):
         return
     name = re.sub(r"\W+|(?<=[a-z])(?=[A-Z])", "_", name).strip("_").upper()
-    note_credentials("", value)
-    if is_secret_name(name) or not (looks_harmless(name, "") or looks_harmless("", value)):
-        keep_secret(value)
+    known().note_setting("", value)
+    if is_secret_name(name) or (may_be_secret_name(name) and not is_ordinary(value)):
+        known().name_for(value)
