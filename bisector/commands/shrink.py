@@ -12,7 +12,7 @@ from bisector.commands.shrinkable import check_for, choose_pair, script_of, titl
 from bisector.commands.stored import missing_note
 from bisector.environments.uv import public_index
 from bisector.errors import NotShown, UsageError, from_system
-from bisector.model import Cell
+from bisector.model import CaseFile, Cell
 from bisector.outcomes import signature_of
 from bisector.packages.index import Listings
 from bisector.progress import Listener
@@ -49,7 +49,7 @@ def shrink(request: ShrinkRequest, listener: Listener) -> dict[str, Any]:
     start, pair = time.monotonic(), choose_pair(request.run, request.cell)
     assert pair.trial
     script, source = script_of(pair)
-    _check_output(request.output, pair)
+    _check_output(request.output, script, pair)
     entries = {BAD: pair.bad, **({GOOD: pair.good} if pair.good else {})}
     cells = {side: whole_cell(entry, script) for side, entry in entries.items()}
     if missing := missing_note(pair.bad):
@@ -138,14 +138,19 @@ def _work(
         return "unconfirmed"
 
 
-def _check_output(output: Path, pair: Pair) -> None:
+def _check_output(output: Path, script: CaseFile, pair: Pair) -> None:
     try:
+        is_original = output.exists() and output.read_bytes() == script.content
         is_free = may_replace(output)
         output.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UsageError(
             f"cannot write {output}: {error.strerror}. Give --output a file."
         ) from error
+    if is_original:
+        raise UsageError(
+            f"{output} is the script to shrink, and is never overwritten. Give --output a new file."
+        )
     if not is_free:
         raise UsageError(
             f"{output} exists, and is not as `shrink` left it, so it is never overwritten. Give "

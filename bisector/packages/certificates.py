@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from bisector.errors import from_system
 from bisector.paths import cache_dir, write_whole
 from bisector.text import digest
 
@@ -17,8 +18,11 @@ def bundle_of(places: Sequence[Path]) -> Path | None:
     if not (text := merged_certificates(tuple(places))):
         return next((place for place in places if place.is_file()), None)
     path = cache_dir() / "certificates" / f"{digest(text)}.pem"
-    if not path.is_file():
-        write_whole(path, text)
+    try:
+        if not path.is_file():
+            write_whole(path, text)
+    except OSError as error:
+        raise from_system(error) from error
     return path
 
 

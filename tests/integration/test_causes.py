@@ -30,7 +30,8 @@ def test_the_answer_ends_with_a_pin_that_an_installer_can_follow(tool, index):
         index.add("lib", f"1.{minor}", code, yanked=minor == 1)
     found = tool.bisect(CASE, *ENDS)
     assert fields(found, "pins", "other_failures") == (["lib<1.2"], [])
-    assert tool("report").stdout.split("Results:")[0].strip().endswith("the bad end passed.")
+    pin, next_step = tool("report").stdout.split("the bad end passed.")
+    assert "lib<1.2" in pin and next_step.strip().startswith("`bisector workaround`")
     for kind in ("markdown", "html", "junit"):
         assert "the bad end passed" in tool("report", "--format", kind).stdout
 
