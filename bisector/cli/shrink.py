@@ -75,7 +75,7 @@ def _print(done: dict[str, Any], script: str) -> None:
         "signature": done["signature"],
         "fails on": done["bad"],
         "passes on": done["good"],
-        "dropped": names(done["dropped"], 12),
+        "dropped": _dropped(done["dropped"]),
         "still needs": ", ".join(done["needs"]),
         "repeat": done["command"],
     }
@@ -86,3 +86,13 @@ def _print(done: dict[str, Any], script: str) -> None:
     page.gap()
     page.say("`bisector export` writes a bug report with this script.")
     page.print()
+
+
+def _dropped(parts: list[str]) -> str:
+    """Name what was dropped. A shell has dozens of variables, so those are only counted."""
+    from bisector.shrinking.repro import PartKind
+
+    named = [part for part in parts if not part.startswith(PartKind.PASSED)]
+    if inherited := len(parts) - len(named):
+        named.append(f"{count(inherited, 'variable')} of your shell")
+    return names(named, 12)

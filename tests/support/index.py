@@ -6,6 +6,7 @@ import json
 import tarfile
 import textwrap
 import threading
+import time
 from datetime import date, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib import metadata
@@ -39,6 +40,9 @@ class Index:
         self.folder.mkdir(parents=True, exist_ok=True)
         self.files = {}
         self.requests = []
+        self.pages = {}  # by path, as a proxy would answer in the index's place
+        self.busy_seconds = 0  # from the next request on
+        self.free_at = 0
         self.status = self.file_status = self.login = None
         # Without this header uv would fetch files again, and hide any mistake about its cache.
         self.caching = "max-age=99999, immutable"
@@ -50,6 +54,10 @@ class Index:
     def close(self):
         self._server.shutdown()
         self._server.server_close()
+
+    def use_tls(self, context):
+        self._server.socket = context.wrap_socket(self._server.socket, server_side=True)
+        return self.url.replace("http:", "https:")
 
     def add(self, name, version, code=FINE, day=None, yanked=False, files=None, **more):
         """One wheel. By default each release of a package comes ten days after the last."""
@@ -113,7 +121,13 @@ class _Handler(BaseHTTPRequestHandler):
         index.requests.append(self.path)
         _, kind, name, *_ = self.path.replace("%2B", "+").split("/")
         login = index.login and f"Basic {base64.b64encode(index.login.encode()).decode()}"
-        if login and self.headers["Authorization"] != login:
+        if index.busy_seconds:
+            index.free_at, index.busy_seconds = time.monotonic() + index.busy_seconds, 0
+        if time.monotonic() < index.free_at:
+            self._answer(429)
+        elif self.path in index.pages:
+            self._answer(200, index.pages[self.path], "text/html")
+        elif login and self.headers["Authorization"] != login:
             self._answer(401)
         elif status := index.status or (kind == "files" and index.file_status):
             self._answer(status)
@@ -136,6 +150,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Type", kind)
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Cache-Control", cache)
+        if status == 429 and (wait := self.server.index.free_at - time.monotonic()) > 0:
+            self.send_header("Retry-After", str(int(wait) + 1))
         self.end_headers()
         if self.command == "GET":
             self.wfile.write(body)
