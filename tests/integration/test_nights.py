@@ -118,7 +118,7 @@ def test_a_gpu_that_is_gone_is_news(tool):
 def test_a_platform_that_ran_without_its_image_says_so_in_every_report(tool):
     platforms = {"old": {"image": "ubuntu:18.04"}}
     tool("run", tool.matrix({"case": "pass"}, platforms=platforms), "--backend", "local")
-    for kind in ("terminal", "markdown", "html", "junit", "json"):
+    for kind in ("text", "markdown", "html", "junit", "json"):
         assert "without its image" in " ".join(tool("report", "--format", kind).stdout.split())
 
 

@@ -238,3 +238,9 @@ def test_damaged_input_gives_a_lock_or_a_message():
         else:
             assert all("\n" not in pin.line for pin in lock.pins.values())
     assert 0 < refused < len(texts) * 25
+
+
+@pytest.mark.parametrize("blank", ["\n", " \n", "\r\n", "\t\n"])
+@pytest.mark.parametrize("shape", list(LISTINGS))
+def test_a_listing_among_60_000_blank_lines(shape, blank):
+    assert versions(read(blank * 30_000 + LISTINGS[shape][0] + blank * 30_000)) == BOTH
