@@ -109,9 +109,13 @@ class TrialLog:
         """Load the record's stored trials if its environment is built. Return True if it is."""
         if not record.cell or not (record.environment or self.executor.is_built(record.cell)):
             return False
-        if self._earlier:
+        if self._has_stored(record.cell):
             self.prepare(record)
         return True
+
+    def _has_stored(self, cell: Cell) -> bool:
+        with self._lock:
+            return self._earlier is not None and self._earlier.has_any(cell.case)
 
     def prepare(self, record: Record) -> bool:
         """Build the record's environment.
@@ -130,9 +134,10 @@ class TrialLog:
         if not was_built:
             self.costs.built(time.monotonic() - start)
         record.environment = prepared.environment
+        earlier = self._earlier if self._has_stored(record.cell) else None
         with self._lock:
             shares_trials = self._find_identical_build(record)
-            stored = self._earlier.take(prepared.sample) if self._earlier else []
+            stored = earlier.take(prepared.sample) if earlier else []
             for result in stored:
                 self._keep(record, result, Taint.EARLIER_RUN)
             self.reused += len(stored)

@@ -13,22 +13,39 @@ from bisector.results.runs import Run, list_runs, read_info, read_run
 
 
 class EarlierTrials:
+    """A search may vary its case, as by its limit or its words. Each form's runs are read once."""
+
     def __init__(self, case: Case, own: Path) -> None:
         self._stored: dict[str, dict[str, tuple[Run, Trial]]] = defaultdict(dict)
-        runs = []
+        self._unread: dict[Path, tuple[str, ...]] = {}  # each with the identities of its cases
+        self._known: set[str] = set()
+        self._dropped: set[str] = set()
         for path in list_runs(own.parent):
             with suppress(UsageError):  # a damaged run only costs its trials
-                if path != own and case.identity in read_info(path).cases:
-                    runs.append(read_run(path))
-        dropped = {trial for run in runs for trial in run.info.dropped}
-        for run in runs:
-            for trial in (trial for stored in run.cells for trial in stored.trials):
-                if trial.sample and trial.outcome.ran and trial.id not in dropped:
-                    # By id, since a run also keeps the trials that it reused.
-                    self._stored[trial.sample][trial.id] = run, trial
+                if path != own:
+                    info = read_info(path)
+                    self._unread[path] = info.cases
+                    self._dropped.update(info.dropped)
+        self.has_any(case)
 
     def __bool__(self) -> bool:
         return bool(self._stored)
+
+    def has_any(self, case: Case) -> bool:
+        """Read the runs that have this case, and say whether any stored trial is left."""
+        for path in [path for path, cases in self._unread.items() if case.identity in cases]:
+            del self._unread[path]
+            with suppress(UsageError):
+                self._add(read_run(path))
+        return bool(self)
+
+    def _add(self, run: Run) -> None:
+        for trial in (trial for stored in run.cells for trial in stored.trials):
+            # By id, since a run also keeps the trials that it reused.
+            is_new = trial.id not in self._known and trial.id not in self._dropped
+            if trial.sample and trial.outcome.ran and is_new:
+                self._known.add(trial.id)
+                self._stored[trial.sample][trial.id] = run, trial
 
     def take(self, sample: str) -> list[Result]:
         """Return the stored trials of a sample. Each is given out only once."""

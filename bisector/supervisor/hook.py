@@ -190,6 +190,8 @@ def _on_audit(event: str, arguments: "tuple[Any, ...]") -> None:
 
 
 def install() -> None:
+    if sys.exit is exit:
+        return  # in a virtual environment, Python reads each .pth file twice
     _watch_signals()
     # pytest and others would send fatal errors to the log, mixed with every other process's.
     faulthandler.enable = lambda *args, **kwargs: None

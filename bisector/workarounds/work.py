@@ -63,7 +63,7 @@ class WorkCheck:
         ]:
             return f"the case no longer imports {names(unused)}"
         watching, objection = self._watching(record), None
-        for _ in range(_TRIES if self._required else 0):
+        for _ in range(0 if self.is_blind else _TRIES):
             yield from self._trial(watching, record)
             if not (objection := next(self._objections(read_watched(watching.trials)), None)):
                 break
@@ -71,11 +71,16 @@ class WorkCheck:
 
     @property
     def is_blind(self) -> bool:
-        return not self._required or self.uncured.is_displaced
+        """Say whether no line can be required, as when another tracer took over before it ran."""
+        seen = (
+            any(Place(file, line) in self.uncured.lines for line in lines)
+            for file, lines in self._required
+        )
+        return not self._required or (self.uncured.is_displaced and not all(seen))
 
     def _objections(self, watched: Watched) -> Iterator[str]:
         failure = signature_of(self._example).kind
-        for file, lines in () if watched.is_displaced else self._required:
+        for file, lines in () if self.is_blind else self._required:
             states = [watched.lines.get(Place(file, line)) for line in lines]
             where = f"line {lines[0]} of {'the command' if file == _TYPED else file}"
             if not any(states):
