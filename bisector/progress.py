@@ -112,7 +112,8 @@ class Lines(Listener):
         seconds = f" {trial.seconds:.1f} s" if trial.outcome.ran else ""
         case = "" if self._title else f"{cell.case.name}: "
         cause = trial.signature.title if trial.signature else trial.reason
-        because = f": {one_line(redact(cause), 120)}" if cause else ""
+        tests = f"{len(trial.later_failures) + 1} fail, first " if trial.later_failures else ""
+        because = f": {tests}{one_line(redact(cause), 120)}" if cause else ""
         self._print(f"{case}{label or cell.label}{seconds}{because}", f"[{place}] {outcome:<8}")
 
     def search(self, stage: Stage, guess: str) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from bisector.cli.options import Json
-from bisector.errors import require_linux
+from bisector.errors import UsageError, require_linux
 from bisector.reports.inert import inert
 from bisector.text import one_line, redact, size_text
 
@@ -17,14 +17,26 @@ cache = typer.Typer(
 
 
 def init(
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- COMMAND...]", help="For --weekly: the tests, if not pytest."),
+    ] = None,
     workflow: Annotated[
-        bool, typer.Option("--workflow", help="Also write a scheduled GitHub Actions workflow.")
+        bool, typer.Option("--workflow", help="Also write a nightly GitHub Actions workflow.")
+    ] = False,
+    weekly: Annotated[
+        bool, typer.Option("--weekly", help="Write a workflow that proposes an upgrade each week.")
     ] = False,
 ) -> None:
-    """Write a matrix and a case to start from."""
-    from bisector.commands.init import write_examples
+    """Write a matrix and a case to start from, or a scheduled workflow."""
+    from bisector.commands.init import write_examples, write_weekly
 
-    typer.echo("\n".join(write_examples(workflow)))
+    if command and not weekly:
+        raise UsageError("only --weekly takes a command. Add it, or leave the command out.")
+    lines = list(write_weekly(command or ())) if weekly else []
+    if workflow or not weekly:
+        lines += write_examples(workflow)
+    typer.echo("\n".join(dict.fromkeys(lines)))
 
 
 def doctor(as_json: Json = False) -> None:
