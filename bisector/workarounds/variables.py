@@ -52,8 +52,10 @@ def guesses(
     found = Guesses(unlikely=[setting for setting in unlikely if setting not in likely])
     for setting in dict.fromkeys(likely):
         if danger := catalogue.danger(setting):
-            names = found.withheld.setdefault(danger, [])
-            names += [] if setting.name in names else [setting.name]
+            # The user's own proxies and certificates would crowd out what the library asked for.
+            if setting.value is not None:
+                names = found.withheld.setdefault(danger, [])
+                names += [] if setting.name in names else [setting.name]
         elif not is_secret_name(setting.name):
             found.likely.append(setting)
     return found
