@@ -180,6 +180,13 @@ def simulate(session: nox.Session) -> None:
 
 
 @nox.session
+def simulate_cures(session: nox.Session) -> None:
+    """Measure how often luck cures a flaky failure. The argument is how many runs."""
+    session.install("-e", ".")
+    session.run("python", "-m", "benchmarks.cure_simulation", *session.posargs)
+
+
+@nox.session
 def simulate_changes(session: nox.Session) -> None:
     """The same for slowdowns and metrics, on simulated machines. The argument is how many runs."""
     session.install("-e", ".")

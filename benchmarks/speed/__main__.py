@@ -3,7 +3,7 @@
 import sys
 import tempfile
 
-from benchmarks.speed import builds, hangs, limits, peers, shrinks, steps, trials
+from benchmarks.speed import builds, hangs, limits, peers, shrinks, steps, trials, ways_out
 from benchmarks.speed.measure import MISSES
 
 PARTS = {
@@ -20,6 +20,9 @@ PARTS = {
     "steps": steps.steps,
     "shrink": shrinks.steady,
     "shrink-flaky": shrinks.flaky,
+    "weekly": ways_out.weekly,
+    "causes": ways_out.many_causes,
+    "cure": ways_out.first_cure,
     "scale": limits.scale,
     "lock": limits.lock,
     "flood": limits.flood,

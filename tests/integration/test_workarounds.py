@@ -59,7 +59,7 @@ def test_the_users_catalogue_knows_what_native_code_reads(tool, index):
     ("name", "value", "code"),
     [
         ("KMP_DUPLICATE_LIB_OK", "TRUE", NATIVE.format("KMP_DUPLICATE_LIB_OK", "TRUE")),
-        ("LIB_VERIFY_HOST", "0", SWITCH.format("LIB_VERIFY_HOST")),
+        ("LIB_VERIFY", "0", SWITCH.format("LIB_VERIFY")),
     ],
 )
 def test_an_unsafe_variable_is_tried_only_when_it_is_named(tool, index, name, value, code):

@@ -13,9 +13,12 @@ from packaging.version import Version
 from bisector.bisection.answer import answer
 from bisector.bisection.bisector import Bisector, Effort
 from bisector.bisection.finding import finding
+from bisector.bisection.log import RunStorage, TrialLog
+from bisector.bisection.loop import TrialLoop
 from bisector.bisection.question import Question
 from bisector.bisection.symptoms.failure import FailureOracle
 from bisector.errors import Broken
+from bisector.findings import Symptom
 from bisector.model import Case, Cell, Environment, Platform, Recipe, Source
 from bisector.outcomes import Outcome, Result, Signature, Trial
 from bisector.packages.index import Release
@@ -25,6 +28,9 @@ from bisector.progress import Listener
 from bisector.results.store import RunInfo, RunWriter, now
 from bisector.text import digest
 from bisector.trials.executor import Prepared
+from bisector.workarounds.catalogue import Catalogue
+from bisector.workarounds.search import CureSearch, Wishes
+from bisector.workarounds.start import Start, first_that_shows, judges_for
 
 START = datetime(2020, 1, 1, tzinfo=UTC)
 
@@ -72,6 +78,21 @@ class World:
         oracle, effort = oracle or FailureOracle(), effort or Effort()
         bisector = Bisector(self, oracle, effort, self, writer, Listener())
         return finding(answer(question, bisector, lambda _: None), bisector)
+
+    def cures(self, variables, version="1.3"):
+        """Search for workarounds, with a catalogue of these variables."""
+        storage = RunStorage(RunWriter(RunInfo("workaround", now()), self.folder))
+        loop = TrialLoop(
+            TrialLog(self, storage, Listener(), overlaps=False, pools_identical_builds=False)
+        )
+        cell = self.with_release("lib", self._releases["lib"][Version(version).minor], ())
+        judge = loop.run(first_that_shows(judges_for(Start([cell], Symptom()), loop)))
+        if not judge:
+            return []
+        catalogue = Catalogue(variables={name: {"values": ["1"]} for name in variables})
+        search = CureSearch(judge, Wishes(catalogue), self, Listener(), lambda cure: None)
+        loop.run(search.run())
+        return [cure.title for cure in search.cures()]
 
     @staticmethod
     def _release(name, minor, day):
