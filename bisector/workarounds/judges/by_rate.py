@@ -16,6 +16,8 @@ _LUCKY_LOOK = 0.15  # how often a useless remedy may get past its first look
 _VANISHED = 1e-4  # a run of passes this unlikely means that the failure has gone
 # A remedy may only make a steady failure flaky, so a cheap one passes at least this often.
 _LEAST_PASSES = 12
+_HIDDEN = 0.002  # how often chance may make it seem that a control does not show the symptom
+_MOST_PAIRS = 100
 _MOST_OTHERS = 5  # of uncured trials in a row that fail in another way
 
 
@@ -50,8 +52,19 @@ class RateJudge(Judge):
         return True
 
     def shows(self, control: Record) -> Search[bool]:
-        rate = min(0.7, self._failure_rate(self.bench.uncured))
-        return self._until_it_shows(control, 2 * passes_needed(rate))
+        """Passes count against it only beside failures of the uncured case, which may be flaky."""
+        uncured, earlier = self.bench.uncured, self.looks(self.bench.uncured)
+        test = RateTest(earlier.count(Look.SAME), len(earlier))
+        while not test.is_proven(_HIDDEN) and test.pairs < _MOST_PAIRS:
+            before = len(self.looks(control))
+            if (yield from self._until_it_shows(control, before + 1)):
+                return True
+            if len(looks := self.looks(control)) == before:
+                return False  # it cannot run, or keeps failing in another way
+            if looks[-1] is Look.WORKS:
+                seen = yield from self.bench.trial(uncured, self.limits(uncured))
+                test.add(bool(seen and self.classify(seen) is Look.SAME))
+        return False
 
     def _until_it_shows(self, record: Record, most_trials: int) -> Search[bool]:
         while Look.SAME not in (looks := self.looks(record)):
