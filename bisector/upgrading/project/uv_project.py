@@ -27,6 +27,7 @@ from bisector.upgrading.space import Space, versions_of
 
 _KEY = "constraint-dependencies"
 _OWN_HOLD = re.compile(rf"""(?m)^[ \t]*["']([^"'\n]+)["'],?[ \t]*# {MARK}.*\n""")
+_BEFORE_A_TABLE = re.compile(rf"# {MARK}.*\n\]\n(?=[\[#])")
 _MOST_COPIED_BYTES = 2**20  # a larger file is linked
 # These would keep uv from locking, or point it at the user's own folder.
 _UNWANTED = "UV_FROZEN", "UV_LOCKED", "UV_PROJECT", "UV_WORKING_DIR", "UV_PROJECT_ENVIRONMENT"
@@ -40,6 +41,7 @@ def with_holds(pyproject: str, reasons: Mapping[str, str]) -> str:
     document = tomlkit.parse(rest)
     if "tool" not in document:
         document["tool"] = tomlkit.table(is_super_table=True)
+    is_new = "uv" not in document["tool"]
     settings = document["tool"].setdefault("uv", tomlkit.table())
     limits = settings.setdefault(_KEY, tomlkit.array())
     if not reasons and not limits and "#" not in limits.as_string():
@@ -54,7 +56,9 @@ def with_holds(pyproject: str, reasons: Mapping[str, str]) -> str:
         else:
             theirs = f"    {inner.strip()}\n" if inner.strip() else ""
             settings[_KEY] = tomlkit.array(f"[{own}\n{theirs}]")
-    return tomlkit.dumps(document)
+    text = tomlkit.dumps(document)
+    # tomlkit puts no blank line between a table that it adds and the one that follows.
+    return _BEFORE_A_TABLE.sub(r"\g<0>\n", text, 1) if is_new else text
 
 
 class UvProject(Keeper):
