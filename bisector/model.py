@@ -144,7 +144,7 @@ class IndexOptions:
 class Indexes(_Extended):
     """These say where packages come from. With no `index_url`, the user's own setting applies."""
 
-    _ADDED = "assigned", "options", "no_index"
+    _ADDED = "assigned", "options", "no_index", "channels"
 
     index_url: str | None = None
     extra_index_urls: tuple[str, ...] = ()
@@ -153,6 +153,7 @@ class Indexes(_Extended):
     assigned: tuple[OwnIndex, ...] = ()  # a package has several if two locks disagree
     options: tuple[IndexOptions, ...] = ()
     no_index: bool = False  # there is no default index, as with pip's --no-index
+    channels: tuple[str, ...] = ()  # conda's, the first counting most
 
     def plus(self, later: "Indexes") -> "Indexes":
         no_index = self.no_index or (later.no_index and not self.index_url)
@@ -164,6 +165,7 @@ class Indexes(_Extended):
             tuple(dict.fromkeys(self.assigned + later.assigned)),
             tuple(dict.fromkeys(self.options + later.options)),
             no_index,
+            tuple(dict.fromkeys(self.channels + later.channels)),
         )
 
     def minus(self, other: "Indexes") -> "Indexes":
@@ -175,6 +177,7 @@ class Indexes(_Extended):
             tuple(own for own in self.assigned if own not in other.assigned),
             tuple(each for each in self.options if each not in other.options),
             self.no_index and not other.no_index,
+            tuple(channel for channel in self.channels if channel not in other.channels),
         )
 
     def each(self, change: Callable[[str], str]) -> "Indexes":
@@ -186,6 +189,7 @@ class Indexes(_Extended):
             tuple(replace(own, url=change(own.url)) for own in self.assigned),
             tuple(replace(each, url=change(each.url)) for each in self.options),
             self.no_index,
+            tuple(change(channel) if "://" in channel else channel for channel in self.channels),
         )
 
     def without_options(self) -> "Indexes":
@@ -330,7 +334,7 @@ class Environment:
 
     key: str
     python: str  # the full version
-    provider: str  # of the interpreter: "installed", "uv", "conda-forge" or "system"
+    provider: str  # of the interpreter: "installed", "uv", "conda-forge", "conda" or "system"
     packages: dict[str, str]  # everything installed, by normalised name
     lock: str  # in the format of a requirements file
     image: str | None = None
@@ -348,3 +352,4 @@ class Environment:
     own_indexes: tuple[OwnIndex, ...] = ()  # without logins
     modules: dict[str, list[str]] = field(default_factory=dict)  # each package's names for import
     changelogs: dict[str, str] = field(default_factory=dict)  # the address that its metadata gives
+    conda_files: tuple[str, ...] = ()  # each as CHANNEL/SUBDIR/FILE#SHA256

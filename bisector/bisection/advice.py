@@ -9,6 +9,7 @@ from bisector.bisection.search.step import Status
 from bisector.errors import UsageError
 from bisector.model import Case
 from bisector.outcomes import Outcome, Trial
+from bisector.packages.conda.specs import is_conda
 from bisector.packages.lock import lock_of
 from bisector.text import count, names
 
@@ -88,7 +89,8 @@ def _what_was_not_tested(boundary: Boundary) -> Iterator[str]:
     ran_a_case = trials[0].cpu_seconds is not None  # and not only an install
     if is_flat and ran_a_case and not unused and first and last and first.python == last.python:
         changed = lock_of(first).diff(lock_of(last))
-        unused = sorted(changed) if imported.isdisjoint(changed) else []
+        is_native = any(is_conda(name) and name not in last.modules for name in changed)
+        unused = sorted(changed) if imported.isdisjoint(changed) and not is_native else []
     if unused:
         yield f"No trial imported {names(unused)}. Check that the case reaches its code."
     passed = set(records[0].trials[-1].passed_tests.split())

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 
 from bisector.bisection.search.prior import Nearness
 from bisector.outcomes import Trial, signature_of
+from bisector.packages.conda.specs import is_conda
 from bisector.packages.requirement import name_of
 from bisector.trials.diagnosis.frames import frames_in
 
@@ -69,6 +70,7 @@ class Clues:
             (Nearness.AT_FAILURE, stacked[:1]),
             (Nearness.ON_STACK, stacked),
             (Nearness.LOADED, filter(self._imported.__contains__, names)),
+            (Nearness.CODE, filter(is_conda, names)),  # a native library is loaded unseen
             (Nearness.UNRELATED, names),
         )
         found: dict[str, Nearness] = {}

@@ -91,7 +91,10 @@ class _Explainer:
             raise Undecided(boundary.withdrawn(_NO_CHANGE))
         if own:
             narrowed = {**narrowed, own: boundary}
-            good, bad = set_apart(self._bisector, good, bad, own)
+        # What was searched by its releases may show as a package, whose builds are finer.
+        finer = (change for change in changes if searched and change.name == searched.name)
+        if moved := own or next((change for change in finer if change.pin), None):
+            good, bad = set_apart(self._bisector, good, bad, moved)
         return self.between(good, bad, narrowed, claims)
 
     def between(

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bisector.bisection.bisector import Bisector
 from bisector.bisection.boundary import NO_ANSWER, Boundary, Caveat, Topic
-from bisector.bisection.candidates import Kind
+from bisector.bisection.candidates import Kind, Suspect
 from bisector.bisection.conclusion import Conclusion
 from bisector.bisection.promise import check, differences, names_of_change, oddities, side_of
 from bisector.bisection.search.step import Status
@@ -122,10 +122,12 @@ def _with_causes(answer: Finding, conclusion: Conclusion, bisector: Bisector) ->
         steps=answer.steps or explanation.proof.steps,
         notes=(*explanation.notes, *checked.notes, *conclusion.undone.notes, *answer.notes),
     )
-    asked_about = {conclusion.searched.kind, Kind.COMMIT} if conclusion.searched else set()
-    if outer and any(change.suspect.kind in asked_about for change in explanation.causes):
+    searched, causes = conclusion.searched, (change.suspect for change in explanation.causes)
+    kinds = (searched.kind, Kind.COMMIT) if searched else ()
+    own = searched and Suspect(Kind.PACKAGE, searched.name)
+    if outer and any(suspect.kind in kinds or suspect == own for suspect in causes):
         return replace(answer, differences=_also_moved(bisector, outer, conclusion))
-    culprits = [c for c in checked.causes if c.kind in ("package", "python")]
+    culprits = [c for c in checked.causes if c.kind in ("package", "conda", "python")]
     answer = replace(answer, culprits=tuple(Culprit(c.name, c.good, c.bad) for c in culprits))
     if outer and conclusion.searched:
         note = (

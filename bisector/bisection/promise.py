@@ -7,7 +7,7 @@ the searches meant to build, so it also catches a difference that no factor know
 import hashlib
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from bisector.bisection.bisector import Bisector
 from bisector.bisection.boundary import Boundary
@@ -18,6 +18,8 @@ from bisector.bisection.factors.base import COMMAND, file_fact
 from bisector.bisection.factors.demands import conflicts, demands_of
 from bisector.bisection.search.step import Status
 from bisector.findings import Cause, Proof, ProofSide
+from bisector.packages.conda.specs import PREFIX, is_conda, spec_of
+from bisector.packages.conda.specs import PYTHON as CONDA_PYTHON
 from bisector.packages.lock import lock_of
 from bisector.text import names, redact, short
 
@@ -85,7 +87,7 @@ def check(bisector: Bisector, explanation: Explanation) -> Checked:
     notes = list(_notes(explanation, good.record, bad.record))
     if unexplained and not boundary.is_drift:
         notes.append(f"{names(list(unexplained))} changed too, and could not be held back.")
-        causes += [Cause("package", name, *values) for name, values in unexplained.items()]
+        causes += [_named(Cause("package", name, *values)) for name, values in unexplained.items()]
     suspects = [
         f"{name} {label}" if len(inexact) > 1 else label
         for name, labels in inexact.items()
@@ -108,7 +110,12 @@ def _cause(bisector: Bisector, change: Change, name: str) -> Cause:
 
     if change.pin and change.pin.name == name:
         name = change.pin.package
-    return Cause(factor.cause_kind, name, shown(change.good), shown(change.bad))
+    return _named(Cause(factor.cause_kind, name, shown(change.good), shown(change.bad)))
+
+
+def _named(cause: Cause) -> Cause:
+    spec = spec_of(cause.name) if cause.kind == "package" else None
+    return replace(cause, kind="conda", name=spec.package) if spec else cause
 
 
 def _labels(causes: list[Cause]) -> tuple[str, str]:
@@ -140,6 +147,17 @@ def _notes(explanation: Explanation, *records: Record) -> Iterator[str]:
         )
     if len({record.cell.recipe.indexes for record in records if record.cell}) > 1:
         yield "The two sides take their packages from different indexes, whose builds may differ."
+    values = [(change.good, change.bad, change.name) for change in explanation.causes]
+    for *sides, name in (each for each in values if is_conda(each[2]) and not all(each[:2])):
+        wheels = [c.name for c in explanation.causes if c.pin and not is_conda(c.name)]
+        if wheels and name != CONDA_PYTHON:
+            fails, passes = (
+                f"conda's build of {name.removeprefix(PREFIX)}",
+                f"pip's {names(wheels)}",
+            )
+            fails, passes = (fails, passes) if sides[1] else (passes, fails)
+            yield f"It fails with {fails}, and not with {passes}."
+            break
     providers = [environment.provider for environment in environments]
     if len(set(providers)) > 1:
         yield f"The two Pythons are different builds: {' and '.join(providers)}."

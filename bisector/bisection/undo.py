@@ -91,7 +91,7 @@ def _pin(name: str, change: Change, explanation: Explanation) -> str | None:
     good, bad = (value and value.pin for value in (change.good, change.bad))
     if not good:
         return None
-    name = good.package if good.origin is Origin.TOOL else name
+    name = good.package if good.origin in (Origin.TOOL, Origin.CONDA) else name
     if not good.version:
         return good.requirement
     if not bad or not bad.version or good.version.public == bad.version.public:
@@ -99,7 +99,8 @@ def _pin(name: str, change: Change, explanation: Explanation) -> str | None:
     if good.version > bad.version:
         return f"{name}>={good.version.public}"
     search, below = explanation.causes[change], f"<{bad.version.public}"
-    if (not search or search.found) and SpecifierSet(below).contains(good.version, True):
+    is_below = good.origin is Origin.CONDA or SpecifierSet(below).contains(good.version, True)
+    if (not search or search.found) and is_below:
         return name + below
     return f"{name}<={good.version.public}"  # the releases between the two are not known to work
 

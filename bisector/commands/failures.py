@@ -23,6 +23,7 @@ from bisector.matrix.axes import Axes
 from bisector.matrix.subject import MatrixSubject
 from bisector.model import Cell
 from bisector.outcomes import signature_of
+from bisector.packages.conda.specs import PREFIX
 from bisector.packages.ends.shapes import read_end
 from bisector.packages.requirement import exact_version, name_of, parse, satisfied
 from bisector.reports.view.cures import stored_workarounds
@@ -177,7 +178,9 @@ def stored_failure(request: WorkaroundRequest) -> tuple[Start, Pair]:
         failed = [t for t in shown if t.failed and signature_of(t).title in titles]
         if failed or (is_relative and end.trials):
             bad, trial = end, next(iter(failed), trial)
-    causes = [cause.name for cause in finding.causes if cause.kind == "package"] if finding else []
+    prefixes = {"package": "", "conda": PREFIX}
+    found = finding.causes if finding else ()
+    causes = [prefixes[cause.kind] + cause.name for cause in found if cause.kind in prefixes]
     start = Start(
         [_with_limits(revived(bad), request)],
         symptom,

@@ -11,6 +11,7 @@ from bisector.commands.requests import BisectRequest
 from bisector.environments.interpreters import distributions
 from bisector.errors import UsageError
 from bisector.matrix.file.interpreter import is_environment, redirected
+from bisector.packages.conda.specs import is_conda
 from bisector.packages.requirement import name_of
 from bisector.packages.versions import as_version
 
@@ -94,8 +95,10 @@ def _version_in(folder: Path, package: str) -> str | None:
     from bisector.packages.ends.shapes import read_end
 
     name = name_of(package)
-    if name != "python" and name not in distributions(
-        [path.name for path in folder.glob(_METADATA)]
+    if (
+        name != "python"
+        and not is_conda(name)
+        and name not in distributions([path.name for path in folder.glob(_METADATA)])
     ):
         return None
     given = open_end(str(folder), None)

@@ -2,11 +2,12 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 from bisector.environments.cache import Cache, CacheEntry
 from bisector.environments.uv import Uv
+from bisector.packages.conda.specs import is_conda
 from bisector.progress import Listener
 from bisector.text import size_text
 
@@ -30,8 +31,18 @@ def evict(uv: Uv, chosen: Callable[[CacheEntry], bool], enough: Callable[[], boo
         removed += 1
         # uv's cache holds the other link to each file, so nothing is freed until that goes.
         kept = {pin for entry in entries if entry is not gone for pin in _pins(entry)}
-        uv.forget(sorted({name for name, _ in _pins(gone) - kept}))
+        forget(uv, _pins(gone), kept)
     return removed
+
+
+def forget(uv: Uv, pins: Collection[tuple[str, str]], but: Collection[tuple[str, str]]) -> None:
+    """Remove the downloads of these packages, each of which is given with its version."""
+    gone = [pin for pin in pins if pin not in but]
+    uv.forget(sorted({name for name, _ in gone if not is_conda(name)}))
+    if builds := [pin for pin in gone if is_conda(pin[0])]:
+        from bisector.environments.conda.prefixes import forget_downloads
+
+        forget_downloads(builds)
 
 
 def drop_caches(uv: Uv) -> None:
@@ -41,7 +52,9 @@ def drop_caches(uv: Uv) -> None:
 
 
 def _pins(entry: CacheEntry) -> set[tuple[str, str]]:
-    return set(entry.data.get("environment", {}).get("packages", {}).items())
+    return set(
+        entry.data.get("environment", {}).get("packages", entry.data.get("conda", {})).items()
+    )
 
 
 class Budget:

@@ -4,15 +4,16 @@ import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bisector.backends.base import Backend
 from bisector.environments import supervision
-from bisector.environments.budget import Budget
+from bisector.environments.budget import Budget, forget
 from bisector.environments.cache import CacheEntry, Data
+from bisector.environments.conda.recipes import has_conda, without_conda
 from bisector.environments.install import Installer, installed_last, label_of
 from bisector.environments.interpreters import Interpreter, Interpreters
 from bisector.environments.republished import Republished
@@ -32,6 +33,8 @@ from bisector.text import digest
 
 if TYPE_CHECKING:
     from bisector.environments.attempt import Attempt
+    from bisector.environments.conda.part import CondaPart
+    from bisector.environments.conda.solve import Solution
     from bisector.environments.source.wheels import Wheel
 
 _LAYOUT = 7  # raise it when what an environment or its manifest holds changes
@@ -51,6 +54,7 @@ class Ready:
     built: tuple[str, ...]  # the packages that came from a commit
     code: str  # the folder of the supervisor
     worktree: str | None = None  # the package that came from the case's working tree
+    activation: dict[str, str] = field(default_factory=dict)  # what conda's scripts set
 
     @property
     def python(self) -> str:
@@ -86,14 +90,14 @@ class Builder:
         self.backend = backend
         self.uv = Uv(backend, listings)
         self._turn = turn
-        self._installer = Installer(self.uv)
+        self._installer = Installer(self.uv, listings)
         self._republished = Republished(listings)
         self._told: set[str] = set()
         self.cache = self.uv.cache
         self.listings = listings
         self.listener = listener
         self.lasting = ExitStack()
-        self.interpreters = Interpreters(self.uv, self.lasting, listener)
+        self.interpreters = Interpreters(self.uv, listings, self.lasting, listener)
         self._budget = Budget(self.uv, budget, listener)
         # One command sees one resolution of a recipe, and tries a broken one once.
         self._resolved: dict[str, Alias | Broken] = {}
@@ -105,7 +109,7 @@ class Builder:
     def prepare(self, recipe: Recipe, about: str = "") -> Iterator[Ready]:
         """Build the recipe, or find it built. Progress names it by what it is `about`, if given."""
         with ExitStack() as counted, ExitStack() as leases:
-            python = self.interpreters.find(recipe.python, recipe.python_provider)
+            python = self._python(recipe)
             key = self._key(recipe, python)
             with self._locks[key]:
                 if not (entry := self._known(recipe, python, key, leases)):
@@ -113,6 +117,7 @@ class Builder:
                         entry = retrying(lambda: self._build(recipe, python, key, leases, about))
                 alias = self._resolved[key]
             assert isinstance(alias, Alias)
+            python = replace(python, version=entry.data["environment"]["python"])
             for note in set(alias.notes) - self._told:
                 self._told.add(note)
                 self.listener.note(f"For {label_of(recipe, python, about)}, {note}.")
@@ -122,6 +127,30 @@ class Builder:
             yield replace(
                 ready, environment=replace(ready.environment, cutoff=alias.cutoff, notes=notes)
             )
+
+    def _python(self, recipe: Recipe, fetch: bool = True) -> Interpreter:
+        """Return the Python that goes into a recipe's key."""
+        if not has_conda(recipe):
+            return self.interpreters.find(recipe.python, recipe.python_provider, fetch)
+        from bisector.environments.conda.part import unsolved_python
+
+        return unsolved_python(recipe)
+
+    def _for_uv(
+        self, recipe: Recipe, python: Interpreter, leases: ExitStack, needs_python: bool = False
+    ) -> "tuple[Recipe, Interpreter, Solution | None]":
+        """Return the whole of what uv is to install, its Python, and any builds of conda's."""
+        solution = None
+        if has_conda(recipe):
+            recipe, python, solution = self._conda.apart(recipe, leases, needs_python)
+        recipe = without_conda(recipe)
+        return self._whole(recipe, python), python, solution
+
+    @cached_property
+    def _conda(self) -> "CondaPart":
+        from bisector.environments.conda.part import CondaPart
+
+        return CondaPart(self.uv, self.listings, self.listener)
 
     def reopen(self, key: str, leases: ExitStack) -> Ready | None:
         """Return the exact environment of a stored trial, if it is still in the cache."""
@@ -147,6 +176,7 @@ class Builder:
             stored,
             notes=tuple(stored.notes),
             overlaps=tuple(map(tuple, stored.overlaps)),
+            conda_files=tuple(stored.conda_files),
             own_indexes=tuple(
                 OwnIndex(**own) for own in data["environment"].get("own_indexes", ())
             ),
@@ -164,33 +194,34 @@ class Builder:
             tuple(data["built"]),
             supervision.install(self.cache, python, leases),
             data["worktree"],
+            data.get("activation", {}),
         )
 
     def is_built(self, recipe: Recipe) -> bool:
         with suppress(Broken):
-            python = self.interpreters.find(recipe.python, recipe.python_provider, fetch=False)
-            alias = self.cache.alias(self._key(recipe, python))
+            alias = self.cache.alias(self._key(recipe, self._python(recipe, fetch=False)))
             return bool(alias and self.cache.peek(alias["entry"]))
         return False
 
     def resolve(self, recipe: Recipe) -> Resolution:
         """Return what would be installed, without making an environment."""
         with ExitStack() as leases, self._turn():
-            python = self.interpreters.find(recipe.python, recipe.python_provider)
-            resolution, wheels = self._resolve(self._whole(recipe, python), python, leases, self.uv)
+            recipe, python, solution = self._for_uv(recipe, self._python(recipe), leases)
+            resolution, wheels = self._resolve(recipe, python, leases, self.uv)
         built = {wheel.name: wheel.lock_line for wheel in wheels}
-        return replace(resolution, lines=tuple(built.get(name_of(r), r) for r in resolution.lines))
+        lines = tuple(built.get(name_of(line), line) for line in resolution.lines)
+        return replace(resolution, lines=(*(solution.lines if solution else ()), *lines))
 
     def attempt(self, recipe: Recipe) -> "Attempt":
         """Install the recipe, building every sdist and project anew with the tools of its date."""
         from bisector.environments.attempt import attempt_install
 
-        python = self.interpreters.find(recipe.python, recipe.python_provider)
-        recipe = self._whole(recipe, python)
-        resolve = partial(self._resolve, recipe, python)
-        doing = f"installing {label_of(recipe, python)}"
-        with self._budget.room(), self._turn(), self.listener.working(doing):
-            return attempt_install(self.uv, self.listings, recipe, python, resolve)
+        python = self._python(recipe)
+        with ExitStack() as leases, self._budget.room(), self._turn():
+            recipe, python, _ = self._for_uv(recipe, python, leases, needs_python=True)
+            resolve = partial(self._resolve, recipe, python)
+            with self.listener.working(f"installing {label_of(recipe, python)}"):
+                return attempt_install(self.uv, self.listings, recipe, python, resolve)
 
     def fit_budget(self) -> None:
         """Shrink the cache to its budget, after a trial has added to a cache of its own."""
@@ -210,7 +241,7 @@ class Builder:
                 self.cache.forget(entry.name)
         self.cache.forget(ready.entry)
         self.cache.delete(f"{self.backend.root}/bytecode")
-        self.uv.forget(sorted(ready.environment.packages))
+        forget(self.uv, spoiled, ())
 
     def _for_building(self, recipe: Recipe, leases: ExitStack) -> CacheEntry:
         python = self.interpreters.find(recipe.python, recipe.python_provider)
@@ -294,7 +325,8 @@ class Builder:
         discards = self._discards
         try:
             with ExitStack() as building, self.cache.unless_deleted():
-                asked, recipe = recipe, self._whole(recipe, python)
+                asked, keyed = recipe, python
+                recipe, python, solution = self._for_uv(recipe, python, building)
                 resolution, wheels = self._resolve(recipe, python, building, self.uv)
                 stamps = self._republished.stamps(recipe, resolution.lines)
                 origin = without_logins(user_settings().apply(recipe.indexes)), stamps
@@ -307,17 +339,19 @@ class Builder:
                 lines = [held.get(name_of(line), line) for line in resolution.lines]
                 files = held and digest(lines, how, origin, python, self.backend.toolchain, _LAYOUT)
 
+                named = asked if solution else recipe
+
                 def make(folder: str) -> Data:
-                    label, same = label_of(recipe, python, about), files and self.cache.alias(files)
+                    label, same = label_of(named, python, about), files and self.cache.alias(files)
                     if same and (twin := self.cache.lease(same["entry"], leases)):
                         made = self._installer.borrow(twin, identity, folder, label, recipe, wheels)
                         return {**made, "contents": contents}
                     with self.listener.working(f"building {label}"):
                         made = self._installer.make(
-                            identity, folder, recipe, python, resolution, wheels, stamps
+                            identity, folder, recipe, python, resolution, wheels, stamps, solution
                         )
                     # Wheels are keyed on this, so that an upgrade of bisector recompiles nothing.
-                    return {**made, "contents": contents}
+                    return {**made, "contents": contents, "label": label_of(named, python)}
 
                 name = f"environments/{identity}"
                 entry = self._lease(name, leases) or self.cache.obtain(name, leases, make)
@@ -328,9 +362,12 @@ class Builder:
             raise
         if discards != self._discards:  # it may hold the spoiled files
             self.cache.forget(entry.name)
-            return self._build(asked, python, key, leases, about)
+            return self._build(asked, keyed, key, leases, about)
         notes = (*resolution.notes, *lock_notes(asked, recipe, resolution.lines))
         alias = Alias(entry.name, resolution.cutoff, notes, resolution.settled)
+        if solution:
+            cutoff, settled = alias.cutoff or solution.cutoff, alias.settled and solution.settled
+            alias = Alias(entry.name, cutoff, (*solution.notes, *notes), settled)
         self._resolved[key] = alias
         self.cache.set_alias(key, asdict(alias))
         return entry

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -20,12 +20,15 @@ from bisector.environments.uv import CHECK_HASHES, HASH_MISMATCH, Uv, broken, ch
 from bisector.errors import Broken
 from bisector.model import Environment, Indexes, OwnIndex, Recipe
 from bisector.packages.hashes import with_hashes
+from bisector.packages.index import Listings
 from bisector.packages.lock import SYSTEM_REMARK
 from bisector.packages.requirement import exact_version, holds, name_of, parse, satisfied
 from bisector.packages.settings import without_logins
 from bisector.text import redact
 
 if TYPE_CHECKING:
+    from bisector.environments.conda.prefixes import Prefixes
+    from bisector.environments.conda.solve import Solution
     from bisector.environments.source.wheels import Wheel
 
 _LIST_IMAGE = "dpkg-query -W || rpm -qa --qf '%{NAME}\\t%{VERSION}-%{RELEASE}\\n'"
@@ -34,7 +37,8 @@ _CHANGELOG_LABELS = "changelog", "changes", "whatsnew", "history", "releasenotes
 
 
 class Installer:
-    def __init__(self, uv: Uv) -> None:
+    def __init__(self, uv: Uv, listings: Listings) -> None:
+        self._listings = listings
         self.uv = uv
         self.backend = uv.backend
         self.cache = uv.cache
@@ -48,9 +52,13 @@ class Installer:
         resolution: Resolution,
         wheels: "list[Wheel]",
         stamps: dict[str, str],
+        conda: "Solution | None",
     ) -> Data:
         site = f"{folder}/lib/python{python.minor}/site-packages"
-        if not (done := self.uv(["venv", "--no-project", "--python", python.path, folder])).ok:
+        if conda:
+            self._prefixes.install(conda.builds, folder)
+            python = replace(python, path=f"{folder}/bin/python")
+        elif not (done := self.uv(["venv", "--no-project", "--python", python.path, folder])).ok:
             raise broken("making the environment", done)
         files = {"_bisector.pth": supervision.HOOK.encode()}
         if python.sites:
@@ -76,6 +84,10 @@ class Installer:
                 found = packages.get(name_of(line), "nothing")
                 raise Broken(f"asked for {line}, but {found} was installed")
         lines = [built.get(name_of(line), line) for line in resolution.lines]
+        if conda:  # the others are conda's, and go by its names
+            packages = {name: packages[name] for name in map(name_of, lines) if name in packages}
+            for kind in ("installed", "requires", "links"):
+                facts[kind] = {n: v for n, v in facts[kind].items() if _owner(n) in packages}
         lines += [f"{n}=={v}  # {SYSTEM_REMARK}" for n, v in packages.items() if n not in installed]
         commit = next((wheel for wheel in wheels if wheel.commit), None)
         environment = Environment(
@@ -94,21 +106,25 @@ class Installer:
             _content(recipe, commit),
             stamps,
             {
-                name_of(folder.partition("-")[0]): limits
+                _owner(folder): limits
                 for folder, lines in facts["requires"].items()
                 if (limits := list(_limits(lines, python.version)))
             },
             overlaps,
             self._own_indexes(recipe, resolution),
-            {name_of(n.partition("-")[0]): tops for n, tops in facts["installed"].items()},
+            {_owner(n): tops for n, tops in facts["installed"].items()},
             {
-                name_of(folder.partition("-")[0]): link
+                _owner(folder): link
                 for folder, links in facts["links"].items()
                 if (link := _changelog(links))
             },
         )
+        if conda:
+            from bisector.environments.conda.describe import with_conda
+
+            environment = with_conda(environment, conda, facts["conda"])
         return {
-            "label": label_of(recipe, python),
+            "activation": self._prefixes.activation(folder) if conda else {},
             "environment": asdict(environment),
             "built": [wheel.name for wheel in wheels if wheel.commit],
             "worktree": next((wheel.name for wheel in wheels if wheel.worktree), None),
@@ -117,6 +133,12 @@ class Installer:
             "borrowed": python.sites,
             "uses": list(filter(None, [python.entry, commit and commit.entry])),
         }
+
+    @cached_property
+    def _prefixes(self) -> "Prefixes":
+        from bisector.environments.conda.prefixes import Prefixes
+
+        return Prefixes(self.backend, self._listings.conda)
 
     def borrow(
         self,
@@ -218,6 +240,10 @@ class Installer:
         listing = self.backend.run(["sh", "-c", _LIST_IMAGE]).stdout if self.backend.image else ""
         rows = (line.split("\t") for line in listing.splitlines())
         return {row[0]: row[1] for row in rows if len(row) == 2}
+
+
+def _owner(metadata: str) -> str:
+    return name_of(metadata.partition("-")[0])
 
 
 def install_command(

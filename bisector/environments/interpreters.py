@@ -7,7 +7,6 @@ import platform
 import shutil
 import subprocess
 import sys
-import tempfile
 import threading
 from collections import defaultdict
 from contextlib import ExitStack, suppress
@@ -18,17 +17,17 @@ from pathlib import Path
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from bisector.backends.base import files_below
 from bisector.backends.local import uv_binary
-from bisector.environments import conda
 from bisector.environments.cache import Data
 from bisector.environments.originals import can_cover, lender
 from bisector.environments.uv import Uv
 from bisector.errors import Broken
+from bisector.packages.index import Listings
 from bisector.paths import content_stamp
 from bisector.progress import Listener
 from bisector.text import digest, one_line
 
+CONDA = "conda"  # the provider of a Python that is one of its environment's own packages
 PROVIDERS = ("installed", "uv", "conda-forge")
 _SURVEY = """
 import os, platform, sys, sysconfig
@@ -87,7 +86,8 @@ def uv_versions() -> list[Version]:
 class Interpreters:
     """Finds the interpreters of one backend. Each stays leased for as long as `leases` is open."""
 
-    def __init__(self, uv: Uv, leases: ExitStack, listener: Listener) -> None:
+    def __init__(self, uv: Uv, listings: Listings, leases: ExitStack, listener: Listener) -> None:
+        self._listings = listings
         self._uv = uv
         self._leases = leases
         self._listener = listener
@@ -225,11 +225,7 @@ class Interpreters:
         return paths[0]
 
     def _from_conda(self, request: str, folder: str) -> str:
-        backend = self._uv.backend
-        if backend.shares_files:
-            conda.install(request, Path(folder), folder)
-        else:
-            with tempfile.TemporaryDirectory() as staging:
-                conda.install(request, Path(staging), folder)
-                backend.copy(Path(staging), folder, files_below(Path(staging)))
+        from bisector.environments.conda import pythons
+
+        pythons.install(request, folder, self._uv.backend, self._listings.conda)
         return f"{folder}/bin/python3"

@@ -13,6 +13,7 @@ from bisector.matrix.file.schema import check_python
 from bisector.matrix.file.validate import bare_name, layers, package_axis
 from bisector.model import Cell, Indexes, Recipe
 from bisector.packages.compatibility import allows, installable, rank_pythons
+from bisector.packages.conda.specs import has_build, is_conda
 from bisector.packages.index import Listings, Release, describe, find_release
 from bisector.packages.requirement import exact_version, name_of
 from bisector.packages.versions import Selector, as_version, nearest
@@ -120,7 +121,8 @@ class Axes:
         pinned = []
         for line in () if self.obstacle(case, platform) else (*loaded.dependencies, *lines):
             if version := exact_version(line):
-                found = self.listings.releases(name_of(line), self.maker.indexes(fixed), [version])
+                package = line.partition("==")[0] if is_conda(line) else name_of(line)
+                found = self.listings.releases(package, self.maker.indexes(fixed), [version])
                 pinned.append(list(filter(None, [find_release(found, version)])))
         if not (ranked := rank_pythons([*axes, *pinned], loaded.requires_python)):
             message = f"no Python fits the script's requires-python, {loaded.requires_python}."
@@ -184,7 +186,7 @@ def distinct(releases: Sequence[Release]) -> list[Release]:
 
     Keep a build such as 1.0+cu117 only if 1.0 is absent.
     """
-    usable = [release for release in releases if installable(release)]
+    usable = [r for r in releases if installable(r) and not has_build(r.version)]
     plain = {release.version for release in usable}
     return [r for r in usable if not r.version.local or Version(r.version.public) not in plain]
 
@@ -206,6 +208,6 @@ def no_release(
     package: str, selector: Selector, releases: Sequence[Release], indexes: Indexes
 ) -> str:
     if not releases:
-        return f"no package '{package}' is on {describe(indexes)}. Check its name, or the index."
+        return f"no package '{package}' is on {describe(indexes, package)}. Check its name, or the index."
     near = nearest(selector, [release.version for release in releases])
     return f"no release of {package} matches '{selector.text}'. The nearest are {near}."

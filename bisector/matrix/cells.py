@@ -15,6 +15,7 @@ from bisector.matrix.file.origins import CaseOrigins
 from bisector.matrix.file.schema import Adjustment, Layer, parse_moment
 from bisector.matrix.file.validate import bare_name, package_axis
 from bisector.model import Case, Cell, Indexes, Recipe
+from bisector.packages.conda.specs import is_conda
 from bisector.packages.index import timestamp
 from bisector.packages.requirement import exact_version, name_of
 from bisector.packages.versions import Selector, as_version
@@ -215,13 +216,14 @@ class CellMaker:
             parts.insert(0, needs)
         loaded, project = matrix.cases[point.case], matrix.cases[point.case].project
         lines = [*loaded.dependencies, *(r for p in parts for r in p.requirements)]
-        axes = {canonicalize_name(name) for name in point.packages}
+        axes = set(map(name_of, point.packages))
         # An axis decides its package's version, whatever a script or a list says. Extras stay.
         lines = [
             re.sub(r"(?<=[\w\]])\s*[<>=!~][^;]*", "", r, count=1) if name_of(r) in axes else r
             for r in lines
         ]
         lines = [line for line in lines if canonicalize_name(line) not in axes]
+        lines = [line for line in lines if not (is_conda(line) and name_of(line) in axes)]
         lines += [line for line in install.values() if not exact_version(line)]
         # What the user says of a tool takes the place of what was inferred.
         runners = set(map(name_of, loaded.tools)) - axes

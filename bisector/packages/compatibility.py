@@ -99,5 +99,5 @@ def _file_support(name: str, requires_python: str | None, minor: int) -> int:
     if not allows(requires_python, minor):
         return 0
     if not name.endswith(".whl"):
-        return SDIST
+        return WHEEL if name.endswith(".conda") else SDIST
     return 0 if _supported(minor).isdisjoint(_tags(name)) else WHEEL

@@ -8,19 +8,24 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from bisector.errors import InfrastructureError
 from bisector.model import Indexes, OwnIndex
+from bisector.packages.conda.specs import ANY_CHANNEL, CondaVersion, Spec, spec_of
 from bisector.packages.pages import File, NotAListing, read_page
 from bisector.packages.settings import address_of, options_of, user_settings, without_logins
 from bisector.packages.versions import as_version
 from bisector.paths import cache_dir, write_whole
 from bisector.text import count, digest, redact
+
+if TYPE_CHECKING:
+    from bisector.packages.conda.channels import Channels
 
 _NO_INDEX = "none"  # for a package that comes from a page or folder of files alone
 _SDIST = re.compile(r"(.+?)-(\d[^-]*(?:-\w+)?)\.(?:tar\.gz|zip|tar\.bz2|tgz)")
@@ -72,6 +77,8 @@ def _moment(text: str | None) -> datetime | None:
 
 
 def describe(indexes: Indexes, package: str = "") -> str:
+    if spec := spec_of(package):
+        return "any channel" if spec.channel == ANY_CHANNEL else redact(spec.channel)
     used = user_settings().apply(indexes)
     if own := [each.url for each in used.assigned if each.package == canonicalize_name(package)]:
         return redact(" or ".join(own))
@@ -106,6 +113,8 @@ class Listings:
 
         If only `exact` ones are wanted, a cached list may do.
         """
+        if spec := spec_of(name):
+            return self._of_conda(spec, indexes)
         name, indexes = canonicalize_name(name), self._for(name, indexes)
         if exact:
             known = [] if (name, indexes) in self._releases else self._remembered(name, indexes)
@@ -126,6 +135,20 @@ class Listings:
             builds = [r.version for r in hidden if r.version.local and r.plain in versions]
             self._ranges[name, indexes] = self.current(name, indexes, builds)
         return self._ranges[name, indexes]
+
+    @cached_property
+    def conda(self) -> "Channels":
+        from bisector.packages.conda.channels import Channels
+
+        return Channels(self._remark)
+
+    def _of_conda(self, spec: Spec, indexes: Indexes) -> list[Release]:
+        from bisector.packages.conda.releases import releases_of
+
+        if (key := (spec.line, Indexes(channels=indexes.channels))) not in self._ranges:
+            builds = self.conda.builds(spec, self.conda.in_use(indexes.channels))
+            self._ranges[key] = releases_of(builds)
+        return self._ranges[key]
 
     def current(self, name: str, indexes: Indexes, exact: Sequence[Version] = ()) -> list[Release]:
         """Return the releases as the indexes have them now.
@@ -342,6 +365,15 @@ def find_release(releases: Sequence[Release], version: Version) -> Release | Non
     same = [release for release in releases if release.version == version]
     builds = (release for release in releases if release.plain == version)
     return same[0] if same else next(builds, None)
+
+
+def of_the_kind(releases: Sequence[Release], *ends: Version) -> list[Release]:
+    """Return the releases that are builds of the same kind as the last end, such as +cu118."""
+    if conda := [end for end in ends if isinstance(end, CondaVersion)]:
+        from bisector.packages.conda.releases import of_one_variant
+
+        return of_one_variant(releases, conda)
+    return [release for release in releases if release.version.local == ends[-1].local]
 
 
 def nearest_unyanked(releases: Sequence[Release], start: Release, away_from: Release) -> Release:

@@ -11,6 +11,7 @@ from packaging.version import Version
 from bisector.hiding.known import known
 from bisector.hiding.references import filled, referenced
 from bisector.model import Environment, Indexes
+from bisector.packages.conda.specs import Spec, is_conda, spec_of
 from bisector.packages.requirement import exact_version, name_of, parse
 from bisector.text import redact
 
@@ -28,7 +29,7 @@ class Origin(Enum):
     SYSTEM = "the Python that the environment borrows from"
     TOOL = "an index, only to build another package with"
     PYTHON = "wherever interpreters come from"
-    CONDA = "a conda channel, perhaps under another name than the index's"
+    CONDA = "a conda channel"
     ALIAS = "an index, perhaps under another name"
 
 
@@ -48,6 +49,7 @@ class Pin:
         requirement, _, remark = line.partition("  # ")
         name, origin = name_of(line), _REMARKS.get(remark, Origin.BUILT)
         origin = Origin.ADDRESS if "@ " in requirement else origin
+        origin = Origin.CONDA if is_conda(line) else origin
         origin = Origin.PYTHON if name == PYTHON else origin
         if origin is Origin.TOOL:
             name += _TOOL
@@ -55,6 +57,9 @@ class Pin:
 
     @property
     def package(self) -> str:
+        """Return the name by which it is asked for, which has a conda package's channel."""
+        if spec := spec_of(self.line):
+            return f"{spec.channel}::{spec.package}"
         return self.name.removesuffix(_TOOL)
 
     def at(self, version: Version | str) -> "Pin":
@@ -95,7 +100,7 @@ class Lock:
     shape: str = ""  # such as "conda list"
     partial: bool = False  # this shape lists only some packages
     lost: tuple[Lost, ...] = ()
-    native: Mapping[str, str] = field(default_factory=dict)  # conda's other packages
+    conda_hashes: Mapping[str, str] = field(default_factory=dict)
     requires_python: str | None = None
     project: Path | None = None  # whose lock it is
     folders: tuple[Path, ...] = ()  # other projects that are installed from a folder
@@ -114,6 +119,10 @@ class Lock:
         return tuple(sorted(pin.requirement for pin in own))
 
     @property
+    def conda(self) -> list[Spec]:
+        return [spec for pin in self.pins.values() if (spec := spec_of(pin.line))]
+
+    @property
     def tools(self) -> tuple[str, ...]:
         return tuple(sorted(p.requirement for p in self.pins.values() if p.origin is Origin.TOOL))
 
@@ -128,7 +137,7 @@ class Lock:
 
         The recipe will supply those again.
         """
-        kept = Origin.INDEX, Origin.BUILT, Origin.TOOL
+        kept = Origin.INDEX, Origin.BUILT, Origin.TOOL, Origin.CONDA
         return self.without(name for name, pin in self.pins.items() if pin.origin not in kept)
 
     def without(self, names: Iterable[str]) -> "Lock":

@@ -10,10 +10,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from bisector.packages.conda.specs import conda_version, spec_of
 from bisector.packages.versions import as_version
 
 
 def name_of(requirement: str) -> str:
+    if spec := spec_of(requirement):
+        return spec.name
     found = re.match(r"[A-Za-z0-9][\w.-]*", requirement)
     return canonicalize_name(found[0]) if found else ""
 
@@ -25,6 +28,8 @@ def parse(requirement: str) -> Requirement | None:
 
 
 def exact_version(requirement: str) -> Version | None:
+    if spec := spec_of(requirement):
+        return spec.version
     parsed = parse(requirement)
     exact = [s.version for s in parsed.specifier if s.operator in ("==", "===")] if parsed else []
     return as_version(exact[0]) if exact else None
@@ -49,6 +54,8 @@ def git_address(url: str, ref: str | None, subdirectory: str | None = None) -> s
 
 
 def satisfied(requirement: str, installed: Mapping[str, str]) -> bool:
+    if spec := spec_of(requirement):
+        return spec.name in installed and spec.allows(conda_version(installed[spec.name]))
     parsed, version = parse(requirement), as_version(installed.get(name_of(requirement), ""))
     return bool(parsed and version and not parsed.url and parsed.specifier.contains(version, True))
 

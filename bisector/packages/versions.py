@@ -7,7 +7,12 @@ from dataclasses import dataclass
 from functools import cache
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
+
+from bisector.packages.conda.specs import CondaVersion, conda_version
+
+# A version with its build, or one such as 1.1.1w.
+_OF_CONDA = re.compile(r"\d[\w.+!]*=[\w.+]+|\d+(?:\.\d+)*[c-w]")
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,8 @@ class Selector:
             return Selector(text, SpecifierSet())
         if found := re.fullmatch(r"(?:==\s*)?v?(\d+(?:\.\d+)*)(?:\.[x*])+", plain):
             return Selector(text, SpecifierSet(f"=={found[1]}.*"))
+        if _OF_CONDA.fullmatch(own := text.strip().removeprefix("==")):
+            return Selector(text, SpecifierSet(), exact=conda_version(own))
         if exact := as_version(plain.removeprefix("==")):
             return Selector(text, SpecifierSet(f"=={exact}"), exact=exact)
         try:
@@ -41,6 +48,8 @@ class Selector:
         )
 
     def contains(self, version: Version) -> bool:
+        if isinstance(self.exact, CondaVersion):
+            return version == self.exact
         return self.specifiers.contains(version, prereleases=True)
 
     def select(self, versions: Iterable[Version]) -> list[Version]:
@@ -64,6 +73,6 @@ def nearest(selector: Selector, versions: Sequence[Version]) -> str:
 @cache
 def as_version(text: str) -> Version | None:
     try:
-        return Version(text)
-    except InvalidVersion:
+        return conda_version(text) if _OF_CONDA.fullmatch(text) else Version(text)
+    except ValueError:
         return None

@@ -16,7 +16,7 @@ from .processes import read
 from .sandbox import fingerprint
 
 # Seldom imported, and half of some packages. They are compiled in memory when a case wants them.
-_NOT_COMPILED = {"tests", "test", "__pycache__"}
+_NOT_COMPILED = {"tests", "test", "__pycache__", "idlelib", "lib2to3", "turtledemo"}
 
 
 def _sources(packages: str) -> "list[str]":
@@ -98,6 +98,20 @@ def _modules(packages: str, metadata: str) -> "list[str]":
     return sorted(filter(str.isidentifier, tops))
 
 
+def _conda_modules(environment: str) -> "dict[str, list[str]]":
+    """List the top-level names that each of conda's packages can be imported by."""
+    import json
+    import re
+
+    found, records = {}, os.path.join(environment, "conda-meta")
+    for name in (name for name in os.listdir(records) if name.endswith(".json")):
+        record = json.loads(read(os.path.join(records, name)).decode())
+        files = "\n".join(record.get("files", ()))
+        tops = set(re.findall(r"(?m)site-packages/(\w+)(?:[/.].*)?\.(?:py|so)$", files))
+        found[record["name"]] = sorted(tops)
+    return found
+
+
 def _field(packages: str, metadata: str, name: str) -> "list[str]":
     """List the values of one field of an installed package's metadata."""
     head = read(os.path.join(packages, metadata, "METADATA")).decode("utf-8", "replace")
@@ -110,7 +124,9 @@ def main() -> None:
     warnings.simplefilter("ignore")
     gc.disable()  # compiling makes many objects, and no cycles
     os.makedirs(store, exist_ok=True)
-    for path in _sources(packages):
+    is_conda = os.path.isdir(os.path.join(environment, "conda-meta"))
+    # A conda environment has its own standard library, which comes with little bytecode.
+    for path in _sources(os.path.dirname(packages) if is_conda else packages):
         try:
             _compile(path, store)
         except OSError as error:
@@ -125,6 +141,7 @@ def main() -> None:
         "installed": installed,
         "requires": {name: _field(packages, name, "Requires-Dist") for name in listed},
         "links": {name: _field(packages, name, "Project-URL") for name in listed},
+        "conda": _conda_modules(environment) if is_conda else {},
         "fingerprint": fingerprint(environment),
     }
     print(ascii(facts))

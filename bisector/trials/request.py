@@ -13,6 +13,7 @@ from bisector.environments.builder import Builder, Ready
 from bisector.environments.cache import WRITABLE
 from bisector.environments.originals import can_cover, covered_for
 from bisector.model import Cell
+from bisector.packages.conda.specs import is_conda
 from bisector.packages.requirement import name_of
 from bisector.text import digest
 from bisector.trials.caches import kept_folders, logins_to_remove
@@ -20,8 +21,9 @@ from bisector.trials.variables import case_variables, expand
 
 
 def subjects(cell: Cell, ready: Ready) -> set[str]:
-    """Return the packages whose versions are being compared."""
-    return {*map(name_of, cell.packages), *ready.built}
+    """Return the packages whose versions are being compared, of those that can be imported."""
+    named = {*map(name_of, cell.packages), *ready.built}
+    return {name for name in named if name in ready.modules or not is_conda(name)}
 
 
 def make_request(

@@ -81,10 +81,34 @@ def case_variables(
     given |= matching(cell.case.pass_env) if share else passed_on(cell)
     known().note_variables({name: value for name, value in given.items() if value})
     note_cell(cell)
+    if ready.activation:
+        env, given = _activated(env, given, ready.activation)
     for name, value in (given | cell.env).items():
         env[name] = value and expand(value, env)
     env["PYTEST_PLUGINS"] = ",".join(filter(None, [_PLUGIN, env.get("PYTEST_PLUGINS")]))
     return env
+
+
+def _activated(
+    own: dict[str, str | None], given: dict[str, str | None], activation: dict[str, str]
+) -> tuple[dict[str, str | None], dict[str, str | None]]:
+    """Return the trial's own and its given variables, after a conda environment is activated.
+
+    What led into the user's environment leads into this one, or its libraries would be the user's.
+    """
+    theirs, prefix = os.environ.get("CONDA_PREFIX"), activation["CONDA_PREFIX"]
+    if theirs:
+        inside = re.compile(re.escape(theirs) + r"(?![\w.-])")
+        own, given = (
+            {name: value and inside.sub(lambda _: prefix, value) for name, value in each.items()}
+            for each in (own, given)
+        )
+    before, after = own | given, dict[str, str | None](activation)
+    for name in (name for name in activation if name.endswith("PATH")):
+        after[name] = ":".join(filter(None, [activation[name], before.get(name)])) or None
+    if "PATH" not in before:
+        del after["PATH"]  # the image's stays
+    return own | {"VIRTUAL_ENV": None}, given | after
 
 
 def withheld(case: Case, given: Collection[str], asked: Collection[str]) -> tuple[str, ...]:

@@ -8,7 +8,8 @@ from packaging.requirements import Requirement
 
 from bisector.bisection.candidates import Candidate, Change
 from bisector.model import Environment
-from bisector.packages.lock import Lock, Pin, lock_of
+from bisector.packages.conda.specs import IF_INSTALLED, Spec, spec_of
+from bisector.packages.lock import Lock, Origin, Pin, lock_of
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,8 @@ class Demand:
     """Describes one package's limit on the version of another."""
 
     asker: Pin
-    requirement: Requirement
+    requirement: Requirement | Spec
+    needs_it: bool = False  # a lock without the package denies it too, as conda's builds have it
 
     def __str__(self) -> str:
         asker = f"{self.asker.name} {self.asker.version or ''}".strip()
@@ -25,21 +27,29 @@ class Demand:
     def applies_to(self, lock: Lock) -> bool:
         """Say whether the lock has the asker. One that has no version is in every lock."""
         pin = lock.pins.get(self.asker.name)
-        if not self.asker.version:
-            return not pin or pin.same(self.asker)
+        if not self.asker.version or self.asker.origin is Origin.CONDA:
+            is_anywhere = not self.asker.version
+            return pin.same(self.asker) if pin else is_anywhere
         return bool(pin and pin.version and pin.version.public == self.asker.version.public)
 
     def is_denied_by(self, lock: Lock) -> bool:
-        pin = lock.pins.get(self.requirement.name)
-        return bool(
-            pin and pin.version and not self.requirement.specifier.contains(pin.version, True)
-        )
+        if not (pin := lock.pins.get(self.requirement.name)) or not pin.version:
+            return self.needs_it and not pin
+        if isinstance(self.requirement, Spec):
+            return not self.requirement.allows(pin.version)
+        return not self.requirement.specifier.contains(pin.version, True)
 
 
 def demands_of(environment: Environment) -> list[Demand]:
     pins = lock_of(environment).pins
     asked = ((name, line) for name, lines in environment.requires.items() for line in lines)
-    return [Demand(pins[name], Requirement(line)) for name, line in asked if name in pins]
+    return [_demand(pins[name], line) for name, line in asked if name in pins]
+
+
+def _demand(asker: Pin, line: str) -> Demand:
+    if spec := spec_of(line):
+        return Demand(asker, spec, needs_it=not line.endswith(IF_INSTALLED))
+    return Demand(asker, Requirement(line))
 
 
 def conflicts(demands: Iterable[Demand], lock: Lock) -> list[Demand]:

@@ -10,7 +10,9 @@ from bisector.bisection.factors.releases import installed_names
 from bisector.bisection.subject import Subject
 from bisector.model import Cell, Environment, Indexes, OwnIndex, Recipe
 from bisector.packages.compatibility import installable
-from bisector.packages.index import Release, find_release, nearest_unyanked
+from bisector.packages.conda.specs import PYTHON as CONDA_PYTHON
+from bisector.packages.conda.specs import is_conda
+from bisector.packages.index import Release, find_release, nearest_unyanked, of_the_kind
 from bisector.packages.lock import Lock, Origin, Pin, lock_of
 from bisector.packages.requirement import exact_version, name_of
 
@@ -68,6 +70,7 @@ class PackageFactor(Factor):
         searched = [
             installed
             for name, value in candidate.of_kind(Kind.RELEASE).items()
+            if not is_conda(name)
             for installed in installed_names(name, value, cell)
         ]
         # An environment hides the login in an address, so those pins are kept as they were given.
@@ -130,7 +133,7 @@ class PackageFactor(Factor):
         following = {
             each.suspect: _value(Pin.parse(each.name))
             for each in company.following
-            if each.bad and each.pin and each.pin.origin is Origin.INDEX
+            if each.bad and each.pin and each.pin.origin in (Origin.INDEX, Origin.CONDA)
         }
         narrowed = {each.pin.name for each in company.narrowed if each.pin}
         limits = [
@@ -149,6 +152,9 @@ class PackageFactor(Factor):
                     replace(allowed, held=held).labelled(value.text, value.title, **facts)
                 )
         return candidates
+
+    def names(self, change: Change, cell: Cell, environment: Environment) -> list[str]:
+        return [change.name, *(["python"] if change.name == CONDA_PYTHON else [])]
 
     def way_back(self, change: Change) -> Value | None:
         good, bad = (self._release_of(value) for value in (change.good, change.bad))
@@ -170,12 +176,13 @@ class PackageFactor(Factor):
         if not good or not bad or not good.version or not bad.version:
             return
         low, high = sorted([good.version, bad.version])
-        releases = self._releases(bad)
+        releases = of_the_kind(self._releases(bad), good.version, bad.version)
+        if good.package != bad.package:  # the two come from different channels
+            return
         for release in releases if good.version < bad.version else reversed(releases):
             version = release.version
             if (
                 low < version < high
-                and version.local == bad.version.local
                 and (low.is_prerelease or high.is_prerelease or not version.is_prerelease)
                 and installable(release)
             ):

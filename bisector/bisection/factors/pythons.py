@@ -9,7 +9,7 @@ from packaging.version import Version
 
 from bisector.bisection.candidates import Candidate, Change, Kind, Suspect, Value
 from bisector.bisection.factors.base import Company, Factor
-from bisector.environments.interpreters import downloads_allowed, uv_versions
+from bisector.environments.interpreters import CONDA, downloads_allowed, uv_versions
 from bisector.model import Cell, Environment
 
 PYTHON = Suspect(Kind.PYTHON, "python")
@@ -36,9 +36,9 @@ def python_of(cell: Cell, version: str) -> Value:
 
 def offered_by(provider: str) -> list[Version]:
     """Return the versions that "uv" or "conda-forge" can download, oldest first."""
-    from bisector.environments import conda
+    from bisector.environments.conda import pythons
 
-    return uv_versions() if provider == "uv" else conda.versions()
+    return uv_versions() if provider == "uv" else pythons.versions()
 
 
 def coarse(versions: Sequence[Version]) -> list[Version]:
@@ -61,8 +61,8 @@ class PythonFactor(Factor):
     def observe(
         self, candidate: Candidate, cell: Cell, environment: Environment
     ) -> Mapping[Suspect, Value]:
-        if environment.provider == "system":
-            return {}  # it is part of the image
+        if environment.provider in ("system", CONDA):
+            return {}  # it is part of the image, or one of the packages
         return {PYTHON: python_of(cell, environment.python)}
 
     def versions_between(

@@ -1,6 +1,6 @@
 """This factor varies the searched package's release. A matrix may choose another cell for each."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -9,6 +9,7 @@ from bisector.bisection.candidates import Candidate, Change, Kind, Suspect, Valu
 from bisector.bisection.factors.base import Factor
 from bisector.bisection.subject import Subject
 from bisector.model import Cell, Environment
+from bisector.packages.conda.specs import is_conda
 from bisector.packages.index import Release, nearest_unyanked
 from bisector.packages.lock import Pin
 from bisector.packages.requirement import exact_version, name_of
@@ -38,9 +39,8 @@ def release_candidates(
 
 def _value(choice: _Choice) -> Value:
     name, version = name_of(choice.package), choice.release.version
-    return Value(
-        str(version), f"{name} {version}", choice, Pin(name, f"{name}=={version}", version)
-    )
+    line = f"{choice.package if is_conda(name) else name}=={version}"
+    return Value(str(version), f"{name} {version}", choice, Pin(name, line, version))
 
 
 def installed_names(name: str, value: Value, cell: Cell) -> list[str]:
@@ -66,6 +66,13 @@ class ReleaseFactor(Factor):
 
     def apply(self, cell: Cell, candidate: Candidate) -> Cell:
         return cell  # `cell_of` has made it
+
+    def observe(
+        self, candidate: Candidate, cell: Cell, environment: Environment
+    ) -> Mapping[Suspect, Value]:
+        """A conda release is seen as a package, since its builds are still to be searched."""
+        own = super().observe(candidate, cell, environment)
+        return {suspect: value for suspect, value in own.items() if not is_conda(suspect.name)}
 
     def cell_of(self, candidate: Candidate) -> Cell | None:
         """Return the matrix's cell for the candidate's release, if it has one."""

@@ -73,8 +73,8 @@ def between(
     inside = [
         release
         for release in pool
-        if (not low or Version(release.version.public) > Version(low.version.public))
-        and (not high or Version(release.version.public) < Version(high.version.public))
+        if (not low or release.plain > low.plain)
+        and (not high or release.plain < high.plain)
         and (early or not release.version.is_prerelease)
         and all(specifier.contains(release.version, prereleases=True) for specifier in barred)
     ]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bisector.matrix.file.cases import existing
 from bisector.matrix.file.document import Document, Place
+from bisector.packages.conda.specs import is_conda
 from bisector.packages.reqfile import read_requirements
 from bisector.packages.web import local_path
 from bisector.text import note_credentials
@@ -57,6 +58,8 @@ def gather(document: Document, place: Place, folder: Path, lines: list[str]) -> 
 def _add(wanted: Gathered, document: Document, place: Place, folder: Path, line: str) -> None:
     line = os.path.expandvars(line) if "://" in line else line
     note_credentials("", line)
+    if is_conda(line):
+        return wanted.requirements.append(line)
     parts = _PROJECT.fullmatch(line)
     assert parts
     location = re.sub(r"^[\w.\[\], -]+@\s*(?=file:)", "", parts[1])

@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from bisector.matrix.file.settings import CASE_FLAGS
+from bisector.packages.conda.specs import spec_of
 from bisector.packages.versions import Selector
 
 _SECONDS = {
@@ -90,6 +91,8 @@ def check_requirement(text: str) -> str:
             f"'{text}' names no package. In [...] a comma ends the item, so quote the whole "
             'requirement: "numpy>=1.1,<2"'
         )
+    if spec := spec_of(text):
+        return text if "{" in text else spec.normalised().line
     if not re.match(r"-[rec]|--(requirement|editable|constraint)|[./~]", text) and "/" not in text:
         try:
             Requirement(re.sub(r"\{[\w.-]+\}", "0", text))
@@ -131,7 +134,9 @@ Duration = Annotated[float, BeforeValidator(parse_duration), _spelled(_SCALAR)]
 Size = Annotated[int, BeforeValidator(parse_size), _spelled({"type": "string"})]
 Accelerator = Annotated[Literal["cuda", "rocm"], BeforeValidator(lambda v: str(v).lower())]
 VariableName = Annotated[str, Field(pattern=r"^[^=\s\x00]+$")]
-PackageName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][\w.-]*(\[[\w., -]+\])?$")]
+PackageName = Annotated[
+    str, Field(pattern=r"^([A-Za-z0-9][\w.-]*(\[[\w., -]+\])?|[^\s\[=<>]+::\w[\w.-]*)$")
+]
 Versions = Annotated[Texts, Field(min_length=1), AfterValidator(_check_selectors), _ONE_OR_MORE]
 Requirements = Annotated[
     list[Annotated[Text, AfterValidator(check_requirement)]], BeforeValidator(_listed), _ONE_OR_MORE

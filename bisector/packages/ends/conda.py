@@ -3,39 +3,55 @@
 import re
 from typing import Any
 
+from bisector.packages.conda.settings import DEFAULTS
+from bisector.packages.conda.specs import ANY_CHANNEL, Spec, dependency
 from bisector.packages.ends.entries import Entries, Given
 from bisector.packages.ends.freeze import add_requirement
-from bisector.packages.lock import Lock, Origin
+from bisector.packages.lock import Lock
 from bisector.packages.reqfile import with_option
-from bisector.packages.requirement import name_of
 
-_NAME = r"(?:[\w./-]+::)?(?P<name>\w[\w.-]*)"
+_NAME = r"(?:(?P<channel>[\w./-]+)::)?(?P<name>\w[\w.-]*)"
 _FORMS = (
-    re.compile(_NAME + r" +(?P<version>\S+) +(?P<build>[\w.+<>]+)(?: +\S+)?"),
+    re.compile(
+        r"(?P<name>\w[\w.-]*) +(?P<version>\S+) +(?P<build>[\w.+<>]+)(?: +(?P<channel>\S+))?"
+    ),
     re.compile(_NAME + r"=(?P<version>[^=\s]+)=(?P<build>[^=\s]+)"),
     re.compile(
-        r"(?:\w+://\S+/|\S+::)(?P<name>[^/]+)-(?P<version>[^/-]+)-(?P<build>[^/-]+?)"
-        r"(?:\.conda|\.tar\.bz2)?(?:#\S+)?"
+        r"(?P<channel>\w+://\S+(?=/)|\S+(?=::))(?:/|::)"
+        r"(?P<name>[^/]+)-(?P<version>[^/-]+)-(?P<build>[^/-]+?)"
+        r"(?:\.conda|\.tar\.bz2)?(?:#(?:sha256:)?(?P<hash>\S+))?"
     ),
 )
 _SAID = re.compile(r"(?m)^(?:# packages in environment|List of packages in env|@EXPLICIT)")
 _HEADING = re.compile(r"#.*|List of packages in.*|@EXPLICIT|Name +Version +Build.*|[\u2500-]*")
-_SPEC = re.compile(_NAME + r" *(?:={1,2} *(?P<version>[^=\s*]+)(?:[= ](?P<build>\S+))?$|.*)")
 
 
-def add_conda(entries: Entries, name: str, version: str, build: str, line: int | None) -> None:
-    """Add one of conda's rows, as a Python package or as a native one.
-
-    A Python package's build string names a Python. With no build string, only the index can tell.
-    """
-    if build.startswith(("pypi_", "<pip>")):
+def add_conda(
+    entries: Entries,
+    name: str,
+    version: str,
+    build: str,
+    channel: str | None,
+    line: int | None = None,
+    checksum: str | None = None,
+) -> None:
+    """Add one of conda's rows, which may stand for a package that pip installed."""
+    if build.startswith(("pypi_", "<pip>")) or (channel or "").lower() == "pypi":
         entries.add(name, version, line)
     elif build in ("dev_0", "<develop>"):
         entries.lose(name, f"{name} {version} (editable)", line)
-    elif name == "python" or ("py" in (build or "py") and re.match(r"(?!_|libpython)", name)):
-        entries.add(name, version, line, Origin.CONDA)
     else:
-        entries.native[name] = version
+        known = channel if channel != "<unknown>" else None
+        spec = Spec(known or ANY_CHANNEL, name.lower(), f"=={version}={build}")
+        entries.conda(spec, line, checksum)
+
+
+def add_conda_row(entries: Entries, row: re.Match[str], line: int | None) -> None:
+    fields = row.groupdict()
+    channel = fields["channel"]
+    if not channel and row.re is _FORMS[0]:
+        entries.channel(DEFAULTS)  # `conda list` leaves that one out
+    add_conda(entries, row["name"], row["version"], row["build"], channel, line, fields.get("hash"))
 
 
 def conda_row(line: str) -> re.Match[str] | None:
@@ -54,45 +70,51 @@ def read_conda_list(given: Given) -> Lock | None:
     for (number, line), row in list(zip(lines, rows, strict=True))[first : last + 1]:
         if not row:
             raise entries.fault(number, f"'{line}' is not a row of `conda list`. Correct it.")
-        add_conda(entries, row["name"], row["version"], row["build"], number)
+        add_conda_row(entries, row, number)
     return entries.lock("conda list")
 
 
 def read_conda_json(given: Given, rows: list[dict[str, Any]]) -> Lock:
     entries = Entries(given)
     for row in rows:
-        add_conda(entries, row["name"], row["version"], row["build_string"], None)
+        channel = row.get("channel") if row.get("channel") == "pypi" else row.get("base_url")
+        build = row["build_string"]
+        add_conda(entries, row["name"], row["version"], build, channel or row.get("channel"))
     return entries.lock("conda list")
+
+
+def loaded_yaml(given: Given, what: str) -> Any:
+    import yaml
+
+    try:
+        return yaml.load(given.text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+    except yaml.YAMLError as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "")
+        cause = f"this is not the YAML of {what} ({problem}). Correct it."
+        raise Entries(given).fault(mark and mark.line + 1, cause) from error
 
 
 def read_conda_export(given: Given) -> Lock | None:
     if not re.search(r'(?m)^ *"?dependencies"?: *\[?$', given.text):
         return None
-    import yaml
-
-    entries, loose = Entries(given), False
-    try:
-        listed = yaml.load(given.text, yaml.BaseLoader)["dependencies"]
-    except yaml.YAMLError as error:
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "")
-        cause = f"this is not the YAML of `conda env export` ({problem}). Correct it."
-        raise entries.fault(mark and mark.line + 1, cause) from error
-    for item in listed:
-        if isinstance(item, dict):
-            continue
-        if not (spec := _SPEC.fullmatch(item)):
-            raise entries.fault(None, f"'{item}' is not one of conda's packages. Correct it.")
-        if spec["version"]:
-            add_conda(entries, spec["name"], spec["version"], spec["build"] or "", None)
+    entries, data = Entries(given), loaded_yaml(given, "`conda env export`")
+    for channel in data.get("channels") or ():
+        if channel != "nodefaults":
+            entries.channel(channel)
+    listed, is_loose = data["dependencies"], False
+    for item in (item for item in listed if not isinstance(item, dict)):
+        try:
+            spec = dependency(item.strip()).normalised()
+        except ValueError as error:
+            raise entries.fault(None, f"{error}. Correct it.") from error
+        if spec.limit.endswith(("=pypi_0", "=<pip>")):
+            entries.add(spec.package, spec.limit.split("=")[2])
         else:
-            entries.lose(spec["name"], item)
-            loose = True
+            entries.conda(spec)
+            is_loose |= not spec.limit
     for line in (line for item in listed if isinstance(item, dict) for line in item["pip"]):
         if option := re.fullmatch(r"(--[a-z-]+|-[if])(?:[\s=]+|$)(.*)", line):
             entries.indexes = with_option(entries.indexes, option[1], option[2], given.folder)
         else:
-            # pip has replaced conda's package of this name.
-            if (pin := entries.pins.get(name_of(line))) and pin.origin is Origin.CONDA:
-                del entries.pins[pin.name]
             add_requirement(entries, line, None)
-    return entries.lock("conda env export", partial=loose)
+    return entries.lock("conda env export", partial=is_loose)

@@ -15,6 +15,8 @@ from packaging.utils import canonicalize_name
 from bisector.errors import UsageError
 from bisector.model import Indexes, OwnIndex
 from bisector.packages.compatibility import file_support, usable_here
+from bisector.packages.conda.settings import name_of_channel, without_subdir
+from bisector.packages.conda.specs import ANY_CHANNEL, PYTHON, Spec
 from bisector.packages.hashes import hash_line, is_hash
 from bisector.packages.lock import Lock, Lost, Origin, Pin
 from bisector.packages.pages import File
@@ -76,7 +78,7 @@ class Entries:
     given: Given
     pins: dict[str, Pin] = field(default_factory=dict)
     lost: list[Lost] = field(default_factory=list)
-    native: dict[str, str] = field(default_factory=dict)
+    conda_hashes: dict[str, str] = field(default_factory=dict)
     indexes: Indexes = field(default_factory=Indexes)
     assigned: dict[OwnIndex, None] = field(default_factory=dict)
     python: str | None = None
@@ -109,6 +111,22 @@ class Entries:
             self.python = ".".join(map(str, parsed.release[:3]))
         else:
             self.keep(Pin(name, f"{name}=={parsed}", parsed, origin), line)
+
+    def channel(self, typed: str) -> None:
+        self.indexes = self.indexes.plus(Indexes(channels=(without_subdir(typed),)))
+
+    def conda(self, spec: Spec, line: int | None = None, checksum: str | None = None) -> None:
+        try:
+            spec = spec.normalised()
+        except ValueError as error:
+            raise self.fault(line, f"{error}. Correct it.") from error
+        if spec.channel != ANY_CHANNEL:
+            self.channel(spec.channel)
+            spec = replace(spec, channel=name_of_channel(spec.channel))
+        self.keep(Pin.parse(spec.line), line)
+        self.conda_hashes |= {spec.name: checksum.lower()} if checksum else {}
+        if spec.name == PYTHON and (found := re.match(r"=+(3\.\d+(?:\.\d+)?)", spec.limit)):
+            self.python = found[1]
 
     def lose(self, name: str, text: str, line: int | str | None = None) -> None:
         shown, built = one_line(redact(text), 160), bool(CONDA_BUILD.search(text))
@@ -186,7 +204,7 @@ class Entries:
             shape=shape,
             partial=partial,
             lost=tuple(self.lost),
-            native=self.native,
+            conda_hashes=self.conda_hashes,
             requires_python=requires_python and str(requires_python),
             project=self.project,
             folders=tuple(dict.fromkeys(self.folders)),

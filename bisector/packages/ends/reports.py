@@ -2,7 +2,7 @@
 
 import re
 
-from bisector.packages.ends.conda import add_conda, conda_row
+from bisector.packages.ends.conda import add_conda_row, conda_row
 from bisector.packages.ends.entries import NAME, Entries, Given
 from bisector.packages.ends.freeze import add_requirement
 from bisector.packages.lock import Lock, Origin
@@ -26,13 +26,14 @@ def read_collect_env(given: Given) -> Lock | None:
         if row[1] != "conda" and re.match(rf"{NAME}(?:==| @ )", row[2]):
             add_requirement(pips, row[2], number)
         elif row[1] == "conda" and (fields := conda_row(row[2])):
-            add_conda(condas, fields["name"], fields["version"], fields["build"], number)
+            add_conda_row(condas, fields, number)
         else:
             raise pips.fault(number, f"'{row[0]}' is not a package and its version. Correct it.")
-    # pip saw what Python imports, under the index's names. conda's rows may be another's.
-    chosen = pips if pips.pins else condas
-    chosen.native = condas.native
-    return chosen.lock("collect_env", partial=True)
+    # pip saw what Python imports. It lists conda's packages too, which then need no wheel.
+    if pips.pins:
+        own = {name: pin for name, pin in condas.pins.items() if pin.origin is Origin.CONDA}
+        condas.pins, condas.lost = pips.pins | own, pips.lost
+    return condas.lock("collect_env", partial=True)
 
 
 def read_show_versions(given: Given) -> Lock | None:

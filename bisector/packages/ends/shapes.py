@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from bisector.errors import UsageError
 from bisector.packages.ends import conda, lockfiles, logs, poetry_lock, reports, tables, uv_lock
+from bisector.packages.ends.conda_locks import read_conda_lock
 from bisector.packages.ends.entries import Given
 from bisector.packages.ends.folders import read_folder
 from bisector.packages.ends.freeze import read_freeze
@@ -21,8 +22,9 @@ from bisector.packages.lock import Lock
 from bisector.text import note_credentials, one_line
 
 SHAPES = (
-    "uv.lock, pylock.toml, poetry.lock, pdm.lock or Pipfile.lock; the folder of a virtual or conda "
-    "environment; the output of pip freeze, pip list, conda list, conda env export, poetry show, "
+    "uv.lock, pylock.toml, poetry.lock, pdm.lock, Pipfile.lock, pixi.lock or conda-lock.yml; the "
+    "folder of a virtual or conda environment; "
+    "the output of pip freeze, pip list, conda list, conda env export, poetry show, "
     "collect_env or show_versions(); or a log with the install lines of pip or uv"
 )
 # The surest of its shape first.
@@ -98,6 +100,8 @@ def _one_listing(given: Given) -> Lock | None:
 
 
 def _structured(given: Given) -> Lock | None:
+    if lock := read_conda_lock(given):
+        return lock
     if re.search(r"(?m)^\[\[packages?\]\]", given.text):
         data = tomllib.loads(_FOREIGN_FILES.sub("", given.text))
         if "lock-version" in data:

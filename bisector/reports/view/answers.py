@@ -93,7 +93,7 @@ class Answer:
         if f.undone == "passes" and f.pins:
             return [f"Pin {' and '.join(f.pins)}. With that, the bad end passed."]
         if f.undone == "passes":
-            causes = [c for c in f.causes if c.kind == "package"] or f.causes
+            causes = [c for c in f.causes if c.kind in ("package", "conda")] or f.causes
             steps = " and ".join(map(_undoing, causes))
             return [f"{steps[0].upper()}{steps[1:]}. With that, the bad end passed."]
         if f.undone != "fails":

@@ -10,7 +10,7 @@ from bisector.bisection.questions.ends.copies import Catalogue, Copier
 from bisector.errors import CannotRun
 from bisector.model import Cell, Recipe
 from bisector.packages.index import timestamp
-from bisector.packages.lock import Lock, Pin
+from bisector.packages.lock import Lock, Origin, Pin
 from bisector.packages.requirement import name_of
 from bisector.text import names
 from bisector.trials.executor import Executor
@@ -43,9 +43,9 @@ def completed(
         cutoffs = [release.cutoff for release in catalogue.releases(end) if release.cutoff]
         cutoff = timestamp(max(cutoffs)) if cutoffs else None
         cell = replace(cell, recipe=replace(cell.recipe, deps="release-date", cutoff=cutoff))
-        if other.pins.keys() - copy.pins.keys():
+        if _of_pip(other) - copy.pins.keys():
             # A short list of what fails is likelier an excerpt than a mass removal.
-            short = side == "bad" and 2 * len(end.pins) < len(other.pins)
+            short = side == "bad" and 2 * len(end.pins) < len(other.pins) and not other.conda
             alone = _resolved(executor, replace(cell, recipe=_bare(cell.recipe)), copy)
             lacking = (
                 alone.pins.keys() - copy.pins.keys() - _INSTALLERS - {x.name for x in copy.lost}
@@ -55,7 +55,11 @@ def completed(
                 copy, partial=bool(excerpt or (end.partial and end.shape != other.shape))
             )
         lock = _whole(executor, cell, copy, other, catalogue)
-        added = sorted(name for name in copy.diff(lock) if lock.pins[name].package == name)
+        added = sorted(
+            name
+            for name in copy.diff(lock)
+            if name in lock.pins and lock.pins[name].origin is not Origin.TOOL
+        )
         if added and (side == only or ends[0] != ends[1]):
             when = f"as of its newest release, {cutoff[:10]}" if cutoff else "as of today"
             listed = names([f"{name} {lock.label(name)}" for name in added], 12)
@@ -70,10 +74,6 @@ def completed(
         lock.plus(other.pins[name] for name in unknown & other.pins.keys() - lock.pins.keys())
         for lock, other in (locks, locks[::-1])
     ]
-    for name, before in ends[0].native.items():
-        if (after := ends[1].native.get(name, before)) != before:
-            text = "Conda's other packages are not copied, and these differ, so may be the cause"
-            copier.say(text, f"{name} {before} -> {after}")
     return locks, [*copier.notes, *notes]
 
 
@@ -88,9 +88,9 @@ def _own_projects(executor: Executor, cell: Cell) -> Collection[str]:
 
 def _whole(executor: Executor, cell: Cell, end: Lock, other: Lock, catalogue: Catalogue) -> Lock:
     """Resolve what an end needs but does not list, and what it has at an unknown version."""
-    theirs = other.pins.keys() - end.pins.keys()
+    theirs = _of_pip(other) - end.pins.keys()
     needed = theirs if end.partial else {lost.name for lost in end.lost} & theirs
-    needed |= theirs & _INSTALLERS if end.shape != other.shape else set()
+    needed |= theirs & _INSTALLERS if end.shape != other.shape and not end.conda else set()
     likely = {lost.name for lost in end.lost if lost.released} - end.pins.keys()
     needed, likely = ({name for name in each if catalogue.has(name)} for each in (needed, likely))
     held = set(map(name_of, cell.recipe.pins)) - end.pins.keys() - theirs
@@ -99,9 +99,15 @@ def _whole(executor: Executor, cell: Cell, end: Lock, other: Lock, catalogue: Ca
     for unknown in (needed | likely, needed):
         asked = replace(recipe, requirements=(*recipe.requirements, *sorted(unknown)))
         if found := _resolved(executor, replace(cell, recipe=asked), end).without(held).pins:
+            # pip also lists what conda has installed.
+            end = end.without(_of_pip(end) - found.keys() if end.conda else ())
             return end.plus(pin for name, pin in found.items() if not _is_exact(end.pins.get(name)))
     # Nothing can be resolved, so nothing unknown is a suspect.
     return end.taking(other, needed)
+
+
+def _of_pip(lock: Lock) -> set[str]:
+    return {name for name, pin in lock.pins.items() if pin.origin is not Origin.CONDA}
 
 
 def _bare(recipe: Recipe) -> Recipe:

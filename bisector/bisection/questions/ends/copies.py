@@ -17,7 +17,7 @@ from bisector.text import names
 from bisector.threads import run_all
 
 _LOOKUPS = 8  # at once
-# How a distribution's or a module's name usually differs from the index's.
+# How a module's name, or a wheel's in a bug report, usually differs from the index's.
 _RENAMINGS = (
     (r"^python-|^py-?", ""),
     (r"-(?:base|core|python|cpu|gpu)$", ""),
@@ -57,12 +57,14 @@ class Catalogue:
     def __init__(self, listings: Listings, indexes: Indexes, pins: Iterable[Pin]) -> None:
         self.listings, self.indexes = listings, indexes
         self.found: dict[Pin, tuple[str, Release] | None] = {}
-        wanted = dict.fromkeys(pin for pin in pins if pin.version)
+        wanted = dict.fromkeys(
+            pin for pin in pins if pin.version and pin.origin is not Origin.CONDA
+        )
         run_all([partial(self._look_up, pin) for pin in wanted], _LOOKUPS)
 
     def _look_up(self, pin: Pin) -> None:
         assert pin.version
-        aliased = _RENAMINGS if pin.origin in (Origin.CONDA, Origin.ALIAS) else ()
+        aliased = _RENAMINGS if pin.origin is Origin.ALIAS else ()
         spellings = dict.fromkeys([pin.name, *(re.sub(*rule, pin.name) for rule in aliased)])
         versions = dict.fromkeys([pin.version, Version(pin.version.public)])
         self.found[pin] = next(
@@ -107,9 +109,8 @@ class Copier:
         """
         pins: dict[str, Pin] = {}
         lost = list(end.lost)
-        # Where pip has replaced conda's package, pip's is the one that is imported.
         for pin in sorted(end.pins.values(), key=lambda pin: pin.origin is Origin.INDEX):
-            if not pin.version:
+            if not pin.version or pin.origin is Origin.CONDA:
                 pins[pin.name] = pin
             elif not (found := self._catalogue.found[pin]):
                 if pin.same(other.pins.get(pin.name)):
@@ -131,12 +132,6 @@ class Copier:
                 "The index lacks these builds, so the plain release stands in; add theirs with "
                 "--extra-index-url",
                 pin.requirement,
-            )
-        if pin.origin is Origin.CONDA:
-            self.say(
-                "Conda's Python packages come from the package index, at the same versions but "
-                "not the same builds",
-                name if name == pin.name else f"{pin.name} as {name}",
             )
         if pin.origin is Origin.INDEX and not stand_in:
             return pin

@@ -19,7 +19,7 @@ from bisector.packages.compatibility import allows
 from bisector.packages.ends.entries import Given
 from bisector.packages.ends.shapes import read_end
 from bisector.packages.hashes import disputed
-from bisector.packages.lock import Lock, Pin
+from bisector.packages.lock import Lock, Lost, Pin
 from bisector.text import count, names
 from bisector.trials.executor import Executor
 
@@ -45,25 +45,36 @@ def described_ends(
     executor.announce([cell])
     cells = [_on_own_python(cell, end, other) for end, other in (ends, ends[::-1])]
     # Markers choose among a lock's packages, so it is read again for the Python that it gets.
-    pythons = [_python_of(executor, each) for each in cells]
+    pythons = [
+        end.python if end.conda else _python_of(executor, each)
+        for each, end in zip(cells, ends, strict=True)
+    ]
     ends = [
         read_end(replace(g, python=p or g.python)) for g, p in zip(givens, pythons, strict=True)
+    ]
+    for side, given, end in zip(SIDES, givens, ends, strict=True):
+        if side == only or good is not bad:
+            listener.note(f"The {side} end, {given.name}, reads as {_understood(end)}.")
+    ends, conda_notes, lacking = _with_conda_builds(bisector, cells, ends, givens)
+    pythons = [
+        None if end.conda else python or _python_of(executor, each)
+        for each, end, python in zip(cells, ends, pythons, strict=True)
     ]
     indexes = _indexes(subject, ends)
     ends = told_apart(ends, pythons, subject.cell().recipe.indexes, subject.listings)
     hashes = tuple(dict.fromkeys([*cell.recipe.hashes, *ends[0].hashes, *ends[1].hashes]))
     cells = [replace(c, recipe=replace(c.recipe, indexes=indexes, hashes=hashes)) for c in cells]
-    for side, given, end in zip(SIDES, givens, ends, strict=True):
-        if side == only or good is not bad:
-            listener.note(f"The {side} end, {given.name}, reads as {_understood(end)}.")
     with listener.working("completing the two environments"):
         locks, notes = completed(
             executor, cells, ends, Catalogue(subject.listings, indexes, _pins(ends)), only
         )
-    notes += [*_python_notes(cell, ends, pythons), *file_notes(ends)]
+    notes = [*conda_notes, *notes, *_python_notes(cell, ends, pythons), *file_notes(ends)]
+    locks = [
+        replace(lock, lost=(*lock.lost, *own)) for lock, own in zip(locks, lacking, strict=True)
+    ]
     for note in notes:
         listener.note(note)
-    candidates = lock_candidates(bisector, cells[0], locks)
+    candidates = lock_candidates(bisector, cells[1] if locks[0].conda else cells[0], locks)
     if pythons[0] != pythons[1] and all(pythons):
         candidates = [
             candidate.having({PYTHON: python_of(replace(own, python=python), python)})
@@ -80,6 +91,21 @@ def described_end(
     """Return an end that has no other, and notes on how it differs from its description."""
     ends, notes = described_ends(bisector, given, given, must_differ=False, only=side)
     return ends[1], notes
+
+
+def _with_conda_builds(
+    bisector: Bisector, cells: Sequence[Cell], ends: Sequence[Lock], givens: Sequence[Given]
+) -> tuple[list[Lock], list[str], list[list[Lost]]]:
+    """Return the ends with conda's exact builds, notes, and the builds that each had to do without."""
+    if not any(end.conda for end in ends):
+        return list(ends), [], [[], []]
+    from bisector.bisection.questions.ends.conda import CondaCopier
+
+    copier = CondaCopier(bisector.subject.listings.conda, bisector.executor, cells[0])
+    with bisector.listener.working("looking up conda's packages"):
+        copies = [copier.copy(end, given.name) for end, given in zip(ends, givens, strict=True)]
+    lacking = [[lost for lost in copier.lost if lost.place == given.name] for given in givens]
+    return copies, list(copier.notes), lacking
 
 
 def _indexes(subject: Subject, ends: Sequence[Lock]) -> Indexes:
@@ -130,6 +156,8 @@ def _pins(ends: list[Lock]) -> list[Pin]:
 
 def _understood(end: Lock) -> str:
     parts = [f"{end.shape}: {count(len(end.pins), 'package')}"]
+    if end.conda:
+        parts.append(f"{len(end.conda)} of them conda's")
     if end.lost:
         parts.append(f"{len(end.lost)} of unknown version")
     if end.python:

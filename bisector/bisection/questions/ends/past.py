@@ -125,7 +125,7 @@ class _Search:
             moments = moments[:middle] if runs else moments[middle + 1 :]
 
     def _on_older_pythons(self, timeline: Timeline) -> Iterator[Candidate | None]:
-        if PYTHON in self._bad.values:
+        if PYTHON in self._bad.values or self._bad.lock.conda:
             minors = (timeline.python.minor - back for back in _OLDER_PYTHONS)
             yield from (
                 timeline.on_python(f"3.{minor}") for minor in minors if minor >= _OLDEST_PYTHON

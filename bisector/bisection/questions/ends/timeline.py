@@ -14,7 +14,8 @@ from bisector.bisection.factors.pythons import PYTHON, python_of
 from bisector.errors import CannotRun
 from bisector.model import Cell
 from bisector.packages.compatibility import WHEEL, support
-from bisector.packages.index import Release, find_release, timestamp
+from bisector.packages.conda.specs import PYTHON as CONDA_PYTHON
+from bisector.packages.index import Release, find_release, of_the_kind, timestamp
 from bisector.packages.lock import Origin
 from bisector.packages.requirement import name_of
 from bisector.threads import run_all
@@ -36,7 +37,10 @@ class Timeline:
         self._releases: dict[str, list[Release]] = {}  # up to the installed one, oldest first
         pins = (end.lock.pins.get(name) for name in moving)
         self._moving = {
-            p.name: p.version for p in pins if p and p.version and p.origin is Origin.INDEX
+            pin.name: pin.version
+            for pin in pins
+            if pin and pin.version and pin.origin in (Origin.INDEX, Origin.CONDA)
+            if pin.name != CONDA_PYTHON
         }
         with bisector.listener.working("looking up older releases"):
             run_all([partial(self._look_up, name) for name in self._moving], _LOOKUPS)
@@ -45,8 +49,10 @@ class Timeline:
 
     def _look_up(self, name: str) -> None:
         installed = self._moving[name]
-        listed = self._bisector.subject.listings.releases(name, self._cell.recipe.indexes)
+        package, indexes = self._end.lock.pins[name].package, self._cell.recipe.indexes
+        listed = self._bisector.subject.listings.releases(package, indexes)
         own = find_release(listed, installed)
+        listed = of_the_kind(listed, installed) or list(filter(None, [own]))
         # A later release on an older line is no part of this environment's past.
         latest = own.uploads[0] if own and own.uploads else datetime.now(UTC)
         self._releases[name] = [
@@ -55,15 +61,15 @@ class Timeline:
             if release.uploads
             and release.uploads[0] <= latest
             and release.version <= installed
-            and (release.version == installed or self._is_easy(release, installed))
+            and (release.version == installed or self._is_easy(release))
         ]
 
-    def _is_easy(self, release: Release, installed: Version) -> bool:
-        """Say whether a release is an ordinary one of the same kind, and needs no compiler."""
+    def _is_easy(self, release: Release) -> bool:
+        """Say whether a release is an ordinary one, and needs no compiler."""
         version = release.version
         is_ordinary = not release.yanked and not version.is_prerelease
         has_wheel = support(release, self.python.minor) == WHEEL
-        return is_ordinary and version.local == installed.local and has_wheel
+        return is_ordinary and has_wheel
 
     def nearest(self, back: timedelta) -> datetime:
         """Return the moment that stands for this long before the newest release."""
@@ -90,6 +96,9 @@ class Timeline:
         return self._resolved(self._cell, self._moving, (), None, "the newest packages")
 
     def on_python(self, version: str) -> Candidate | None:
+        if CONDA_PYTHON in self._end.lock.pins:
+            limit = f"{CONDA_PYTHON}={version}"
+            return self._resolved(self._cell, [CONDA_PYTHON], [limit], None, f"Python {version}")
         recipe = replace(self._cell.recipe, python=(version,), python_provider=None)
         cell = replace(self._cell, recipe=recipe, python=version)
         return self._resolved(cell, (), (), None, f"Python {version}")

@@ -1,0 +1,1 @@
+"""Environments of conda's own packages, which rattler solves and installs."""

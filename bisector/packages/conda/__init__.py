@@ -1,0 +1,1 @@
+"""Conda's packages: how they are named, where they come from, and which builds there are."""
