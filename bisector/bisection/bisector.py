@@ -18,8 +18,10 @@ from bisector.bisection.subject import Subject
 from bisector.bisection.symptoms.base import Oracle
 from bisector.errors import CannotRun
 from bisector.findings import Stage
-from bisector.model import Cell
+from bisector.model import Cell, Recipe
 from bisector.outcomes import Trial
+from bisector.packages.conda.specs import PYTHON as CONDA_PYTHON
+from bisector.packages.lock import Lock
 from bisector.progress import Listener
 from bisector.results.earlier import EarlierTrials
 from bisector.results.store import RunWriter
@@ -285,11 +287,16 @@ class Bisector:
             self.stages.append(stage)
 
 
+def _python_of(recipe: Recipe) -> str:
+    own = Lock.of((*recipe.requirements, *recipe.pins)).pins.get(CONDA_PYTHON)
+    return own.version.public if own and own.version else recipe.python[0]
+
+
 def _same_in(cells: Sequence[Cell]) -> str:
     """Describe the axes that have the same value in the first and the last of these cells."""
     if not cells:
         return ""
-    first, last = ({**c.axes, "python": c.recipe.python[0]} for c in (cells[0], cells[-1]))
+    first, last = ({**c.axes, "python": _python_of(c.recipe)} for c in (cells[0], cells[-1]))
     return ", ".join(
         f"{name}={text}" if name in cells[0].env else f"{name} {text}"
         for name, text in first.items()

@@ -59,8 +59,8 @@ def _facts(record: Record) -> dict[str, str | None]:
 def names_of_change(bisector: Bisector, change: Change, *records: Record) -> list[str]:
     """Return the names under which a change shows in `differences`. The first is its own."""
     factor, built = bisector.factors.of(change), ((r.cell, r.environment) for r in records)
-    named = [name for c, e in built if c and e for name in factor.names(change, c, e)]
-    return list(dict.fromkeys(named)) or [change.name]
+    found = [name for c, e in built if c and e for name in factor.names(change, c, e)]
+    return list(dict.fromkeys(found)) or [change.name]
 
 
 def check(bisector: Bisector, explanation: Explanation) -> Checked:
@@ -87,7 +87,7 @@ def check(bisector: Bisector, explanation: Explanation) -> Checked:
     notes = list(_notes(explanation, good.record, bad.record))
     if unexplained and not boundary.is_drift:
         notes.append(f"{names(list(unexplained))} changed too, and could not be held back.")
-        causes += [_named(Cause("package", name, *values)) for name, values in unexplained.items()]
+        causes += [named(Cause("package", name, *values)) for name, values in unexplained.items()]
     suspects = [
         f"{name} {label}" if len(inexact) > 1 else label
         for name, labels in inexact.items()
@@ -110,10 +110,11 @@ def _cause(bisector: Bisector, change: Change, name: str) -> Cause:
 
     if change.pin and change.pin.name == name:
         name = change.pin.package
-    return _named(Cause(factor.cause_kind, name, shown(change.good), shown(change.bad)))
+    return named(Cause(factor.cause_kind, name, shown(change.good), shown(change.bad)))
 
 
-def _named(cause: Cause) -> Cause:
+def named(cause: Cause) -> Cause:
+    """Give a conda package its own kind, and its name without the channel."""
     spec = spec_of(cause.name) if cause.kind == "package" else None
     return replace(cause, kind="conda", name=spec.package) if spec else cause
 

@@ -25,6 +25,7 @@ from bisector.model import Cell
 from bisector.outcomes import signature_of
 from bisector.packages.conda.specs import PREFIX
 from bisector.packages.ends.shapes import read_end
+from bisector.packages.lock import Pin
 from bisector.packages.requirement import exact_version, name_of, parse, satisfied
 from bisector.reports.view.cures import stored_workarounds
 from bisector.reports.view.entries import Entry
@@ -125,7 +126,7 @@ def _pinned_cells(subject: MatrixSubject) -> list[Cell]:
     """Return the cell as of its newest pin's release and, unless the user chose, as of today."""
     asked = subject.cell().recipe.requirements
     exact = {line: version for line in asked if _is_pin(line) and (version := exact_version(line))}
-    among = [[named_release(subject, name_of(line), str(exact[line]))] for line in exact]
+    among = [[named_release(subject, Pin.parse(line).package, str(exact[line]))] for line in exact]
     cell = subject.cell(among=among)
     recipe = cell.recipe
     pins = tuple(line for line in recipe.requirements if line in exact)

@@ -210,6 +210,8 @@ def _notes(
     if environment and (environment.image or environment.provider == "system"):
         place = environment.image or "the machine's own Python"
         yield f"Its trials ran in {place}, which `uv run` does not use. `bisector export` does."
+    if environment and environment.conda_files:
+        yield "Run it in the conda environment that fails. `bisector export` builds that."
     if any(source.build or not source.isolated for source in cell.recipe.sources):
         yield "`uv run` does not compile packages as the trials did. `bisector export` does."
     if cell.platform.accelerator:

@@ -32,6 +32,7 @@ from bisector.upgrading.bench import Bench, Undecided
 from bisector.upgrading.plan import Plan, plan
 from bisector.upgrading.probing import Prober
 from bisector.upgrading.project.allowed import source_of
+from bisector.upgrading.project.conda import CondaKeeper
 from bisector.upgrading.project.keepers import LOCKS, ConstraintsFile, Keeper, find_lock
 from bisector.upgrading.project.uv_project import UvProject
 from bisector.upgrading.search import Upgrader
@@ -131,7 +132,10 @@ def _start(request: UpgradeRequest) -> Path:
 
 
 def _keeper(good: Given, request: UpgradeRequest) -> Keeper:
-    shape = read_end(good).shape
+    listing = read_end(good)
+    shape = listing.shape
+    if listing.conda:
+        return CondaKeeper(shape)
     if shape == "uv.lock" and good.path.name == shape and good.path.is_file():
         places = {
             "UV_DEFAULT_INDEX": request.index_url,

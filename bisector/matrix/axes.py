@@ -208,6 +208,7 @@ def no_release(
     package: str, selector: Selector, releases: Sequence[Release], indexes: Indexes
 ) -> str:
     if not releases:
-        return f"no package '{package}' is on {describe(indexes, package)}. Check its name, or the index."
+        where = describe(indexes, package)
+        return f"no package '{package}' is on {where}. Check its name, or the index."
     near = nearest(selector, [release.version for release in releases])
     return f"no release of {package} matches '{selector.text}'. The nearest are {near}."

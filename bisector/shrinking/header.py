@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterator
 
+from bisector.environments.conda.recipes import has_conda
 from bisector.hiding.references import referenced, shell_word
 from bisector.hiding.replace import redact_for_store, with_references, without_any_login
 from bisector.model import Cell, Environment, Indexes
@@ -22,7 +23,8 @@ def header(cell: Cell, environment: Environment, named: Collection[str], title: 
     Only a package that is asked for, or `named`, is a dependency. The rest of the lock becomes
     constraints.
     """
-    pins, recipe = lock_of(environment).pins, cell.recipe
+    lock, recipe = lock_of(environment), cell.recipe
+    pins = lock.without(spec.name for spec in lock.conda).pins
     extras = {name_of(line): p.extras for line in asked_for(cell) if (p := parse(line))}
     served = {own.package: own for own in environment.own_indexes}
     wanted, limits = [], []
@@ -98,6 +100,8 @@ def command_for(cell: Cell, file: str) -> str:
         is_plain = own[:2] == ["python", file]
         words = [*words, *own[2:]] if is_plain else [*words[:2], "--with-requirements", file, *own]
     words[2:2] = _secret_index_flags(cell)
+    if has_conda(cell.recipe):  # no script can ask for that, so it runs where that is activated
+        words = ["python", file] if case.command == plain_command(cell) else own
     given = [f"{name}={_word(text)}" for name, text in cell.env.items() if text is not None]
     return " ".join([*given, *map(_word, words)])
 

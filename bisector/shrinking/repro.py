@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from bisector.model import CaseFile, Cell
+from bisector.packages.conda.specs import is_conda
 from bisector.packages.requirement import name_of
 
 
@@ -86,8 +87,10 @@ def plain_command(cell: Cell) -> tuple[str, ...]:
 
 
 def asked_for(cell: Cell) -> list[str]:
+    """Return what the cell asks uv for. A conda environment stays whole."""
     recipe = cell.recipe
-    return [*recipe.pins, *recipe.requirements, *recipe.tools]
+    lines = *recipe.pins, *recipe.requirements, *recipe.tools
+    return [line for line in lines if not is_conda(line)]
 
 
 def parts_of(cell: Cell) -> list[Part]:

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from bisector import findings
+from bisector.bisection import promise
 from bisector.findings import Cause, Culprit, Finding, ProofSide, Symptom
 from bisector.packages.lock import Lock
+from bisector.packages.requirement import name_of
 from bisector.text import count, names
 from bisector.upgrades import Breakage, Unexplained, Upgrade
 from bisector.upgrading.bench import Attempt
@@ -32,7 +34,7 @@ def answer(upgrader: Upgrader, prober: Prober) -> Upgrade:
         _texts(upgrader.good.lock),
         _texts(upgrader.first) if upgrader.first else {},
         environment.python if environment else None,
-        tuple(pins_of(upgrader.holds)) if final else (),
+        tuple(_typed(pin, final.lock) for pin in pins_of(upgrader.holds)) if final else (),
         f"locks/{environment.key}.txt" if environment else None,
         upgrader.closing_trials,
         tuple(_breakage(proof, upgrader) for proof in _in_order(upgrader.proofs)),
@@ -84,6 +86,12 @@ def _in_order(proofs: Sequence[Proof]) -> list[Proof]:
     return sorted(proofs, key=lambda proof: (proof.hold.name, proof.hold.bad))
 
 
+def _typed(pin: str, lock: Lock) -> str:
+    """Return a hold as the user would type it, which is with a conda package's channel."""
+    own = lock.pins.get(name_of(pin))
+    return own.package + pin.removeprefix(own.name) if own else pin
+
+
 def _texts(lock: Lock) -> dict[str, str]:
     return {name: str(version) for name, version in sorted(versions_of(lock).items())}
 
@@ -93,26 +101,27 @@ def _causes(proof: Proof) -> tuple[Cause, ...]:
     hold, good = proof.hold, proof.good.lock
     own = Cause("package", hold.name, good.label(hold.name), str(hold.bad))
     if hold.obstacle or not proof.bad:
-        return (own,)
+        return (promise.named(own),)
     bad = proof.bad.lock
     others = (name for name in good.diff(bad) if name != hold.name)
-    return own, *(Cause("package", name, good.label(name), bad.label(name)) for name in others)
+    causes = (Cause("package", name, good.label(name), bad.label(name)) for name in others)
+    return tuple(map(promise.named, (own, *causes)))
 
 
 def _breakage(proof: Proof, upgrader: Upgrader) -> Breakage:
-    hold, causes = proof.hold, _causes(proof)
+    hold, causes, pin = proof.hold, _causes(proof), _typed(proof.hold.pin, proof.good.lock)
     environments = filter(None, (side.environment for side in (proof.bad, proof.good) if side))
     links = filter(None, (each.changelogs.get(hold.name) for each in environments))
     if hold.obstacle:
         told = f"{hold.title} failed to install twice"
-        return Breakage(hold.obstacle, (), causes, hold.pin, told, next(links, None), True)
+        return Breakage(hold.obstacle, (), causes, pin, told, next(links, None), True)
     (good, bad), pairs = proof.counts(proof.regression), len(proof.pairs)
     told = (
         f"in fresh, alternating trials, {hold.name} {causes[0].good or 'absent'} passed "
         f"{pairs - good} of {pairs} and {hold.title} failed {bad} of {pairs}"
     )
     tests = proof.tests(upgrader.triage.sorted)
-    return Breakage(proof.failure()[1].title, tests, causes, hold.pin, told, next(links, None))
+    return Breakage(proof.failure()[1].title, tests, causes, pin, told, next(links, None))
 
 
 def _unexplained(upgrader: Upgrader) -> Iterator[Unexplained]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from packaging.version import Version
 
+from bisector.packages.conda.specs import has_build
 from bisector.upgrading.regressions import Regression
 
 
@@ -25,6 +26,8 @@ class Hold:
 
     @property
     def pin(self) -> str:
+        if has_build(self.good) and self.good and self.good.public == self.bad.public:
+            return f"{self.name}=={self.good}"  # no range parts two builds
         return f"{self.name}{'>' if self.is_downward else '<'}{self.bad.public}"
 
     @property

@@ -15,6 +15,7 @@ from bisector.packages.projects import Pyproject
 from bisector.packages.requirement import name_of
 from bisector.text import names
 from bisector.upgrading.project import allowed
+from bisector.upgrading.project.conda import conda_requirements
 from bisector.upgrading.project.keepers import LOCKS, Keeper
 from bisector.upgrading.project.uv_project import UvProject
 from bisector.upgrading.search import Newest
@@ -51,11 +52,15 @@ def plan(
     base = allowed.freed(base, lock, declared, keeper.holds)
     limits = (*base.recipe.constraints, *keeper.limits)
     base = replace(base, recipe=replace(base.recipe, constraints=limits))
+    if conda := conda_requirements(good, listing, lock, bisector.subject.listings):
+        base = replace(
+            base, recipe=replace(base.recipe, requirements=(*base.recipe.requirements, *conda))
+        )
     if bad:
         target = ends[1].lock
         base = allowed.wanting(base, versions_of(lock).keys() & versions_of(target).keys())
         base = allowed.with_orphans(base, target, executor)
-    elif listing.shape in LOCKS or allowed.source_of(good):
+    elif listing.shape in LOCKS or conda or allowed.source_of(good):
         base = allowed.with_orphans(base, lock, executor)
     else:
         base = allowed.wanting(base, versions_of(lock).keys() & ends[0].lock.pins.keys())

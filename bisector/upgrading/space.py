@@ -11,7 +11,8 @@ from bisector.bisection.factors.packages import without_listed
 from bisector.errors import Broken
 from bisector.model import Cell
 from bisector.packages.compatibility import support
-from bisector.packages.index import Listings, Release
+from bisector.packages.conda.specs import PREFIX, has_build
+from bisector.packages.index import Listings, Release, of_the_kind
 from bisector.packages.lock import Lock, Origin, Pin
 from bisector.packages.requirement import name_of
 from bisector.trials.executor import Executor
@@ -22,8 +23,9 @@ _FAILED_RELEASE = re.compile(r"(?:Failed to|the file of) [^=]*?([\w.-]+==[\w.+!]
 
 
 def versions_of(lock: Lock) -> dict[str, Version]:
-    """Return the packages that come from an index, and so can be held at a version."""
-    pins = (pin for pin in lock.pins.values() if pin.origin in (Origin.INDEX, Origin.BUILT))
+    """Return the packages that come from an index or a channel, and so can be held."""
+    origins = Origin.INDEX, Origin.BUILT, Origin.CONDA
+    pins = (pin for pin in lock.pins.values() if pin.origin in origins)
     return {pin.name: pin.version for pin in pins if pin.version}
 
 
@@ -93,7 +95,8 @@ class Space:
         try:
             return self.newest([*fixed, *others])
         except Broken as error:
-            named = set(map(name_of, re.findall(r"[\w.-]+", error.log or error.reason)))
+            words = re.findall(r"[\w.-]+", error.log or error.reason)
+            named = {name_of(prefix + word) for word in words for prefix in ("", PREFIX)}
 
         def fits(limits: Sequence[str]) -> bool:
             with suppress(Broken):
@@ -114,12 +117,12 @@ class Space:
             version = release.version
             return (
                 low < version < high
-                and version.local == end.local
                 and (end.is_prerelease or not version.is_prerelease)
                 and bool(support(release, minor))
             )
 
-        inside = list(filter(is_inside, self._listings.releases(name, self.base.recipe.indexes)))
+        listed = self._listings.releases(name, self.base.recipe.indexes)
+        inside = list(filter(is_inside, of_the_kind(listed, start or end, end)))
         self._yanked.update((name, release.version) for release in inside if release.yanked)
         versions = [release.version for release in inside]
         if not start:
@@ -137,8 +140,8 @@ class Space:
         if not high:
             return f"{name}>={low and low.public}"
         is_downgrade = low and high < low
-        # A resolver takes a yanked release only if it is asked for by its version.
-        if cap and (is_downgrade or (name, cap) in self._yanked):
+        # A resolver takes a yanked release, or an earlier build, only if it is asked for by name.
+        if cap and (is_downgrade or (name, cap) in self._yanked or has_build(cap)):
             return f"{name}=={cap}"
         if low and is_downgrade:
             return f"{name}=={high}" if keeps_downgrades else f"{name}>={high.public}"

@@ -12,6 +12,7 @@ from packaging.utils import canonicalize_name
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from bisector.errors import UsageError
+from bisector.packages.conda.specs import PREFIX
 from bisector.packages.reqfile import decoded
 from bisector.paths import read_limited
 from bisector.workarounds.record import Setting
@@ -38,7 +39,11 @@ class Entry(BaseModel):
 
     def suits(self, installed: Collection[str], symptom: str) -> bool:
         patterns = map(canonicalize_name, self.packages)
-        is_there = any(fnmatchcase(name, pattern) for pattern in patterns for name in installed)
+        is_there = any(
+            fnmatchcase(name.removeprefix(PREFIX), pattern)
+            for pattern in patterns
+            for name in installed
+        )
         return (is_there or not self.packages) and (symptom in self.symptoms or not self.symptoms)
 
 

@@ -12,7 +12,8 @@ from bisector.bisection.factors.demands import conflicts, demands_of
 from bisector.model import Environment, Recipe
 from bisector.outcomes import Trial, signature_of
 from bisector.packages.compatibility import SDIST, WHEEL, support
-from bisector.packages.index import Release, find_release
+from bisector.packages.conda.specs import PREFIX, has_build, is_conda
+from bisector.packages.index import Release, find_release, of_the_kind
 from bisector.packages.lock import Origin, lock_of
 from bisector.packages.requirement import name_of
 from bisector.workarounds.judges.base import Look
@@ -34,10 +35,11 @@ def suspects(
     example: Trial, environment: Environment, recipe: Recipe, blamed: Iterable[str]
 ) -> Suspects:
     """Order the installed packages. `blamed` are those that a search or the user has named."""
-    origins = Origin.INDEX, Origin.BUILT, Origin.SYSTEM
+    origins = Origin.INDEX, Origin.BUILT, Origin.SYSTEM, Origin.CONDA
     pins = lock_of(environment).pins
     there = [name for name, pin in pins.items() if pin.version and pin.origin in origins]
-    words = set(map(name_of, re.findall(r"[A-Za-z][\w-]*", signature_of(example).detail)))
+    said = re.findall(r"[A-Za-z][\w-]*", signature_of(example).detail)
+    words = {name_of(prefix + word) for word in said for prefix in ("", PREFIX)}
     tools = set(_with_dependencies(map(name_of, recipe.tools), environment))
     used = [name for name in example.imported if name not in tools]
     named = [*blamed, *example.implicated, *(name for name in there if name in words)]
@@ -74,15 +76,13 @@ def sides_of(
         for release in releases
         for file in release.files
     )
-    local = installed.version.local if installed else own.local
     fit = [
         release.version
-        for release in releases
+        for release in of_the_kind(list(releases), installed.version if installed else own)
         if support(release, minor) >= (SDIST if compiles or is_pure else WHEEL)
         and not release.yanked
-        and release.version.local == local
         and (own.is_prerelease or not release.version.is_prerelease)
-        and release.version.public != own.public
+        and (release.version.public != own.public or has_build(own))
     ]
     newer = [Setting("upgrade", package, str(each)) for each in sorted(fit) if each > own]
     older = [Setting("downgrade", package, str(each)) for each in sorted(fit) if each < own]
@@ -122,6 +122,14 @@ def with_install_line(cure: Cure, before: Environment, after: Environment) -> Cu
         for demand in conflicts(demands_of(after), new)
         if demand.requirement.name == release.name
     ]
-    words = ["pip", "install", *(["--no-deps"] if broken else [])]
-    line = shlex.join([*words, f"{release.name}=={release.value}", *also])
-    return replace(cure, line=line, also_moves=also, overrides=tuple(broken))
+    own = (
+        new.pins[release.name].line
+        if is_conda(release.name)
+        else f"{release.name}=={release.value}"
+    )
+    commands = [
+        shlex.join([tool, "install", *(["--no-deps"] if broken else []), *lines])
+        for tool in ("conda", "pip")
+        if (lines := [line for line in (own, *also) if is_conda(line) == (tool == "conda")])
+    ]
+    return replace(cure, line=" && ".join(commands), also_moves=also, overrides=tuple(broken))

@@ -89,7 +89,8 @@ def _title(setting: Setting) -> str:
 
 def _with_release(cell: Cell, environment: Environment, release: Setting) -> Cell:
     """Install the release whatever other packages ask for. They move only where it needs that."""
-    pin, lock = f"{release.name}=={release.value}", lock_of(environment).released()
+    package = lock_of(environment).pins[release.name].package
+    pin, lock = f"{package}=={release.value}", lock_of(environment).released()
     others = lock.without([release.name])
     listed, kept = {release.name, *lock.pins}, exact_pins(others)
     # pip leaves environments whose packages contradict each other, and those stay as they are.

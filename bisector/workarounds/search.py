@@ -11,6 +11,7 @@ from bisector.bisection.evidence import Record
 from bisector.bisection.loop import Search
 from bisector.errors import InfrastructureError
 from bisector.packages.index import Listings
+from bisector.packages.lock import lock_of
 from bisector.progress import Listener
 from bisector.text import count, names
 from bisector.trials.confinement import confined_hint
@@ -221,7 +222,7 @@ class CureSearch:
         assert environment
         indexes = replace(indexes, assigned=(*indexes.assigned, *environment.own_indexes))
         try:
-            listed = self._listings.releases(package, indexes)
+            listed = self._listings.releases(lock_of(environment).pins[package].package, indexes)
         except InfrastructureError as error:
             self._notes.append(f"No other release of {package} was tried: {error}")
             return []

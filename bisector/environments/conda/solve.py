@@ -183,7 +183,7 @@ class Solver:
             reason = f"conda's packages do not resolve: {one_line(redact(cause), 300)}"
             raise Broken(reason, redact(str(error))) from error
         builds = [originals.get(str(record.url)) or channels.build_of(record) for record in records]
-        cutoff = moment and timestamp(moment)
+        cutoff = timestamp(moment) if moment else None
         notes = []
         if moment != first:
             when = cutoff[:10] if cutoff else "today"

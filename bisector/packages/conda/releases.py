@@ -47,7 +47,7 @@ def _file(build: Build) -> File:
             for spec in limits
         )
     ]
-    uploaded = build.uploaded and timestamp(build.uploaded)
+    uploaded = timestamp(build.uploaded) if build.uploaded else None
     pythons = ",".join(f"!=3.{minor}.*" for minor in barred)
     return File(f"{build.package}-{build.version}.conda", "", uploaded, requires_python=pythons)
 

@@ -42,7 +42,7 @@ class CondaSettings:
 
 
 @cache
-def _public_server() -> str:
+def public_server() -> str:
     import rattler
 
     return str(rattler.Channel(FORGE).base_url).rstrip("/").rpartition("/")[0]
@@ -62,13 +62,13 @@ def name_of_channel(channel: str) -> str:
         return DEFAULTS
     if plain.startswith((".", "/", "~")):
         return Path(plain).expanduser().resolve().as_uri()
-    return plain.removeprefix(f"{_public_server()}/") if "://" in plain else plain
+    return plain.removeprefix(f"{public_server()}/") if "://" in plain else plain
 
 
 @cache
 def conda_settings() -> CondaSettings:
     channels: list[str] = []
-    alias, places = _public_server(), {DEFAULTS: [f"{_ANACONDA}/main", f"{_ANACONDA}/r"]}
+    alias, places = public_server(), {DEFAULTS: [f"{_ANACONDA}/main", f"{_ANACONDA}/r"]}
     for path in _files():
         try:
             config = _read(path)

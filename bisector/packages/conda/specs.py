@@ -1,8 +1,8 @@
 """Reads a conda package's requirement, such as `conda-forge::libsqlite==3.49.1=hee588c1_1`.
 
-Such a line may stand wherever one of pip's does. Its name is `conda::libsqlite` whatever the channel,
-since an environment holds one package of a name. As a channel, `conda` means any that is in use.
-rattler is imported only when it is needed, so that it costs other users nothing.
+Such a line may stand wherever one of pip's does. Its name is `conda::libsqlite` whatever the
+channel, since an environment holds one package of a name. As a channel, `conda` means any that is
+in use. rattler is imported only when it is needed, so that it costs other users nothing.
 """
 
 import re

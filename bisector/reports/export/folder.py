@@ -48,6 +48,9 @@ def export_pair(pair: Pair, output: Path | None, shrunk: bool) -> tuple[Path, li
     }
     if good:
         texts |= {"run-good.sh": run_script(good), "requirements-good.txt": good.lock}
+    for side in (side for side in (plan, good) if side and side.conda_list):
+        program = files(__package__).joinpath("conda_program.py").read_text("utf-8")
+        texts |= {f"conda{side.suffix}.txt": side.conda_list, "conda_program.py": program}
     try:
         if folder.exists() and any(folder.iterdir()):
             raise UsageError(f"{folder} is not empty. Remove it, or give --output another folder.")

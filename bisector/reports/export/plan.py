@@ -17,6 +17,8 @@ from bisector.hiding.replace import bytes_with_references, redact_for_store, wit
 from bisector.ignored import ignored_by_git
 from bisector.model import CaseFile, Cell, Environment, OwnIndex, Source
 from bisector.outcomes import Trial
+from bisector.packages.conda.settings import public_server
+from bisector.packages.conda.specs import is_conda
 from bisector.packages.lock import NO_PACKAGE_REMARK, Origin, Pin, lock_of
 from bisector.packages.requirement import name_of
 from bisector.paths import project_files, tree_stamp
@@ -91,9 +93,19 @@ class Plan:
     @cached_property
     def lock(self) -> str:
         lines = self.as_listed(self.environment.lock).splitlines(keepends=True)
-        lock = "".join(line for line in lines if NO_PACKAGE_REMARK not in line)
+        lock = "".join(
+            line for line in lines if NO_PACKAGE_REMARK not in line and not is_conda(line)
+        )
         # Editable, so that compiled parts are built where the case will import them from.
         return lock.replace(self.project.line, "-e ./case") if self.project else lock
+
+    @cached_property
+    def conda_list(self) -> str:
+        """Return conda's builds as its explicit list has them, or "" if there are none."""
+        if not (files := self.environment.conda_files):
+            return ""
+        urls = (file if "://" in file else f"{public_server()}/{file}" for file in files)
+        return self.as_listed("".join(f"{line}\n" for line in ("@EXPLICIT", *urls)))
 
     @staticmethod
     def as_listed(lines: str) -> str:
@@ -372,7 +384,7 @@ class Plan:
             yield "The platform's Dockerfile copies files that are not included. Add them here."
         if image and (hidden := variables_in([image.dockerfile, image.build_args])):
             yield f"The platform's image was built with {names(hidden)}: no value is included."
-        if self.minor in ("3.6", "3.7") and not self.system:
+        if self.minor in ("3.6", "3.7") and not self.system and not self.conda_list:
             yield f"uv cannot download Python {self.minor}. Install it, and set PYTHON to its path."
 
 

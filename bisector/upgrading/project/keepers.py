@@ -13,7 +13,10 @@ from bisector.upgrading.project.files import MARK, UserFile, comment, write_all
 from bisector.upgrading.space import Space
 
 # In the order in which they are looked for.
-LOCKS = "uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml", "requirements.txt"
+LOCKS = (
+    *("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock", "pylock.toml", "pixi.lock"),
+    *("conda-lock.yml", "requirements.txt", "environment.yml"),
+)
 # For each tool, the command that adds holds, and the one that then takes the newest of all.
 _COMMANDS = {
     "poetry.lock": ("poetry add --lock", "poetry update"),

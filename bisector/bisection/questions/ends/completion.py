@@ -79,6 +79,8 @@ def completed(
 
 def _own_projects(executor: Executor, cell: Cell) -> Collection[str]:
     """Return the packages that are built from their folders, though a listing may name them."""
+    if not cell.recipe.projects and not cell.recipe.worktree:
+        return ()
     recipe = replace(cell.recipe, pins=(), requirements=(), tools=(), sources=(), deps="frozen")
     with suppress(CannotRun):
         pins = executor.resolve(replace(cell, recipe=recipe)).pins.values()

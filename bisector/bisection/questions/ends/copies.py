@@ -20,7 +20,6 @@ _LOOKUPS = 8  # at once
 # How a module's name, or a wheel's in a bug report, usually differs from the index's.
 _RENAMINGS = (
     (r"^python-|^py-?", ""),
-    (r"-(?:base|core|python|cpu|gpu)$", ""),
     (r"^sk", "scikit-"),
     (r"^", "python-"),
     (r"^", "py"),

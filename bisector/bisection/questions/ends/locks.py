@@ -96,7 +96,7 @@ def described_end(
 def _with_conda_builds(
     bisector: Bisector, cells: Sequence[Cell], ends: Sequence[Lock], givens: Sequence[Given]
 ) -> tuple[list[Lock], list[str], list[list[Lost]]]:
-    """Return the ends with conda's exact builds, notes, and the builds that each had to do without."""
+    """Return the ends with conda's exact builds, notes, and the builds that each goes without."""
     if not any(end.conda for end in ends):
         return list(ends), [], [[], []]
     from bisector.bisection.questions.ends.conda import CondaCopier
