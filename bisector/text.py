@@ -74,4 +74,8 @@ def duration(seconds: float) -> str:
     minutes = round(seconds / 60)
     if minutes >= 60:
         return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min" if seconds >= 100 else f"{seconds:.0f} s"
+    return (
+        f"{minutes} min"
+        if seconds >= 300 or (seconds >= 100 and not seconds % 60)
+        else f"{seconds:.0f} s"
+    )

@@ -4,6 +4,7 @@ import subprocess
 import pytest
 
 from bisector.hiding import known
+from tests.support.channel import Channel
 from tests.support.index import Index
 from tests.support.needs import lacking
 from tests.support.tool import BARE_IMAGE, Tool
@@ -58,6 +59,13 @@ def index(tmp_path):
 def second(tmp_path):
     """Another index."""
     served = Index(tmp_path / "second")
+    yield served
+    served.close()
+
+
+@pytest.fixture
+def channel(tmp_path):
+    served = Channel(tmp_path / "channels" / "main")
     yield served
     served.close()
 

@@ -100,6 +100,7 @@ def export(
     if (folder / "run-good.sh").exists():
         page.line("  the good side: sh ", str(folder / "run-good.sh"))
     page.line("  report it:     ", str(folder / "ISSUE.md"))
+    page.say("Read it first: a secret that looks like an ordinary word is not hidden.", lead="  ")
     for limit in limits:
         page.say(limit, "yellow", "  ", 4)
     page.print()

@@ -330,7 +330,7 @@ class UpgradeRequest(CaseRequest):
         v.Text | None, Flag(_SEARCH, _END, "How far to go. By default the newest that is allowed.")
     ] = None
     write: Annotated[
-        v.Switch, Flag(_SEARCH, "", "Update the lock, and record each hold with its reason.")
+        v.Switch, Flag(_SEARCH, "", "Record each hold with its reason, and update a uv.lock.")
     ] = False
     max_trials: Annotated[
         int, v.whole_number(), Flag(_EFFORT, "N", "Give up after this many new trials.")

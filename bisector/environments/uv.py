@@ -105,8 +105,8 @@ def broken(doing: str, done: Completed) -> Broken:
     ]
     # What the backend printed last, where it ended with no traceback.
     printed = re.findall(
-        r"(?m)^[ \t]*(?!Building|error|hint|cause|Caused by|\[std)(\S.*)",
-        log.partition("\nerror: ")[0],
+        r"(?m)^[ \t]*(?!Building|error:|warning: |hint|cause|Caused by|\[std)(\S.*)",
+        log.partition("\nerror: ")[0] + log.partition("[stderr]")[2].partition("\nhint: ")[0],
     )
     python = python or (printed[-1:] if "build backend" in log else [])
     if "No solution found" in log and causes:

@@ -12,8 +12,8 @@ _SHORTEST_UNNAMED = 8  # where the name gives no hint
 
 _SECRET_NAME = re.compile(
     r"(?i)(?:^|_)(?:TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIALS?|(?:API|ACCESS|PRIVATE)_?KEY)(?:_|$)"
-    r"|(?:TOKEN|SECRET|PASS(?:WORD|WD|PHRASE|CODE)|APIKEY|SSHPASS)_?\d*$"
-    r"|_(?:KEY|PASS|PWD?|PAT|AUTH|CREDS|COOKIE|SALT|DSN|WEBHOOK)_?\d*$"
+    r"|(?:TOKEN|SECRET|PASS(?:WORD|WD|CODE)|PHRASE|APIKEY|SSHPASS|PW)_?\d*$"
+    r"|_(?:KEY|PASS|PWD?|PAT|PIN|AUTH|CREDS|COOKIE|SALT|DSN|WEBHOOK)_?\d*$"
 )
 # These say where a secret is or how it is used, or belong to a tokenizer or a table.
 _ABOUT_A_SECRET = re.compile(
@@ -49,6 +49,11 @@ _SECRET_SETTING = re.compile(
 _WORD = re.compile(
     r"\d{1,19}|\d{1,4}[a-zA-Z]{1,3}|[a-z]{1,3}\d{1,3}[a-z]"
     r"|(?:[a-z]{1,15}|[A-Z]{1,15}|[a-z]{0,10}(?:[A-Z][a-z]{2,12}){1,6})\d{0,4}"
+)
+# People make a password of a word and a number, or of a phrase. A model or a type has its size.
+_MADE_UP = re.compile(
+    r"[A-Za-z][a-z]{4,}(?!(?:16|18|19|32|34|50|64|101|121|128|152|256|512)$)\d{2,}"
+    r"|[A-Za-z]+(?: [A-Za-z]+){2,}"
 )
 _ONLY_IN_PASSWORDS = re.compile(r"[!#$^&`]")
 # What often follows each letter in English and in code. Random letters seldom keep to it.
@@ -122,7 +127,8 @@ def looks_random(text: str) -> bool:
 
 def is_one_word(value: str) -> bool:
     """Say whether a value may also occur as a plain word or number, where it gives nothing away."""
-    return len(value) < 16 and bool(re.fullmatch(r"\w+", value)) and is_ordinary(value)
+    is_word = len(value) < 16 and re.fullmatch(r"\w+", value) and not _MADE_UP.fullmatch(value)
+    return bool(is_word) and is_ordinary(value)
 
 
 def is_trivial(value: str) -> bool:
@@ -142,7 +148,8 @@ def is_harmless(name: str, value: str) -> bool:
         return True
     if _COMMIT_NAME.search(name) and re.fullmatch(r"[0-9a-f]{7,64}", value):
         return True
-    return is_ordinary(value) and not _ONLY_IN_PASSWORDS.search(value)
+    is_made_up = _ONLY_IN_PASSWORDS.search(value) or _MADE_UP.fullmatch(value)
+    return is_ordinary(value) and not is_made_up
 
 
 def looks_secret(name: str, value: str) -> bool:

@@ -70,6 +70,11 @@ def nearest(selector: Selector, versions: Sequence[Version]) -> str:
     return ", ".join(map(str, versions[start : start + 4]))
 
 
+def version_of(text: str) -> Version:
+    """Read a version that is known to be one, of pip's or of conda's."""
+    return as_version(text) or conda_version(text)
+
+
 @cache
 def as_version(text: str) -> Version | None:
     try:

@@ -27,7 +27,7 @@ class Covers:
         # An overlay hides what is mounted inside it, such as a disk of data.
         mounts = [path for path in _mount_points() if _is_below(path, folder)]
         inside = sorted({*mounts, *(path for path in kept if _is_below(path, folder))})
-        handles = [os.open(path, os.O_PATH) for path in inside]
+        handles = [os.open(path, sandbox.O_PATH) for path in inside]
         os.makedirs(scratch)
         try:
             self._overlay(folder, scratch)

@@ -123,12 +123,23 @@ class FileAttempts:
             is_of_process = path.startswith("/proc/") and path[6:7].isdigit()
             if self.spelled(path) and not (is_of_process or path.startswith(_HARMLESS)):
                 is_exclusive = action == _OPEN and flags & os.O_CREAT and flags & os.O_EXCL
+                if action == _MAKE_FOLDER and self._is_mkdtemp(path, call.integer(position + 1)):
+                    self._temporary.add(path)
                 self._record(_MAKE if is_exclusive else action, path, bool(flags & os.O_CREAT))
                 refusal = refusal or self._refusal(action, path)
         return refusal
 
+    def _is_mkdtemp(self, path: str, mode: int) -> bool:
+        is_private = mode == 0o700 and not os.path.lexists(path)
+        return is_private and self._is_scratch(os.path.dirname(path))
+
+    def _is_temporary(self, path: str) -> bool:
+        while path not in self._temporary and path != "/":
+            path = os.path.dirname(path)
+        return path != "/"
+
     def _record(self, action: int, path: str, may_create: bool) -> None:
-        if path in self._temporary or "__pycache__" in path.split("/"):
+        if self._is_temporary(path) or "__pycache__" in path.split("/"):
             return
         # The supervisor does not see what the case has put in the folders whose changes vanish.
         is_new = path in self._created or not os.path.lexists(path)

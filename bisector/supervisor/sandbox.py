@@ -9,6 +9,7 @@ import os
 _NEW_MOUNTS, _NEW_USERS = 0x20000, 0x10000000
 _READ_ONLY, _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 0x1, 0x20, 0x1000, 0x4000, 0x40000
 # A user namespace must repeat these flags of a mount. The bits are those of statvfs.
+O_PATH = 0o10000000  # a Python that was built on an old system lacks `os.O_PATH`
 _KEPT_FLAGS = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC
 _MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE = 442, -100, 0x8000
 # Programs count on writing to these, whatever TMPDIR says.
@@ -91,7 +92,7 @@ def _set_read_only(path: str, on: bool, flags: int = 0) -> None:
 def _confine(kept: "list[str]", vanishing: "list[str]", scratch: str) -> None:
     with open("/proc/self/mounts") as file:
         mounts = [line.split()[1] for line in file]
-    handles = [os.open(folder, os.O_PATH) for folder in kept]
+    handles = [os.open(folder, O_PATH) for folder in kept]
     _set_read_only("/", True, _AT_RECURSIVE)
     _set_read_only("/proc", False)
     for path in filter(os.path.exists, _KERNEL_SETTINGS):

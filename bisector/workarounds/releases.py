@@ -111,6 +111,12 @@ def next_probe(looks: Mapping[int, Look], size: int, goes_back: bool) -> int | N
     return min(max(0, 2 * farthest + 1), size - 1)
 
 
+def takes(cure: Cure, other: Cure) -> bool:
+    """Say whether a cure moves the package of a smaller one, which then deserves the credit."""
+    is_smaller = other.settings[0].is_release and len(other.also_moves) < len(cure.also_moves)
+    return is_smaller and other.settings[0].name in map(name_of, cure.also_moves)
+
+
 def with_install_line(cure: Cure, before: Environment, after: Environment) -> Cure:
     """Add the command that makes `after` of `before`, and what else that changes."""
     [release] = cure.settings

@@ -36,6 +36,7 @@ from bisector.workarounds.work import WorkCheck
 # Where no release is known to work, each of the nearest this many is tried.
 _MOST_SCANNED = 40
 _MOST_OBJECTIONS = 5
+_READ_OF_A_LOG = 50_000  # characters, from its end
 Side = Sequence[Setting]
 
 
@@ -62,6 +63,7 @@ class CureSearch:
         self._listings, self._listener, self._found = listings, listener, found
         self._cures: dict[Remedy, Cure] = {}
         self._proofs = 0
+        self._being_proven: Remedy | None = None
         self._refused: set[Remedy] = set()
         self._objections: list[str] = []
         self._notes: list[str] = []
@@ -121,7 +123,10 @@ class CureSearch:
             self._listener.note(self._objections[-1])
             return False
         self._proofs += 1
-        if not (tally := (yield from self._judge.prove(record, error_rate_of(self._proofs)))):
+        self._being_proven = remedy
+        tally = yield from self._judge.prove(record, error_rate_of(self._proofs))
+        self._being_proven = None
+        if not tally:
             return False
         self._refused.remove(remedy)
         cure = Cure(
@@ -157,7 +162,12 @@ class CureSearch:
         given = passed_on(bench.cell) | bench.cell.env
         own = {name: value for name, value in given.items() if value is not None}
         installed, switches = bench.uncured.environment.packages, self._work.uncured.switches
-        self._guesses = guesses(wishes.catalogue, judge.kind, installed, switches.values(), own)
+        assert judge.example
+        shown = (seen for seen in bench.uncured.seen if seen.trial.id == judge.example.id)
+        log = "".join(seen.read_log()[-_READ_OF_A_LOG:] for seen in shown)
+        self._guesses = guesses(
+            wishes.catalogue, judge.kind, installed, switches.values(), own, log
+        )
         self._named = wishes.remedies
 
     def _objection(self, remedy: Remedy, record: Record) -> Search[str | None]:
@@ -284,6 +294,7 @@ class CureSearch:
                     kept[remedy] = replace(cure, nearer_untried=len(set(remedies[:at]) - tried))
                     break
         cures = [kept[remedy] for remedy in self._cures if remedy in kept]
+        cures = [cure for cure in cures if not any(releases.takes(cure, other) for other in cures)]
         times = [cure.seconds for cure in cures]
         for record in filter(None, [self._judge.good, self._bench.uncured]):
             if passes := list(filter(has_passed_wholly, record.trials)):
@@ -305,6 +316,8 @@ class CureSearch:
     def notes(self) -> Iterator[str]:
         yield from self._objections[:_MOST_OBJECTIONS]
         yield from self._notes
+        if self._being_proven:
+            yield f"{self._being_proven.title} had passed so far, but its proof was not finished."
         has_switch = any(remedy.is_switch for remedy in self._cures)
         if has_switch and self._work.is_blind:
             yield (

@@ -14,12 +14,20 @@ GROUP_SIZE = 12
 _MOST_WORDS = 3  # other than on and off, for one switch
 _ON, _OFF = ("1", "true", "yes", "on", "y", "t"), ("0", "false", "no", "off", "n", "f")
 _OPPOSITE = dict(zip(_ON + _OFF, _OFF + _ON, strict=True))
-# These name a place, a person or the tools around the case. No guess at them means anything.
+# These belong to the terminal or the tools around the case. No guess at them means anything.
 _NO_SWITCH = re.compile(
-    r"(.*_)?(PATH|HOME|DIRS?|FOLDER|FILE|ROOT|PREFIX|UR[LI]|ENDPOINT|HOST|PORT|ADDR(ESS)?|USER|RC)"
-    r"|(BISECTOR|PYTEST|XDG|LC|PIP|UV|CONDA|COV|COVERAGE)_.*|LANG|LANGUAGE|TERM|COLUMNS|LINES"
-    r"|PAGER|EDITOR|SHELL|TE?MP(DIR)?|VIRTUAL_ENV|PYTHON[A-Z]+|CI"
+    r"(BISECTOR|PYTEST|XDG|LC|PIP|UV|CONDA|COV|COVERAGE)_.*|LANG|LANGUAGE|TERM|COLUMNS|LINES"
+    r"|PAGER|EDITOR|SHELL|TE?MP(DIR)?|VIRTUAL_ENV|PYTHON[A-Z]+|CI|PATH|HOME|USER|.*COLORS?|_.*"
 )
+_OF_A_PLACE = re.compile(
+    r"(.*_)?(PATH|HOME|DIRS?|FOLDER|FILE|ROOT|PREFIX|UR[LI]|ENDPOINT|HOST|PORT|ADDR(ESS)?|USER|RC)"
+)
+# As in "set the environment variable FOO=1", or "set FOO to 1".
+_ADVICE = re.compile(
+    r"(?<![\w$-])([A-Z][A-Z0-9]*(?:_[A-Z0-9]+)+)[`'\"]?"
+    r"(?:=|(?: env\w*)?(?: var\w*)? to )[`'\"]?([\w:]+(?:[.-]\w+)*)(?![\w/])"
+)
+_MOST_ADVISED = 6
 
 
 @dataclass
@@ -36,9 +44,12 @@ def guesses(
     installed: Collection[str],
     switches: Iterable[Switch],
     own: Mapping[str, str],
+    log: str,
 ) -> Guesses:
-    """Return the settings to try. `own` has the variables that the user gives the case."""
-    likely, unlikely = [], []
+    """Return the settings to try. `own` has the user's variables, and `log` is the failure's."""
+    advised = dict.fromkeys(_setting(*found) for found in _ADVICE.findall(log)[::-1])
+    likely = [s for s in advised if s.name not in own and not _NO_SWITCH.fullmatch(s.name)]
+    likely, unlikely = likely[:_MOST_ADVISED], []
     for name, entry in catalogue.variables.items():
         settings = [_setting(name, value) for value in entry.values if own.get(name) != value]
         if entry.suits(installed, symptom):
@@ -46,7 +57,7 @@ def guesses(
         elif not entry.unsafe:
             unlikely += settings
     for switch in switches:
-        if re.fullmatch(r"[A-Za-z_]\w*", switch.name) and not _NO_SWITCH.fullmatch(switch.name):
+        if _is_switch(switch):
             likely += [_setting(switch.name, value) for value in _values(switch)]
     likely += [_setting(name, None) for name in own]
     found = Guesses(unlikely=[setting for setting in unlikely if setting not in likely])
@@ -59,6 +70,14 @@ def guesses(
         elif not is_secret_name(setting.name):
             found.likely.append(setting)
     return found
+
+
+def _is_switch(switch: Switch) -> bool:
+    """Say whether a guess at a variable means anything. How it is read counts above its name."""
+    if not re.fullmatch(r"[A-Za-z_]\w*", switch.name) or _NO_SWITCH.fullmatch(switch.name):
+        return False
+    is_on_or_off = any(word.lower() in _OPPOSITE for word in (switch.default, *switch.compared))
+    return is_on_or_off or not _OF_A_PLACE.fullmatch(switch.name)
 
 
 def _setting(name: str, value: str | None) -> Setting:

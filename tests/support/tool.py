@@ -36,6 +36,7 @@ class Tool:
             "BISECTOR_CACHE_DIR": str(self.cache),
             "BISECTOR_PULL": "never",
             "UV_PYTHON_DOWNLOADS": "never",
+            "CONDA_DEFAULT_CHANNELS": "http://127.0.0.1:9/defaults",  # never the real ones
             "COLUMNS": "80",
         }
         if index:

@@ -29,6 +29,8 @@ TOKEN = "hf_" + "Ab3dE6gH9j" * 4
     [
         "MODE=x9Qk2",
         "SEED=12345678901",
+        "DTYPE=bfloat16",
+        "ARCH=resnet50",
         "MODEL=meta-llama/Llama-3.1-8B-Instruct",
         "LANGUAGE=en_US.UTF-8",
         "DB_PASSWORD=password",
@@ -52,6 +54,10 @@ def test_what_is_harmless_is_shown(line):
     [
         "PGPASSWORD=correct-horse-battery",
         "MYSQL_PWD=hunter2",
+        "GATE=Marmalade77",
+        "MAILPW=sunflower",
+        "BANK_PIN=48151623",
+        "DOOR=correct horse battery staple",
         "ANYTHING=Summer2024!",
         "APP=qzkx-wjvb-pfgh-zxqm",
         f"NCCL_UPLOAD={TOKEN}",

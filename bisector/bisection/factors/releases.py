@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from packaging.version import Version
-
 from bisector.bisection.candidates import Candidate, Change, Kind, Suspect, Value
 from bisector.bisection.factors.base import Factor
 from bisector.bisection.subject import Subject
@@ -13,6 +11,7 @@ from bisector.packages.conda.specs import is_conda
 from bisector.packages.index import Release, nearest_unyanked
 from bisector.packages.lock import Pin
 from bisector.packages.requirement import exact_version, name_of
+from bisector.packages.versions import version_of
 
 
 class _Choice(NamedTuple):
@@ -47,7 +46,7 @@ def installed_names(name: str, value: Value, cell: Cell) -> list[str]:
     """Return the names of the searched package in a cell. A platform may install it as another."""
     if name in map(name_of, cell.recipe.pins):
         return [name]
-    axes, public = set(map(name_of, cell.packages)), Version(value.text).public
+    axes, public = set(map(name_of, cell.packages)), version_of(value.text).public
     renamed = [
         name_of(pin)
         for pin in cell.recipe.pins

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from packaging.version import Version
-
 from bisector.bisection.bisector import Bisector
 from bisector.bisection.boundary import Boundary
 from bisector.bisection.candidates import Candidate
 from bisector.findings import Line
+from bisector.packages.versions import version_of
 from bisector.text import names
 
 
@@ -104,7 +103,7 @@ def _by_age(boundary: Boundary) -> tuple[Candidate, Candidate]:
 
 
 def _line(candidate: Candidate) -> str:
-    return ".".join(map(str, Version(candidate.label).release[:2]))
+    return ".".join(map(str, version_of(candidate.label).release[:2]))
 
 
 def _overlap(one: Sequence[Candidate], other: Sequence[Candidate]) -> bool:

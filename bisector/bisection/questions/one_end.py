@@ -19,6 +19,7 @@ from bisector.errors import UsageError
 from bisector.outcomes import signature_of
 from bisector.packages.compatibility import WHEEL, rank_pythons, support
 from bisector.packages.requirement import name_of
+from bisector.packages.versions import version_of
 from bisector.text import names
 
 # The Python is chosen for this many releases near the known end, where the search likely stays.
@@ -126,7 +127,7 @@ class _KnownEnd:
     def widen(self, path: Sequence[Candidate]) -> Boundary:
         """Find the missing end in doubling steps, along a path that starts at the known end."""
         bisector, relative = self._bisector, self._bisector.oracle.relative
-        upward = Version(path[-1].label) > Version(path[0].label)
+        upward = version_of(path[-1].label) > version_of(path[0].label)
         ordered, fix = (path if upward else path[::-1]), upward == self._is_bad
         # An older line's later release may have the fix, and is no good end.
         fit = [

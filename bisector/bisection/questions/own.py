@@ -21,6 +21,7 @@ from bisector.model import Cell, Environment
 from bisector.packages.compatibility import WHEEL, rank_pythons, support
 from bisector.packages.lock import Lock
 from bisector.packages.requirement import exact_version, name_of
+from bisector.packages.versions import version_of
 
 _MOST_OTHER_PYTHONS = 3
 
@@ -75,7 +76,7 @@ def _pythons(question: Question, subject: Subject, own: Environment) -> Iterator
     if not question.good or question.kind == "pythons":
         yield None
         return
-    typed = question.good, question.bad or Version(question.installed or "").public
+    typed = question.good, question.bad or version_of(question.installed or "").public
     good, bad = (named_release(subject, question.package, text) for text in typed)
     minor = Version(own.python).minor
     others = [
@@ -109,7 +110,7 @@ def _adapted(
     others = copy.lock.without([searched])
     pin = tuple(line for line in cell.recipe.pins if name_of(line) == searched)
     is_installed = any(
-        (version := exact_version(line)) and version.public == Version(question.installed).public
+        (version := exact_version(line)) and version.public == version_of(question.installed).public
         for line in pin
     )
     in_step = {

@@ -178,7 +178,7 @@ class Channels:
             except Unreachable:
                 if channel in needed or (not found and channel == channels[-1]):
                     raise
-                self._pass_over(channel)
+                self.pass_over(channel)
         return found
 
     def builds(self, spec: Spec, channels: Sequence[str]) -> list[Build]:
@@ -202,5 +202,5 @@ class Channels:
         self.fetch(channel, [package])
         return self._builds[channel, package]
 
-    def _pass_over(self, channel: str) -> None:
+    def pass_over(self, channel: str) -> None:
         self._remark(f"The channel {channel} cannot be reached, and is passed over.")

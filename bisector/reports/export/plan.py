@@ -280,7 +280,9 @@ class Plan:
         """List the variables that the case may do without: it had them, but may not read them."""
         passed = [name[1:] for name in self.trial.inputs if name[0] == "$"]
         in_files = [name for own in self.to_fill.values() for name in own]
-        every = [*filter(is_secret_name, passed), *in_files]
+        code = b" ".join(file.content for file in self.files.values() if file.path.endswith(".py"))
+        read = [n for n in passed if re.search(rb"[\"']%b[\"']" % re.escape(n.encode()), code)]
+        every = [*filter(is_secret_name, passed), *read, *in_files]
         return [name for name in dict.fromkeys(every) if name not in self.needed]
 
     @cached_property

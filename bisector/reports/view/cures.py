@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from bisector.errors import UsageError
+from bisector.packages.conda.specs import is_conda
 from bisector.results.runs import Run, list_runs, read_record, read_run
 from bisector.text import count
 from bisector.workarounds.record import RECORD, Cure, Workarounds
@@ -64,10 +65,10 @@ def cure_facts(cure: Cure) -> Iterator[tuple[str, str]]:
     yield "paste", cure.line
     if cure.overrides:
         release = cure.settings[0]
+        advice = f' With uv, add "{release.name}=={release.value}" to override-dependencies.'
         yield (
             "override",
-            f'{" and ".join(cure.overrides[:3])}. With uv, add "{release.name}=={release.value}" '
-            "to override-dependencies.",
+            f"{' and '.join(cure.overrides[:3])}.{advice * (not is_conda(release.name))}",
         )
     cost = (
         f"{ratio:.1f} times the fastest" if ratio >= _NOTICEABLE else "as fast as any that passed"

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from bisector.packages.requirement import name_of
 from bisector.results.runs import Run
 from bisector.text import count, names
 from bisector.upgrades import Breakage, Upgrade
@@ -43,9 +44,9 @@ class UpgradeAnswer:
     def rows(self) -> list[HoldRow]:
         return [
             HoldRow(
-                (cause := failure.causes[0]).name,
-                self.record.versions.get(cause.name, "not installed"),
-                cause.bad or "",
+                (name := name_of(failure.pin)),
+                self.record.versions.get(name, "not installed"),
+                failure.causes[0].bad or "",
                 failure.tests or ("(the install)" if failure.is_install else "(the command)",),
                 # A run may come from someone else.
                 failure.changelog

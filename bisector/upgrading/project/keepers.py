@@ -90,6 +90,6 @@ class ConstraintsFile(Keeper):
         if not self._source or (pins and not is_written):
             return []
         limits = ["--constraint", self._file.path.name] if pins or self.limits else []
-        return [
-            shlex.join(["pip-compile", "--upgrade", *limits, "-o", self._listing, self._source])
-        ]
+        head = UserFile(self._file.path.with_name(self._listing)).text[:500]
+        tool = ["uv", "pip", "compile"] if "uv pip compile" in head else ["pip-compile"]
+        return [shlex.join([*tool, "--upgrade", *limits, "-o", self._listing, self._source])]

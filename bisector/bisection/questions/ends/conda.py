@@ -40,7 +40,7 @@ class CondaCopier:
         ]
         rest = replace(rest, indexes=replace(end.indexes, channels=tuple(usable)))
         for channel in self._channels.unreachable.keys() & set(channels):
-            self._said["Passed over, as it cannot be reached"][channel] = None
+            self._channels.pass_over(channel)
         if not wanted:
             return rest
         if end.python and PYTHON not in (spec.name for spec in wanted):
@@ -121,7 +121,7 @@ class CondaCopier:
         chosen = [pin for pin in solved.pins.values() if pin.line not in exact]
         if chosen:
             when = f"as of its newest package, {cutoff[:10]}" if cutoff else "as of today"
-            said = self._said[f"The builds that {name} does not name are a guess, solved {when}"]
+            said = self._said[f"The builds that a listing does not name are a guess, solved {when}"]
             said |= {_shown(pin): None for pin in chosen}
         return replace(rest.plus(solved.pins.values()), python=solved.python)
 
