@@ -352,4 +352,4 @@ class Environment:
     own_indexes: tuple[OwnIndex, ...] = ()  # without logins
     modules: dict[str, list[str]] = field(default_factory=dict)  # each package's names for import
     changelogs: dict[str, str] = field(default_factory=dict)  # the address that its metadata gives
-    conda_files: tuple[str, ...] = ()  # each as CHANNEL/SUBDIR/FILE#SHA256
+    conda_files: tuple[str, ...] = ()  # each as CHANNEL/SUBDIR/FILE#sha256:HASH

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from bisector.environments.conda.solve import Solution
     from bisector.environments.source.wheels import Wheel
 
-_LAYOUT = 7  # raise it when what an environment or its manifest holds changes
+_LAYOUT = 8  # raise it when what an environment or its manifest holds changes
 
 
 @dataclass(frozen=True)

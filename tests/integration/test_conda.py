@@ -145,15 +145,15 @@ def test_dependencies_are_those_of_the_releases_date(tool, channel, library):
 def test_variants_move_together(tool, channel):
     sides = []
     for kind, state in (("open", "fine"), ("other", "broken")):
-        channel.native(f"lib{kind}=1.0=h0_0", state)
-        channel.add(
-            f"libblas=3.9=1_{kind}", depends=[f"lib{kind}"], constrains=[f"liblapack 3.9 1_{kind}"]
-        )
+        channel.add(f"lib{kind}=1.0=h0_0")
+        limits = {"depends": [f"lib{kind}"], "constrains": [f"liblapack 3.9 1_{kind}"]}
+        channel.native(f"libblas=3.9=1_{kind}", state, **limits)
         channel.add(f"liblapack=3.9=1_{kind}", depends=[f"libblas 3.9 1_{kind}"])
         sides.append([f"lib{kind}=1.0=h0_0", f"libblas=3.9=1_{kind}", f"liblapack=3.9=1_{kind}"])
     ends(tool, channel, *sides)
-    found = {cause[1] for cause in causes(tool.bisect(NATIVE_CASE, *ENDS))}
-    assert "libother" in found and found <= {"libother", "libopen", "libblas"}
+    answer = tool.bisect(NATIVE_CASE, *ENDS)
+    assert causes(answer) == [("conda", "libblas", "3.9=1_open", "3.9=1_other")]
+    assert "moves in step with" in " ".join(answer["notes"])
 
 
 @heavy

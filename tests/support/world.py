@@ -41,6 +41,7 @@ class End:
     seconds: float = 0.1
     log: str = ""
     memory: int = 10**7
+    place: str = "work"  # where it is, if it reaches its limit
 
 
 def crash(kind="KeyError", place="work", detail="", **more):
@@ -166,7 +167,8 @@ class World:
         end, limit = self.behave(installed | cell.env), cut.timeout if cut else case.timeout
         outcome = Outcome.CRASH if end.signature else Outcome.PASS
         if end.seconds > limit:
-            outcome, end = Outcome.HANG, End(Signature("hang in work", "hang", "work"), limit)
+            hang = Signature(f"hang in {end.place}", "hang", end.place)
+            outcome, end = Outcome.HANG, End(hang, limit)
         trial = Trial(
             os.urandom(8).hex(),
             outcome,

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.support.world import BUG, OTHER, PASS, World
+from tests.support.world import BUG, HANG, OTHER, PASS, End, World
 
 USELESS = [f"USELESS_{number}" for number in range(40)]
 
@@ -25,3 +25,12 @@ def test_a_variable_that_breaks_its_group_hides_no_cure(tmp_path):
 def test_two_variables_that_cure_only_together(tmp_path):
     world = World(tmp_path, lambda v: PASS if "A" in v and "B" in v else BUG)
     assert world.cures(["A", *USELESS[:5], "B"]) == ["A=1 and B=1"]
+
+
+def test_a_variable_with_a_hang_of_its_own_does_not_use_up_the_time(tmp_path):
+    def behave(values):
+        return End(seconds=1e9, place="elsewhere") if "HARM" in values else HANG
+
+    world = World(tmp_path, lambda v: PASS if v["lib"] == 5 else behave(v))
+    assert world.cures(["HARM", *USELESS[:11]]) == ["lib 1.5"]
+    assert [trial.seconds for _, trial in world.taken].count(60) == 1

@@ -54,7 +54,7 @@ class Build:
     def file(self) -> str:
         """Return its place, by its channel's name where that is the whole of the address."""
         channel = self.channel if self.channel != DEFAULTS else address_of(self.record.channel)
-        checksum = "".join(f"#{each}" for each in self.checksums[:1])
+        checksum = "".join(f"#sha256:{each}" for each in self.checksums[:1] if each[32:])
         return f"{channel}/{self.record.subdir}/{self.record.file_name}{checksum}"
 
     @cached_property

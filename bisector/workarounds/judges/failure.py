@@ -34,6 +34,7 @@ class FailureJudge(RateJudge):
         self._noticed: set[Observation] = set()
         self._to_reach_the_hang = _FIRST_LIMIT
         self._patience = 1
+        self._other_hangs: set[str] = set()  # by title: a remedy was there early, and still later
         self._passes: dict[Record, list[float]] = {}  # their seconds
 
     @property
@@ -59,6 +60,11 @@ class FailureJudge(RateJudge):
         trial = seen.trial
         if has_passed_wholly(trial):
             self._passes.setdefault(record, []).append(trial.seconds)
+        elsewhere = self._elsewhere(record)
+        if trial in elsewhere[1:] and record is not self.bench.uncured:
+            title, earlier = signature_of(trial).title, elsewhere[elsewhere.index(trial) - 1]
+            if title == signature_of(earlier).title and trial.seconds > 2 * earlier.seconds:
+                self._other_hangs.add(title)
         if record is not self.bench.uncured or not trial.failed or trial.untested:
             return
         self._identity.learn(signature_of(t) for t in record.trials[-20:] if t.failed)
@@ -71,6 +77,10 @@ class FailureJudge(RateJudge):
                 self.example, self.title = trial.showing(found), found.title
         elif trial.cut_short:
             self._to_reach_the_hang = _GROWTH * trial.seconds
+
+    def _elsewhere(self, record: Record) -> list[Trial]:
+        """Return the trials that were cut short at another place than the hang."""
+        return [trial for trial in record.trials if trial.cut_short and not self._hunted(trial)]
 
     def _hunted(self, trial: Trial) -> Signature | None:
         return next(filter(self._is_target, signatures_of(trial)), None)
@@ -87,11 +97,12 @@ class FailureJudge(RateJudge):
         trial = seen.trial
         if trial.untested:
             return Look.OTHER
+        is_too_short = trial.cut_short and 2 * trial.seconds < self._short_limit()
         if self._hunted(trial):
-            is_too_short = trial.cut_short and 2 * trial.seconds < self._short_limit()
             return None if is_too_short else Look.SAME
         if trial.cut_short:
-            return None
+            is_stuck = signature_of(trial).title in self._other_hangs
+            return Look.OTHER if is_stuck and not is_too_short and self._is_hurried() else None
         return Look.WORKS if self._is_healthy(trial) else Look.OTHER
 
     def _is_healthy(self, trial: Trial) -> bool:
@@ -114,7 +125,7 @@ class FailureJudge(RateJudge):
             )
         if self._is_hurried():
             notes.append(
-                f"A remedy that was still at the hang after {duration(self._short_limit())} was "
+                f"A remedy that still hung after {duration(self._short_limit())} was "
                 "given up, so a much slower one may have been missed."
             )
         return notes
@@ -151,9 +162,12 @@ class FailureJudge(RateJudge):
 
     def limits(self, record: Record) -> Limits:
         case = self.bench.cell.case
-        was_elsewhere = any(t.cut_short and not self._hunted(t) for t in record.trials)
-        if not self._hangs or (was_elsewhere and record is not self.bench.uncured):
+        elsewhere = self._elsewhere(record) if record is not self.bench.uncured else []
+        if not self._hangs:
             return self._limits(case.timeout)
+        if elsewhere and signature_of(elsewhere[-1]).title not in self._other_hangs:
+            # It may be past the hang and at work, or hang in a place of its own.
+            return self._limits(case.timeout if elsewhere[1:] else _GROWTH * self._short_limit())
         own = max(self._passes.get(record, [0.0]))
         return self._limits(max(self._short_limit(), _beyond(own)))
 

@@ -78,7 +78,8 @@ class _Search:
         imported = Timeline(bisector, bad, used - self._fixed)
         self._go_back(imported, _STEPS, with_python=not self._fixed)
         self._try(imported.newest())
-        if used:  # they may load others unseen, as torch does its libraries
+        # They may load others unseen, as torch does its libraries, and conda's Python too.
+        if used or bad.lock.conda:
             every = Timeline(bisector, bad, bad.lock.pins.keys() - self._fixed)
             if every.moments != imported.moments:
                 self._go_back(every, _STEPS[2::2])
