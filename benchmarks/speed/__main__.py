@@ -3,7 +3,7 @@
 import sys
 import tempfile
 
-from benchmarks.speed import builds, hangs, limits, peers, shrinks, steps, trials, ways_out
+from benchmarks.speed import builds, conda, hangs, limits, peers, shrinks, steps, trials, ways_out
 from benchmarks.speed.measure import MISSES
 
 PARTS = {
@@ -23,6 +23,7 @@ PARTS = {
     "weekly": ways_out.weekly,
     "causes": ways_out.many_causes,
     "cure": ways_out.first_cure,
+    "conda": conda.sibling,
     "scale": limits.scale,
     "lock": limits.lock,
     "flood": limits.flood,

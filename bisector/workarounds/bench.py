@@ -41,6 +41,11 @@ class Bench:
     def tried(self) -> list[Remedy]:
         return [remedy for remedy, record in self._records.items() if record.seen]
 
+    def is_group(self, record: Record) -> bool:
+        """Say whether the record tries several variables, each of which can be tried alone."""
+        remedies = (remedy for remedy, own in self._records.items() if own is record)
+        return any(len(remedy.settings) > 1 and not remedy.words for remedy in remedies)
+
     def control(self, record: Record) -> Record:
         """Return the uncured side that runs just as this record does."""
         return self.confined_control() if record in self._confined else self.uncured

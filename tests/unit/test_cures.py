@@ -34,3 +34,10 @@ def test_a_variable_with_a_hang_of_its_own_does_not_use_up_the_time(tmp_path):
     world = World(tmp_path, lambda v: PASS if v["lib"] == 5 else behave(v))
     assert world.cures(["HARM", *USELESS[:11]]) == ["lib 1.5"]
     assert [trial.seconds for _, trial in world.taken].count(60) == 1
+
+
+def test_a_variable_that_turns_a_crash_into_a_hang_is_waited_for_once(tmp_path):
+    slow = End(seconds=30)
+    world = World(tmp_path, lambda v: HANG if "HARM" in v else slow if "CURE" in v else BUG)
+    assert world.cures(["HARM", "CURE", *USELESS[:10]]) == ["CURE=1"]
+    assert [trial.seconds for _, trial in world.taken].count(60) == 1

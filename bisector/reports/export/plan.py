@@ -94,7 +94,7 @@ class Plan:
     def lock(self) -> str:
         lines = self.as_listed(self.environment.lock).splitlines(keepends=True)
         lock = "".join(
-            line for line in lines if NO_PACKAGE_REMARK not in line and not is_conda(line)
+            line for line in lines if NO_PACKAGE_REMARK not in line and not is_conda(line.strip())
         )
         # Editable, so that compiled parts are built where the case will import them from.
         return lock.replace(self.project.line, "-e ./case") if self.project else lock

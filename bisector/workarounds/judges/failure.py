@@ -100,6 +100,8 @@ class FailureJudge(RateJudge):
         is_too_short = trial.cut_short and 2 * trial.seconds < self._short_limit()
         if self._hunted(trial):
             return None if is_too_short else Look.SAME
+        if trial.cut_short and not self._hangs:
+            return Look.OTHER
         if trial.cut_short:
             is_stuck = signature_of(trial).title in self._other_hangs
             return Look.OTHER if is_stuck and not is_too_short and self._is_hurried() else None
@@ -164,6 +166,10 @@ class FailureJudge(RateJudge):
         case = self.bench.cell.case
         elsewhere = self._elsewhere(record) if record is not self.bench.uncured else []
         if not self._hangs:
+            # One variable may hang its group. Each of them alone gets the full time.
+            if self.bench.is_group(record) and not record.trials:
+                failed = max(trial.seconds for trial in self.bench.uncured.trials)
+                return self._limits(_beyond(_GROWTH * failed))
             return self._limits(case.timeout)
         if elsewhere and signature_of(elsewhere[-1]).title not in self._other_hangs:
             # It may be past the hang and at work, or hang in a place of its own.
