@@ -60,10 +60,10 @@ def test_a_lock_at_two_revisions_brings_its_project_and_index(tool, index):
 def test_an_environment_against_a_pasted_conda_list(tool):
     uv(tool, "venv", "old", "--python", sys.executable)
     uv(tool, "pip", "install", "--no-cache", "-p", "old", "lib", "dep==1.2", "noise==1.0")
-    rows = "lib 1.0 py_0\npython-dep 1.3 py_0\nnoise-base 1.0 py_0\nzlib 1.3 h1_0"
+    rows = "lib 1.0 pypi_0 pypi\ndep 1.3 pypi_0 pypi\nnoise 1.0 pypi_0 pypi"
     listing = tool.write("bad", f"```\n$ conda list\n{rows}\n```\n")
     found = tool.bisect(CASE, "--good-env", "old", "--bad-env", listing)
-    assert found["culprits"] == [DEP] and "python-dep as dep" in said(found)
+    assert found["culprits"] == [DEP]
     ends = "--good-env", "old/bin", "--bad-env", listing
     assert "not a virtual or conda environment" in tool.error("bisect", *ends, "--", "true")
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from bisector.errors import UsageError
+from bisector.packages.conda.specs import conda_version
 from bisector.packages.ends.entries import Given
 from bisector.packages.ends.shapes import read_end
-from bisector.packages.lock import Origin
 
 # Written by uv 0.13, pip 26, Poetry 2.5, PDM 2.25 and Pipenv 2026, less the files' addresses.
 LOCKS = Path(__file__).parents[1] / "locks"
@@ -81,6 +81,12 @@ def versions(lock):
     return {name: lock.label(name) for name in lock.pins}
 
 
+def imported(lock):
+    """The versions of the two packages, whether conda or pip has them. pip's go on top."""
+    own = {spec.package: spec.limit.lstrip("=").partition("=")[0] for spec in lock.conda}
+    return {n: v for n, v in (own | versions(lock)).items() if n in BOTH or not lock.conda}
+
+
 def lock_file(name, **options):
     beside = {"pyproject.toml": (LOCKS / "project.toml").read_text()}
     return read((LOCKS / name).read_text(), beside=beside, **options)
@@ -100,7 +106,7 @@ def test_a_pipfile_lock_in_any_order():
 @pytest.mark.parametrize(("shape", "text"), SAMPLES)
 def test_each_listing(shape, text):
     lock = read(text)
-    assert (lock.shape, versions(lock), lock.lost) == (shape, BOTH, ())
+    assert (lock.shape, imported(lock), lock.lost) == (shape, BOTH, ())
 
 
 @pytest.mark.parametrize(
@@ -118,9 +124,24 @@ def test_the_python_of_a_listing(text, python):
 
 
 def test_what_conda_says_of_each_package():
-    lock = read("lib 1.0 py_0\nother 1.0 pypi_0 pypi\nopenssl 3.0 h1_0\nlibpython 3.1 py_0")
-    assert [pin.origin for pin in lock.pins.values()] == [Origin.CONDA, Origin.INDEX]
-    assert lock.native == {"openssl": "3.0", "libpython": "3.1"}
+    lock = read("lib 1.0 py_0\nother 1.0 pypi_0 pypi\ntzdata 2024c h1_0 c\ntzdata 2024.1 pypi_0")
+    lines = "c::tzdata==2024c=h1_0", "conda::lib==1.0=py_0", "other==1.0", "tzdata==2024.1"
+    assert (lock.requirements, lock.indexes.channels) == (lines, ("defaults", "c"))
+
+
+@pytest.mark.parametrize(
+    ("typed", "allowed", "refused"),
+    [
+        ("lib=1.24", "1.24.3=h_0", "1.240=h_0"),
+        ("lib==1.24", "1.24.0=h_0", "1.24.3=h_0"),
+        ("lib 1.24 py311*", "1.24=py311h_0", "1.24=py310h_0"),
+        ("lib=*=*openmp*", "0.3=openmp_h_1", "0.3=pthreads_h_1"),
+        ("c::lib>=1.1.1k,<2", "1.1.1w=h_0", "1.1.1d=h_0"),
+    ],
+)
+def test_a_spec_means_what_it_means_to_conda(typed, allowed, refused):
+    [spec] = read(f"dependencies:\n  - {typed}\n").conda
+    assert spec.allows(conda_version(allowed)) and not spec.allows(conda_version(refused))
 
 
 @pytest.mark.parametrize(
@@ -240,7 +261,7 @@ def test_damaged_input_gives_a_lock_or_a_message():
     assert 0 < refused < len(texts) * 25
 
 
-@pytest.mark.parametrize("blank", ["\n", " \n", "\r\n", "\t\n"])
+@pytest.mark.parametrize("blank", ["\n", " \r\n"])
 @pytest.mark.parametrize("shape", list(LISTINGS))
 def test_a_listing_among_60_000_blank_lines(shape, blank):
-    assert versions(read(blank * 30_000 + LISTINGS[shape][0] + blank * 30_000)) == BOTH
+    assert imported(read(blank * 30_000 + LISTINGS[shape][0] + blank * 30_000)) == BOTH

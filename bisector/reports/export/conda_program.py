@@ -6,6 +6,7 @@
 """
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -23,3 +24,4 @@ async def install(listing: str, folder: str) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(*sys.argv[1:]))
+    os._exit(0)  # rattler's threads can crash an interpreter that is shutting down
