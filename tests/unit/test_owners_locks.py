@@ -214,7 +214,7 @@ def test_a_wrong_source_is_named(tmp_path, source, said):
         "[pip3] a==1.0\n[pip3] b==1.0\nSuccessfully installed b-2.0\n",
         "$ pip freeze\na==1.0\nb==1.0\n$ pip install -U b\nSuccessfully installed b-2.0\n",
         "Successfully installed b-1.0\n$ ./upgrade -q\n$ pip freeze\na==1.0\nb==2.0\nok\nb==3\n",
-        "# packages in environment at /x:\na 1.0 pypi_0\nb 1.0 pypi_0\nInstalled 1 package\n + b==2.0",
+        "# packages in environment at /x:\na 1.0 pypi_0\nb 1.0 pypi_0\n + b==2.0\n",
         "Successfully installed a-1.0 b-1.0\n```\nsome text\n```\nSuccessfully installed b-2.0\n",
         "Successfully installed a-1.0 b-1.0\n```\nSuccessfully installed b-2.0\n",
         "- Installing a (1.0)\n- Installing b (2.0)\n- Installing c (1.0)\n- Removing c (1.0)\n",
