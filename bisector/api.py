@@ -120,6 +120,8 @@ class BisectResult(_Result):
     first_fixed: str | None
     suspects: list[str]
     commit: str | None
+    suspect_commits: list[str]
+    compiles: int
     causes: list[Fields]
     pins: list[str] | None
     other_failures: list[Fields]

@@ -55,6 +55,7 @@ class Commit:
     date: str
     files: tuple[str, ...] = ()
     link: str | None = None
+    pull_request: str | None = None  # its address
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Culprit:
 class Cause:
     """One change that the failure needs. A value is None where the thing is absent."""
 
-    kind: str  # package, commit, python, image, variable, argument or config
+    kind: str  # package, conda, commit, python, image, variable, argument or config
     name: str
     good: str | None
     bad: str | None
@@ -171,3 +172,5 @@ class Finding:
     undone: str | None = None  # the bad end with the causes undone "passes" or "fails"
     symptom: Symptom | None = None
     bad_end_cell: int | None = None  # its number in the run
+    suspect_commits: tuple[str, ...] = ()  # that could not be built, the likeliest first
+    compiles: int = 0  # how often a commit's own build was run

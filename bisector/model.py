@@ -245,10 +245,20 @@ class TreeSettings:
 
 
 @dataclass(frozen=True)
+class Overlay:
+    """This names a release's wheel, over which a commit's Python files are laid."""
+
+    requirement: str  # such as "dgl==1.1.0"
+    commit: str  # that the wheel was built from
+    roots: dict[str, str]  # where each of its top-level packages lies in the repository
+    loads: tuple[str, ...] = ()  # the binaries that a trial must load, to be evidence
+
+
+@dataclass(frozen=True)
 class Source(_Extended):
     """This says how to build one package from source: from a commit, or else from its sdist."""
 
-    _ADDED = "home", "is_own", "extras", "is_project", "builds"
+    _ADDED = "home", "is_own", "extras", "is_project", "builds", "over", "wheel_index"
 
     package: str
     repository: str | None = None
@@ -266,6 +276,8 @@ class Source(_Extended):
     extras: str = ""  # such as "[cpu]"
     is_project: bool = False  # it is the case's project, so trials run in the commit's files
     builds: bool = True  # False: it is no package
+    over: Overlay | None = None  # if set, the commit is not built
+    wheel_index: str | None = None  # has the commit's wheel, once {commit} is filled in
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,7 @@ class Trial:
     not_imported: tuple[str, ...] = ()  # the searched packages that it did not use
     implicated: tuple[str, ...] = ()  # those in its error or on its stack, innermost first
     loaded: tuple[str, ...] = ()  # the modules that it used, of packages built from a commit
+    binaries: tuple[str, ...] | None = None  # those of a wheel under a commit's files, if known
     withheld: tuple[str, ...] = ()  # the caller's variables that it may have wanted
     watched: tuple[str, ...] = ()  # the notes of `supervisor/watch.py`, if that was asked for
     cached: bool = False  # a cache that outlives it was not empty

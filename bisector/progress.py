@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from bisector.findings import Evidence, Stage
 from bisector.model import Cell
@@ -18,6 +19,11 @@ _LEGEND = "o passes, x fails, ~ does both, ! fails differently, ? cannot be test
 
 class Listener:
     """Receives progress events from any thread. This base class ignores them."""
+
+    @cached_property
+    def compiled(self) -> list[str]:
+        """Return a list to which a commit is added whenever its build is started."""
+        return []
 
     def __call__(self, line: str) -> None:
         self.note(line)

@@ -227,7 +227,7 @@ def _advice(conclusion: Conclusion, question: Question, subject: Subject) -> Ite
     if boundary.located:
         return
     yield from differences_from_a_run_by_hand(boundary)
-    if ends_broken(boundary):
+    if ends_broken(boundary) and not boundary.suspect_commits:
         yield IF_BROKEN
     searched_releases = conclusion.kind == "releases" and not subject.is_control
     if cause := likely_cause(boundary, subject.case):

@@ -94,7 +94,12 @@ class Bisector:
         self.retractions: list[str] = []  # why evidence was dropped
         self.held: str | None = None  # what is the same at both ends
         self._records: dict[Candidate, Record] = {}
+        self._compiles_before = len(listener.compiled)
         self._use(oracle)
+
+    @property
+    def compiles(self) -> int:
+        return len(self.listener.compiled) - self._compiles_before
 
     def _use(self, oracle: Oracle) -> None:
         self.oracle = oracle

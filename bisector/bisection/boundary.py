@@ -60,6 +60,7 @@ class Boundary:
     stage: Stage | None = None
     path: Sequence[Candidate] = ()  # all that were searched, from the good end to the bad
     commit: Commit | None = None
+    suspect_commits: tuple[str, ...] = ()  # where it ended, for want of a build
     lines: tuple[Line, ...] = ()  # if several release lines each have a boundary
     steps: tuple[Step, ...] = ()  # of a value or an output; one of them is this boundary
     ruled_out_change: float | None = None

@@ -20,6 +20,11 @@ _NOT_CODE = re.compile(
 )
 
 
+def is_code(file: str) -> bool:
+    """Say whether a repository's file may go into its package, as docs and tests do not."""
+    return not _NOT_CODE.search(file)
+
+
 class _Files:
     """Matches a repository's files with the paths that an environment has them under."""
 
@@ -61,7 +66,7 @@ class Clues:
             return Nearness.ON_STACK
         if file in self._loaded or str(PurePosixPath(file).with_suffix(".py")) in self._loaded:
             return Nearness.LOADED
-        return Nearness.UNRELATED if _NOT_CODE.search(file) else Nearness.CODE
+        return Nearness.CODE if is_code(file) else Nearness.UNRELATED
 
     def of_packages(self, names: Collection[str]) -> dict[str, Nearness]:
         """Rate how near each package is to the failure, and put the likeliest first."""

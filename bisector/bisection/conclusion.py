@@ -22,6 +22,7 @@ class Conclusion:
     explanation: Explanation | None = None
     undone: Undone = field(default_factory=Undone)
     commit: Commit | None = None  # within the release
+    suspect_commits: tuple[str, ...] = ()  # likewise
     windows: tuple[Window, ...] = ()
     caveats: tuple[Caveat, ...] = ()
 

@@ -33,6 +33,8 @@ def finding(
         subject=conclusion.subject,
         suspects=lead.suspects,
         commit=conclusion.commit or lead.commit,
+        suspect_commits=conclusion.suspect_commits or lead.suspect_commits,
+        compiles=bisector.compiles,
         confidence=lead.confidence,
         failure_rate=lead.estimate.failure_rate or (conclusion.went or proof).estimate.failure_rate,
         ruled_out_rate=lead.estimate.ruled_out_rate if lead.confidence else None,

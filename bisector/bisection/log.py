@@ -170,7 +170,7 @@ class TrialLog:
         after = record.environment
         if not after:
             record.seen.clear()  # only what other commits left in the tree let it build
-        elif before.wheel and after.wheel == before.wheel and not _reads_checkout(record.cell):
+        elif before.wheel and after.wheel == before.wheel and not reads_checkout(record.cell):
             for seen in record.seen:
                 seen.taints.discard(Taint.KEPT_TREE)
         return True
@@ -277,7 +277,7 @@ def _reset_for_clean_build(record: Record) -> None:
     record.cell, record.environment, record.number = _with_clean_builds(record.cell), None, None
 
 
-def _reads_checkout(cell: Cell) -> bool:
+def reads_checkout(cell: Cell) -> bool:
     texts = [*cell.case.command, *filter(None, cell.env.values())]
     contents = [*map(str.encode, texts), *(file.content for file in cell.case.files)]
     return any(b"BISECTOR_SOURCE_DIR" in content for content in contents)
@@ -285,7 +285,7 @@ def _reads_checkout(cell: Cell) -> bool:
 
 def _content(cell: Cell, environment: Environment) -> str | None:
     """Name all that a commit's trial depends on. Return None if it reads the commit's checkout."""
-    if not environment.wheel or not environment.commit or _reads_checkout(cell):
+    if not environment.wheel or not environment.commit or reads_checkout(cell):
         return None
     others = environment.lock.replace(environment.commit, ""), environment.files
     return digest(environment.wheel, others, environment.python, cell.platform.name, cell.env)

@@ -330,7 +330,10 @@ class Builder:
                 resolution, wheels = self._resolve(recipe, python, building, self.uv)
                 stamps = self._republished.stamps(recipe, resolution.lines)
                 origin = without_logins(user_settings().apply(recipe.indexes)), stamps
-                contents = digest(resolution.lines, origin, python, self.backend.toolchain)
+                laid = [wheel.lock_line for wheel in wheels if wheel.layer]
+                contents = digest(
+                    (*resolution.lines, *laid), origin, python, self.backend.toolchain
+                )
                 checked = set(with_hashes(resolution.lines, recipe.hashes)) - set(resolution.lines)
                 how = installed_last(recipe, resolution), sorted(checked)
                 is_tree = any(source.is_project for source in recipe.sources)

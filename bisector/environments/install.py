@@ -67,6 +67,8 @@ class Installer:
         self.backend.write(site, files)
         with first_downloads(self.backend.catalog, resolution.lines, python.minor):
             overlaps = self._fill(folder, site, recipe, resolution, stamps)
+        for layer in (wheel.layer for wheel in wheels if wheel.layer):
+            layer.lay(self.backend, site)
         with ExitStack() as leases:
             code = supervision.install(self.cache, python, leases)
             finish = supervision.call(f"{folder}/bin/python", code, "finish")
@@ -169,7 +171,7 @@ class Installer:
             "environment": made | own,
             "source": commit.source,
             "twin": [twin.name, twin.folder],
-            "uses": [twin.name, commit.entry],
+            "uses": list(filter(None, [twin.name, commit.entry])),
         }
 
     def _fill(

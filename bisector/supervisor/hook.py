@@ -207,6 +207,8 @@ def install() -> None:
     sys.meta_path.insert(0, watcher)
     atexit.register(watcher.look_back)
     atexit.register(lambda: note("modules", " ".join(watcher.loaded())))
+    if "BISECTOR_BINARIES" in os.environ:
+        atexit.register(lambda: note("binaries", " ".join(["-", *watcher.binaries()])))
     if _IS_CONFINED and hasattr(sys, "addaudithook"):
         sys.addaudithook(_on_audit)
     if _TRACED:

@@ -42,6 +42,21 @@ class Watcher:
         names = filter(lambda name: isinstance(name, str), list(sys.modules))
         return [name for name in names if name.partition(".")[0] in self._installed]
 
+    def binaries(self) -> "list[str]":
+        """List the environment's binaries that are in use, each by its path with no suffix.
+
+        An extension stays mapped even if its import failed, so that is known by its module.
+        """
+        files = [
+            getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()]
+        ]
+        paths = {file for file in files if isinstance(file, str) and file.endswith(".so")}
+        with open("/proc/self/maps", errors="replace") as maps:
+            mapped = {line.rstrip("\n").partition(" /")[2] for line in maps if ".so" in line}
+        paths.update(path for path in mapped if ".cpython-" not in path and ".abi3." not in path)
+        inside = (path.partition("/site-packages/")[2] for path in paths)
+        return sorted({path.partition(".")[0] for path in inside if path})
+
     def _saw(self, name: str, origin: object) -> None:
         self._unseen.discard(name)
         self._note(

@@ -53,6 +53,8 @@ def variables(request: "Record", space: Workspace) -> "dict[bytes, bytes]":
         env["BISECTOR_ALL_TESTS"] = "1"
     if request.get("confined"):
         env["BISECTOR_CONFINED"] = "1"
+    if request.get("binaries"):
+        env["BISECTOR_BINARIES"] = "1"
     if request.get("traced"):
         env["BISECTOR_TRACED"] = " ".join(request["traced"])
     env.update(request["env"])

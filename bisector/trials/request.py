@@ -70,6 +70,7 @@ def make_request(
         "devices": DEVICE_FILES[devices[0].accelerator] if devices else (),
         "gpu_query": state_query(devices, local),
         "artifacts": list(case.artifacts),
+        "binaries": any(source.over for source in cell.recipe.sources),
     }
     own = {"LANG": "C.UTF-8"}
     if local and (libraries := os.environ.get("LD_LIBRARY_PATH")):

@@ -38,7 +38,7 @@ from bisector.text import digest
 from bisector.trials.caches import FreshCaches
 from bisector.trials.diagnosis.classify import classify, on_gpu
 from bisector.trials.diagnosis.suites import Suite
-from bisector.trials.diagnosis.tested import Installed, check_tested
+from bisector.trials.diagnosis.tested import Installed, check_binaries, check_tested
 from bisector.trials.executor import STDERR_MARK, STEPS, UNCONFINED, Limits, Prepared, Setup
 from bisector.trials.gpus import GpuWatch, Probes
 from bisector.trials.interference import Stops, disk_was_full, lacked_memory
@@ -327,6 +327,8 @@ class Runner:
             ready.folder, ready.modules, subjects(cell, ready), ready.source, ready.built
         )
         trial = check_tested(trial, facts, log, there) if trial.outcome.ran else trial
+        for over in (source.over for source in cell.recipe.sources if source.over):
+            trial = check_binaries(trial, facts, over)
         if cut and cut.names_tests:
             trial = replace(trial, passed_names=Suite(facts).passed_names())
         if trial.outcome is not Outcome.PASS and not (trial.exception and trial.exception in log):

@@ -28,7 +28,8 @@ class _Build(NamedTuple):
 
 def commit_value(source: Source, cutoff: str | None) -> Value:
     assert source.commit
-    return Value(source.commit, f"commit {short(source.commit)}", _Build(source, cutoff))
+    text = f"{source.commit} over {source.over.requirement}" if source.over else source.commit
+    return Value(text, f"commit {short(source.commit)}", _Build(source, cutoff))
 
 
 class CommitFactor(Factor):
@@ -42,7 +43,8 @@ class CommitFactor(Factor):
         recipe, package = cell.recipe, source.package
         # Inside a release, each commit gets that release's dependencies, and not its own.
         in_release = package in map(name_of, recipe.pins)
-        sources = [source] if in_release else _as_its_owner_builds(source, cell)
+        is_ready = source.over or source.wheel_index
+        sources = [source] if in_release or is_ready else _as_its_owner_builds(source, cell)
         if any(each.is_project for each in sources):
             recipe = _without_tree(recipe)
         recipe = replace(
@@ -56,8 +58,11 @@ class CommitFactor(Factor):
         if recipe.worktree and project_parts(recipe.worktree)[0].resolve() == own:
             recipe = replace(recipe, worktree=None, worktree_stamp=None)
         others = {name: text for name, text in cell.packages.items() if name_of(name) != package}
-        packages = {package or "commit": short(value.text), **others}
+        packages = {package or "commit": short(source.commit), **others}
         return replace(cell, recipe=recipe, packages=packages)
+
+    def shown(self, value: Value) -> str:
+        return str(value.detail.source.commit)
 
     def names(self, change: Change, cell: Cell, environment: Environment) -> list[str]:
         pins = lock_of(environment).pins.values()

@@ -1,13 +1,15 @@
 """Answers the questions that a commit search asks of a repository's history."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import pairwise
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from bisector.environments.source.commit_files import CommitFiles
 from bisector.environments.source.repository import Mirror
 from bisector.errors import UsageError, did_you_mean
 from bisector.findings import Commit
@@ -102,6 +104,17 @@ class History:
         parts = re.split(r"(?m)^([0-9a-f]{40,64})$", listed)[1:]
         return {c: files.split("\n")[1:] for c, files in zip(parts[::2], parts[1::2], strict=True)}
 
+    def fetch_changes(self, commits: Sequence[str]) -> None:
+        """Fetch at once the files that these commits change, which git would fetch one by one."""
+        if not self.mirror.is_local:
+            rows = self._compare(commits, "--raw", "--no-renames", "--no-abbrev")
+            hashes = re.findall(r"(?m)^:\d+ \d+ (\w+) (\w+) ", rows)
+            self.mirror.fetch_blobs({each for pair in hashes for each in pair}, commits)
+
+    def tree(self, commit: str) -> dict[str, str]:
+        """Return git's hash of each of the commit's files, by its path."""
+        return CommitFiles(self.mirror, commit, self.mirror.folder).blobs
+
     def touching(self, commits: Sequence[str], word: str) -> set[str]:
         """Return the commits that add or remove a use of the word.
 
@@ -165,6 +178,22 @@ class History:
     def date(self, commit: str) -> str:
         return self._git("show", "--no-patch", "--format=%cI", commit)
 
+    def moment(self, commit: str) -> datetime:
+        return datetime.fromisoformat(self.date(commit))
+
+    def subject(self, commit: str) -> str:
+        return self._git("show", "--no-patch", "--format=%s", commit)
+
+    def dated(self, start: datetime, end: datetime, most: int) -> list[str]:
+        """Return the last commits of any branch between two moments, newest first."""
+        limits = f"--since={start.isoformat()}", f"--until={end.isoformat()}", f"--max-count={most}"
+        return self._git("rev-list", "--branches", "--tags", "--remotes", *limits).split()
+
+    def apart(self, one: str, other: str) -> tuple[int, int]:
+        """Count the commits that only the one has, and those that only the other has."""
+        counts = self._git("rev-list", "--left-right", "--count", f"{one}...{other}").split()
+        return int(counts[0]), int(counts[1])
+
     def parents(self, commit: str) -> list[str]:
         return self._git("show", "--no-patch", "--format=%P", commit).split()
 
@@ -203,21 +232,23 @@ class History:
         return {canonicalize_name(quoted or bare) for quoted, bare in found}
 
     def tag(self, package: str, version: Version) -> str | None:
-        return next((self.find(f"refs/tags/{tag}") for tag in self._tags(package, version)), None)
+        return self.tags_of(package, [version]).get(version)
 
-    def _tags(self, package: str, version: Version) -> Iterator[str]:
+    def tags_of(self, package: str, versions: Sequence[Version]) -> dict[Version, str]:
+        """Return the commit of each of these releases that has a tag."""
         name = re.escape(canonicalize_name(package)).replace("\\-", "[-_.]?")
-        tags = self._git("tag", "--list").splitlines()
+        tags, spelled = self._git("tag", "--list").splitlines(), dict[Version | None, str]()
         # A tag that names the package comes first, for a repository of several.
         for prefix in (
             rf"(?:\w+/)?{name}(?:[-_/@ ]|==)?v?",
             r"(?:(?:releases?|rel|version|tags?)[-_/]?)?v?\.?",
         ):
             for tag in tags:
-                found = re.fullmatch(rf"{prefix}(\d.*)", tag, re.IGNORECASE)
-                spelled = found and as_version(re.sub(r"(?<=\d)[_-](?=\d)", ".", found[1]))
-                if spelled == Version(version.public):
-                    yield tag
+                if found := re.fullmatch(rf"{prefix}(\d.*)", tag, re.IGNORECASE):
+                    spelled.setdefault(as_version(re.sub(r"(?<=\d)[_-](?=\d)", ".", found[1])), tag)
+        named = {version: spelled.get(as_version(version.public)) for version in versions}
+        commits = {v: self.find(f"refs/tags/{tag}") for v, tag in named.items() if tag}
+        return {version: commit for version, commit in commits.items() if commit}
 
     def details(self, commit: str) -> Commit:
         subject, author, date = self._git(
@@ -226,9 +257,21 @@ class History:
         before = self.parents(commit)[:1] or ["--root"]
         files = self._git("diff-tree", "-r", "--name-only", "--no-commit-id", *before, commit)
         changed = tuple(files.splitlines()[:_MOST_FILES])
-        return Commit(
-            commit, one_line(subject), one_line(author), date, changed, self._link(commit)
-        )
+        links = self._link(commit), self._pull_request(commit)
+        return Commit(commit, one_line(subject), one_line(author), date, changed, *links)
+
+    def _pull_request(self, commit: str) -> str | None:
+        """Return the address of the request that the commit's message names, as forges write it."""
+        message = self._git("show", "--no-patch", "--format=%B", commit)
+        if found := re.search(r"(?mi)^Pull[ -]Request(?: resolved)?: *(https://\S+/\d+)$", message):
+            return found[1]
+        found = re.match(r"Merge pull request #(\d+)|.*\(#(\d+)\)\n", f"{message}\n")
+        found = found or re.search(r"(?m)^See merge request \S*!(\d+)$", message)
+        if not found or not (link := self._link(commit)):
+            return None
+        project, place = re.split(r"(?:/-)?/commits?/\w+$", link)[0], "pull"
+        place = "-/merge_requests" if "!" in found[0] and found.re.groups == 1 else place
+        return f"{project}/{place}/{''.join(found.groups(''))}"
 
     def _link(self, commit: str) -> str | None:
         url = self.mirror.upstream()

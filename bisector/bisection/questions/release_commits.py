@@ -8,16 +8,23 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from bisector.bisection.bisector import Bisector
-from bisector.bisection.candidates import Candidate
+from bisector.bisection.boundary import Boundary
+from bisector.bisection.candidates import Candidate, Kind
 from bisector.bisection.conclusion import Conclusion
 from bisector.bisection.explain import explain_boundary
 from bisector.bisection.factors.commits import COMMIT
-from bisector.bisection.questions.commits import CommitSearch
+from bisector.bisection.factors.releases import installed_names
+from bisector.bisection.questions.commit_search import CommitSearch
+from bisector.bisection.questions.compiled.search import CompiledSearch
+from bisector.bisection.questions.compiled.wheels import ReleasedWheel, on_main_line, released_wheel
 from bisector.bisection.questions.history import History
 from bisector.bisection.search.step import Status
 from bisector.bisection.undo import Undone
 from bisector.errors import InfrastructureError, UsageError
 from bisector.model import Case, Cell, Source
+from bisector.packages.index import find_release
+from bisector.packages.lock import Origin, lock_of
+from bisector.packages.wheel_files import wheel_for
 
 _PRINT_URLS = """
 import glob, os, re, sys
@@ -58,11 +65,15 @@ def to_commit(
             f"{source.package}'s metadata names no repository that can be fetched. Give --repo."
         )
     ends = {end: _commit_of(bisector, history, end, source) for end in (good, bad)}
+    wheels = {end: _wheel_of(bisector, history, end, ends[end], end is newer) for end in ends}
+    ends |= {end: wheel.commit for end, wheel in wheels.items() if wheel}
     passing, failing = ends.values()
     if not passing or not failing:
         missing = " or ".join(end.label for end, commit in ends.items() if not commit)
         advice = "Give the commits with --repo, --good and --bad, or set 'commit-attribute'."
-        return conclusion.noting(f"{history.name} has no tag for {missing}. {advice}")
+        return conclusion.noting(
+            f"{history.name} has no tag for {missing}, and no commit with its files. {advice}"
+        )
     if passing == failing:
         return conclusion.noting(
             "Both releases come from one commit, so the packaging differs, not the source."
@@ -70,9 +81,10 @@ def to_commit(
     around = Candidate(base=record.cell)
     search = CommitSearch(bisector, history, around, source, record.environment.cutoff, claims=2)
     try:
-        inner = search.between(passing, failing, boundary.fix)
+        inner = _search(search, (passing, failing), list(wheels.values()), boundary.fix)
     except UsageError as error:
         return conclusion.noting(f"The commits cannot be searched: {error}")
+    conclusion = replace(conclusion, suspect_commits=inner.suspect_commits)
     if inner.status is Status.RANGE:
         conclusion = conclusion.noting(
             f"The boundary is between releases {good.label} and {bad.label}."
@@ -106,6 +118,39 @@ def to_commit(
         f"{alike}. So the packaging differs, or a dependency does, and the search stops at "
         "the release."
     )
+
+
+def _search(
+    search: CommitSearch, ends: tuple[str, str], wheels: list[ReleasedWheel | None], fix: bool
+) -> Boundary:
+    """Search between the good and the bad commit, over their wheels if those are compiled."""
+    good, bad = wheels
+    search.settle(ends[0] if fix else ends[1])
+    are_compiled = all(each and each.is_faithful and each.files.is_compiled for each in wheels)
+    if good and bad and are_compiled and search.may_use_wheels(ends[1]):
+        return CompiledSearch(search, ends, (good, bad), fix).run()
+    return search.between(*ends, fix)
+
+
+def _wheel_of(
+    bisector: Bisector, history: History, end: Candidate, commit: str | None, is_newer: bool
+) -> ReleasedWheel | None:
+    """Read the wheel that a release installed, unless it is pure and its commit is known."""
+    record = bisector.record(end)
+    [(searched, value)] = end.of_kind(Kind.RELEASE).items()
+    assert record.cell and record.environment
+    pins, minor = lock_of(record.environment).pins, Version(record.environment.python).minor
+    installed = (pins.get(name) for name in installed_names(searched, value, record.cell))
+    if not (pin := next((pin for pin in installed if pin and pin.origin is Origin.INDEX), None)):
+        return None
+    assert pin.version
+    listed = bisector.subject.listings.current(pin.name, record.cell.recipe.indexes, [pin.version])
+    release = find_release(listed, pin.version)
+    file = wheel_for(release, minor) if release else None
+    if not release or not file or (commit and file.name.endswith("-any.whl")):
+        return None
+    with bisector.listener.working(f"reading {file.name}"):
+        return released_wheel(history, pin.name, release, minor, commit, is_newer)
 
 
 def _ask(bisector: Bisector, cell: Cell, script: str, argument: str) -> str:
@@ -152,4 +197,5 @@ def _commit_of(
     named = re.search(r"(?m)^commit: g?([0-9a-f]{7,40})$", said) or re.search(
         r"(?:git|g)([0-9a-f]{7,40})", version.local or ""
     )
-    return history.find(named[1]) if named else None
+    commit = history.find(named[1]) if named else None
+    return commit and on_main_line(history, commit)

@@ -3,7 +3,7 @@
 import fcntl
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -108,6 +108,8 @@ class Mirror:
             options.append("--no-recurse-submodules")
             if (self.git_dir / "shallow").exists():
                 options.append("--unshallow")
+            # Files come later, and only those of the commits that are searched.
+            options.append("--filter=blob:none")
             specs = "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"
             self._download(["fetch", *options, "origin", *specs], missing)
             self.git("fetch", "--quiet", "origin", "+HEAD:refs/source/HEAD", check=False)
@@ -133,6 +135,32 @@ class Mirror:
         with suppress(GitFailed):
             head = git(source, ["rev-parse", "--verify", "HEAD"])
             write_whole(self.git_dir / "refs/source/HEAD", f"{head}\n")
+
+    def fetch_blobs(self, hashes: Collection[str], commits: Sequence[str]) -> None:
+        """Fetch those of these files that the mirror lacks, at once. The commits hold them."""
+        if self.is_local or not hashes:
+            return
+        listing = "rev-list", "--objects", "--no-walk", "--missing=print", "--stdin"
+        rows = self.git(*listing, given="".join(f"{commit}\n" for commit in commits)).splitlines()
+        if lacking := sorted({row[1:] for row in rows if row[0] == "?"}.intersection(hashes)):
+            fetch = "fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--filter=blob:none"
+            settings, given = [("fetch.negotiationAlgorithm", "noop")], "\n".join([*lacking, ""])
+            # If this fails, git still fetches each file when it is read.
+            self.git(*fetch, "--stdin", "origin", check=False, settings=settings, given=given)
+
+    def blobs(self, hashes: Collection[str]) -> dict[str, bytes]:
+        """Return the content of these files, each given by its hash."""
+        asked = "".join(f"{each}\n" for each in hashes)
+        listed = self.git("cat-file", "--batch", given=asked) if hashes else ""
+        data, at, found = listed.encode("utf-8", "surrogateescape") + b"\n", 0, {}
+        for name in hashes:
+            header = data[at : data.index(b"\n", at)]
+            if header.endswith(b" missing"):
+                raise Broken(f"the repository lacks the file {name}")
+            at += len(header) + 1
+            found[name] = data[at : at + int(header.split()[2])]
+            at += len(found[name]) + 1
+        return found
 
     def has(self, commit: str) -> bool:
         exists = (self.git_dir / "HEAD").exists()

@@ -145,18 +145,18 @@ def sync(backend: Backend, files: Files, tree: str, before: State) -> State:
     # Git's own files need no new time.
     touched = [name for name in changed if not name.startswith(".git/")] if before else []
     if gone:
-        _for_each(backend, ["rm", "-f", "--"], gone, tree)
+        for_each(backend, ["rm", "-f", "--"], gone, tree)
         # An emptied folder would still be importable, and may stand where a file now goes.
         emptied = sorted(
             {os.path.dirname(name) for name in gone if not name.startswith(".git/")} - {""}
         )
-        _for_each(backend, ["rmdir", "-p", "--"], emptied, tree)
+        for_each(backend, ["rmdir", "-p", "--"], emptied, tree)
     for folder in set(files.values()):
         backend.copy(folder, tree, [name for name in changed if files[name] == folder])
-    _for_each(backend, ["touch", "-c", "-h", "--"], touched, tree)
+    for_each(backend, ["touch", "-c", "-h", "--"], touched, tree)
     return state
 
 
-def _for_each(backend: Backend, command: list[str], names: list[str], folder: str) -> None:
+def for_each(backend: Backend, command: list[str], names: list[str], folder: str) -> None:
     for start in range(0, len(names), _NAMES_AT_ONCE):
         backend.run([*command, *names[start : start + _NAMES_AT_ONCE]], cwd=folder)

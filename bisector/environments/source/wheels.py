@@ -16,17 +16,21 @@ from bisector.environments.interpreters import Interpreter
 from bisector.environments.own_indexes import empty_wheel
 from bisector.environments.resolve import date_flags
 from bisector.environments.source import trees
+from bisector.environments.source.overlays import Layer
+from bisector.environments.source.repository import Mirror
 from bisector.environments.source.trees import SourceTree
 from bisector.environments.source.versioning import Reach, lend_git
 from bisector.environments.uv import Uv, broken
 from bisector.errors import Broken, BrokenProject
-from bisector.model import Recipe, Rules, Source
+from bisector.model import Indexes, Recipe, Rules, Source
 from bisector.packages.index import Listings
 from bisector.packages.lock import NO_PACKAGE_REMARK
 from bisector.packages.requirement import exact_version, is_exact, name_of, parse
+from bisector.packages.settings import address_of
+from bisector.packages.wheel_files import downloaded, wheel_for
 from bisector.paths import project_parts
 from bisector.progress import Listener
-from bisector.text import digest, one_line
+from bisector.text import digest, one_line, redact
 
 # What PEP 517 prescribes for a project that names no build system.
 _LEGACY_BUILD = ("setuptools", "wheel")
@@ -63,12 +67,15 @@ class Wheel:
     kept_tree: bool = False
     content: str | None = None  # equal for wheels with the same files
     notes: tuple[str, ...] = ()
+    layer: Layer | None = None  # if set, this goes over a release's wheel, and there is no `path`
 
     def requirement(self, asked: Sequence[str]) -> str:
         asked = [*asked, self.name + self.extras]
         same = [parsed for line in asked if name_of(line) == self.name and (parsed := parse(line))]
         extras = ",".join(sorted({extra for parsed in same for extra in parsed.extras}))
         name = f"{self.name}[{extras}]" if extras else self.name
+        if self.layer:
+            return name + self.layer.requirement.removeprefix(self.name)
         return f"{name} @ {Path(self.path).as_uri()}"
 
 
@@ -105,7 +112,16 @@ class Wheels:
                 origin = trees.commit_origin(source.repository, source.commit, source.subdirectory)
             else:
                 origin = trees.sdist_origin(source.package, recipe, cutoff, self._listings)
-            if source.builds:
+            if source.over and source.commit and source.repository:
+                layer = Layer(Mirror(source.repository), source.commit, source.over)
+                name, remark = name_of(layer.requirement), f"over the wheel of {layer.requirement}"
+                wheel = Wheel(
+                    name, "", f"{name}{origin.lock_line}  # {remark}", None, source.commit
+                )
+                wheels.append(replace(wheel, content=layer.content, layer=layer))
+            elif source.wheel_index and source.commit:
+                wheels.append(self._published(source, python, leases))
+            elif source.builds:
                 wheel = self._wheel(source, origin, _tools(recipe, number, cutoff), python, leases)
                 wheels.append(replace(wheel, extras=source.extras))
             else:
@@ -115,6 +131,25 @@ class Wheels:
             own = self._from_folder(path, recipe.worktree_stamp, recipe, python, cutoff, leases)
             wheels.append(replace(own, extras=extras, worktree=True))
         return wheels
+
+    def _published(self, source: Source, python: Interpreter, leases: ExitStack) -> Wheel:
+        """Return the wheel that the project has published for a commit."""
+        index = str(source.wheel_index).replace("{commit}", str(source.commit))
+        releases = self._listings.current(source.package, Indexes(index))
+        files = (wheel_for(release, int(python.minor[2:])) for release in reversed(releases))
+        if not (file := next(filter(None, files), None)):
+            raise Broken(f"{redact(index)} has no wheel of {source.package} for this Python")
+
+        def make(folder: str) -> Data:
+            with self._listener.working(f"fetching {file.name}"), downloaded(file) as path:
+                self._uv.backend.copy(path.parent, folder, [path.name])
+            return {"label": file.name, "file": path.name}
+
+        key = f"wheels/{digest(address_of(file.url), file.sha256)}"
+        entry = self._uv.cache.obtain(key, leases, make)
+        line = f"{source.package} @ {address_of(file.url)}  # of commit {source.commit}"
+        path = f"{entry.folder}/{entry.data['file']}"
+        return Wheel(source.package, path, line, entry.name, source.commit, content=key)
 
     def _without_package(self, source: Source, origin: SourceTree, leases: ExitStack) -> Wheel:
         """Return an empty wheel, by which an environment records a commit that is no package."""
@@ -166,6 +201,7 @@ class Wheels:
             doing = f"compiling {label}"
             if clean:
                 doing += " again, in a clean tree"
+            self._listener.compiled.extend(filter(None, [source.commit]))
             with self._listener.working(doing), ExitStack() as building:
                 tree = f"trees/{digest(origin.lineage, how, machine)}"
                 job = _Job(self._uv, source, origin, tools, python, folder, building)

@@ -261,6 +261,9 @@ class SourceSection(Section):
     requirements: Requirements = _key("Installed for the build alone.", [])
     env: dict[VariableName, Value] = _key("Variables for the build.", {})
     timeout: Duration = _key("The limit for one build.", 3600.0)
+    wheel_index: Annotated[str, Field(pattern=r"\{commit\}")] | None = _key(
+        "An index that has each commit's wheel, with {commit} for its hash."
+    )
     commit_attribute: Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")] | None = _key(
         "Where the installed package names its commit, such as torch.version.git_version."
     )

@@ -196,8 +196,10 @@ class Plan:
 
     @cached_property
     def builds(self) -> list[Build]:
+        sources = (s for s in self.cell.recipe.sources if not (s.wheel_index and s.commit))
         return [
-            Build(source, self._pins.get(source.package)) for source in self.cell.recipe.sources
+            Build(s, self._pins.get(name_of(s.over.requirement) if s.over else s.package))
+            for s in sources
         ]
 
     @property

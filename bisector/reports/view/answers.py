@@ -163,6 +163,8 @@ class Answer:
                 facts.append(("files", _listed(commit.files, 8)))
             if commit.link:
                 facts.append(("link", commit.link))
+            if commit.pull_request:
+                facts.append(("pull request", commit.pull_request))
         if f.culprits or len(f.causes) > 1 or not (f.last_good or f.last_bad):
             facts += [("cause", _cause_change(cause)) for cause in self._causes]
         facts += step_facts(f)
@@ -181,6 +183,8 @@ class Answer:
         text = f"{count(f.trials, 'trial')} in {count(f.environments, 'environment')}"
         if f.reused_trials:
             text += f" ({f.reused_trials:,} from earlier runs)"
+        if f.compiles:
+            text += f", with {count(f.compiles, 'compile')}"
         if f.rebuilds:
             text += f", {f.rebuilds} of them built again for the proof"
         if f.confidence is not None:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from bisector.backends.base import Facts, text
+from bisector.model import Overlay
 from bisector.outcomes import Outcome, Trial, signature_of
 from bisector.text import one_line
 from bisector.trials.diagnosis.frames import frames_in
@@ -70,6 +71,22 @@ def check_tested(trial: Trial, facts: Facts, log: str, installed: Installed) -> 
         imported=tuple(sorted(imported)),
         watched=tuple(text(facts["notes"].get("watched", b"")).splitlines()),
     )
+
+
+def check_binaries(trial: Trial, facts: Facts, over: Overlay) -> Trial:
+    """Check that a commit's files used the wheel's binaries, and did not fall back on Python.
+
+    A process says what it loaded as it exits. Of one that was killed, nothing is known.
+    """
+    said = text(facts["notes"].get("binaries", b"")).split()
+    if not said or trial.signal or trial.outcome is Outcome.HANG:
+        return trial
+    loaded = {name for name in said if name.partition("/")[0] in over.roots}
+    lacking = [name for name in over.loads if name not in loaded]
+    untested = (
+        f"it did not load {' or '.join(lacking[:3])} of {over.requirement}" if lacking else None
+    )
+    return replace(trial, binaries=tuple(sorted(loaded)), untested=trial.untested or untested)
 
 
 def _implicated(trial: Trial, installed: Installed) -> tuple[str, ...]:
