@@ -64,7 +64,9 @@ adjust:
       LOADER_WORKERS: [1, 0]
 
 sources:
-  # UNTRIED: this follows "Install from source" in dgl's docs/source/install/index.rst, and has
+  # With --commits, a cause in the Python files is found over the released wheels, with no build.
+  # The build is for a cause in C++.
+  # UNTRIED: it follows "Install from source" in dgl's docs/source/install/index.rst, and has
   # not been run. It builds for the CPU, so the probe of a CUDA platform rejects the result; for
   # that, set USE_CUDA=ON here and CUDA_FLAVOR=devel in the platform's build-args. The three torch
   # plugins are off because they need the CUDA toolkit beside this torch, and no case uses them.

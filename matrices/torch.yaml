@@ -21,9 +21,9 @@ cases:
     timeout: 30s
 
 sources:
+  # Each wheel names its commit, and a cause in the Python files needs no build.
   # UNTRIED: no commit of torch has been built with this.
   torch:
     repository: https://github.com/pytorch/pytorch.git
-    commit-attribute: torch.version.git_version
     env: {USE_CUDA: 0, USE_ROCM: 0, BUILD_TEST: 0}
     timeout: 6h

@@ -3,7 +3,18 @@
 import sys
 import tempfile
 
-from benchmarks.speed import builds, conda, hangs, limits, peers, shrinks, steps, trials, ways_out
+from benchmarks.speed import (
+    builds,
+    compiled,
+    conda,
+    hangs,
+    limits,
+    peers,
+    shrinks,
+    steps,
+    trials,
+    ways_out,
+)
 from benchmarks.speed.measure import MISSES
 
 PARTS = {
@@ -24,6 +35,7 @@ PARTS = {
     "causes": ways_out.many_causes,
     "cure": ways_out.first_cure,
     "conda": conda.sibling,
+    "compiled": compiled.python_culprit,
     "scale": limits.scale,
     "lock": limits.lock,
     "flood": limits.flood,

@@ -19,8 +19,10 @@ class Watcher:
         site = "%s/lib/python%d.%d/site-packages" % (sys.prefix, *sys.version_info[:2])
         self._installed = {name.partition(".")[0] for name in os.listdir(site)}
         self._unseen = set(self._installed)
+        self._asked: set[str] = set()
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        self._asked.add(name)
         # unittest imports its `main` once its suites are defined.
         if name == "unittest.main" and hasattr(sys.modules.get("unittest.suite"), "TestSuite"):
             from . import unittest_plugin
@@ -45,17 +47,12 @@ class Watcher:
     def binaries(self) -> "list[str]":
         """List the environment's binaries that are in use, each by its path with no suffix.
 
-        An extension stays mapped even if its import failed, so that is known by its module.
+        An extension stays mapped even if its import failed.
         """
-        files = [
-            getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()]
-        ]
-        paths = {file for file in files if isinstance(file, str) and file.endswith(".so")}
         with open("/proc/self/maps", errors="replace") as maps:
-            mapped = {line.rstrip("\n").partition(" /")[2] for line in maps if ".so" in line}
-        paths.update(path for path in mapped if ".cpython-" not in path and ".abi3." not in path)
-        inside = (path.partition("/site-packages/")[2] for path in paths)
-        return sorted({path.partition(".")[0] for path in inside if path})
+            paths = {line.partition("/site-packages/")[2] for line in maps if ".so" in line}
+        failed = {name.replace(".", "/") for name in self._asked if name not in sys.modules}
+        return sorted({path.partition(".")[0] for path in paths if path} - failed)
 
     def _saw(self, name: str, origin: object) -> None:
         self._unseen.discard(name)

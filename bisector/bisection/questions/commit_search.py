@@ -101,7 +101,7 @@ class CommitSearch:
             self.cutoff = timestamp(datetime.fromisoformat(self.history.date(newest)))
 
     def _search(self, line: Sequence[tuple[str, str]], fix: bool) -> Boundary:
-        """Search the relevant commits, and then check the one that is blamed against its parent."""
+        """Search the relevant commits. Where that needs no build, prove one against its parent."""
         commits = [commit for commit, _ in line]
         self.history.fetch_changes(commits)
         kept = {commits[0], commits[-1], *(self.relevant(commits) if self.relevant else commits)}
@@ -115,8 +115,14 @@ class CommitSearch:
         first = max(index for index in range(last) if commits[index] in kept)
         if first == last - 1:
             return self._descend(coarse, commits[first], coarse.found)
+        if not self.source.over:
+            skipped = count(last - first - 1, "commit")
+            return self._descend(
+                coarse.noting(f"The {skipped} just before it cannot matter, and had no build."),
+                commits[last - 1],
+                coarse.found,
+            )
         fine = self._along(line[last - 1 : last + 1], fix)
-        # What seemed to make no difference may do so, as a generator of code does.
         fine = fine if fine.located else self._along(line[first : last + 1], fix)
         return replace(fine, caveats=(*coarse.caveats, *fine.caveats))
 

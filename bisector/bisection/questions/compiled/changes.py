@@ -12,6 +12,8 @@ from bisector.packages.layout import NATIVE_SOURCE, name_in_wheel
 from bisector.trials.diagnosis.frames import frames_in
 
 _MOST_NAMES = 4
+# A wheel may ship the scripts that wrote its native code.
+_GENERATOR = re.compile(r"gen/|codegen|(?:^|[/_])(?:gen|generate|build|setup|templates?)[/_.]")
 
 
 class Part(Flag):
@@ -32,7 +34,7 @@ class Changes:
         # A script that lies in the package but not in its wheel belongs to the build.
         is_shipped = name in self._shipped or (path.endswith(".py") and path not in self._tracked)
         if name and is_shipped and not NATIVE_SOURCE.search(name):
-            return Part.PYTHON
+            return Part.PYTHON | Part.COMPILED if _GENERATOR.search(name) else Part.PYTHON
         return Part.COMPILED if is_code(path) else Part(0)
 
     def touching(self, part: Part) -> Callable[[Sequence[str]], list[str]]:
