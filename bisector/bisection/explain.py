@@ -193,8 +193,8 @@ class _Explainer:
             )
         if necessary and (kept := [change for change in needed if change not in necessary]):
             notes.append(
-                f"Both sides of the proof have the bad side's {names_of(kept)}, since the mixtures "
-                "that were tried without that gave no evidence."
+                f"Both sides of the proof have the bad side's {names_of(kept)}, since no mixture "
+                "without that could be both installed and judged."
             )
         return notes
 

@@ -36,14 +36,14 @@ class Reduction:
 def mixture(
     good: Candidate, changes: Sequence[Change], near: Nearness = Nearness.CODE
 ) -> Candidate:
-    """Return the good side with these changes, labelled by the last of them."""
+    """Return the good side with these changes, labelled by the last few of them."""
     if not changes:
         return good.labelled("the good side", "the good side")
     shown = changes if len(changes) <= _MOST_SHOWN else changes[-1:]
     label = " + ".join(change.title for change in shown)
-    title = f"the good side with {label}"
     if others := len(changes) - len(shown):
-        title += f" and {count(others, 'other change')}"
+        label += f" and {count(others, 'other change')}"
+    title = f"the good side with {label}"
     focus = tuple(change.suspect for change in shown)
     return good.applying(changes).labelled(label, title, focus=focus, nearness=lambda _: near)
 
@@ -166,12 +166,12 @@ class _Reducer:
         path = [mixture(self._good, changes) for changes in ([], some, every)]
         if _is_untestable(self._bisector, path[1]):
             return None
-        boundary = _located(self._bisector, title, path)
+        self._bisector.try_once(path[2])
         # A package that is left out may be installed all the same, since another needs it.
-        _, asked, whole = map(self._bisector.observe, path)
-        if not boundary.found or asked == whole:
+        if self._bisector.observe(path[1]) == self._bisector.observe(path[2]):
             return None
-        return boundary.bad == path[1]
+        boundary = _located(self._bisector, title, path)
+        return boundary.bad == path[1] if boundary.found else None
 
 
 def _nearness(bisector: Bisector, good: Candidate, bad: Candidate) -> Mapping[Change, Nearness]:

@@ -43,7 +43,7 @@ def finding(
         environments=len(log.environments),
         windows=conclusion.windows,
         stages=tuple(bisector.stages),
-        held=bisector.held or "",
+        held=_still_held(bisector.held or "", lead),
         command=command,
         lines=lead.lines,
         rebuilds=log.rebuilds,
@@ -196,3 +196,11 @@ def _caveats(conclusion: Conclusion, bisector: Bisector, answer: Finding) -> Ite
         yield Caveat(
             f"The log of a build that failed: {bisector.log.storage.log_path(unbuilt[-1])}"
         )
+
+
+def _still_held(held: str, lead: Boundary) -> str:
+    """Leave out the ends' Python if a candidate between them had to take another."""
+    built = filter(None, (reading.record.environment for reading in lead.readings.values()))
+    if len({environment.python.rpartition(".")[0] for environment in built}) < 2:
+        return held
+    return ", ".join(part for part in held.split(", ") if not part.startswith("python "))

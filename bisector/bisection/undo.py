@@ -9,9 +9,9 @@ from packaging.specifiers import SpecifierSet
 from bisector.bisection.bisector import Bisector
 from bisector.bisection.candidates import Candidate, Change, Value
 from bisector.bisection.explain import Explanation
-from bisector.bisection.factors.demands import conflicts, demands_of
+from bisector.bisection.factors.demands import Demand, conflicts, demands_of
 from bisector.findings import OtherFailure
-from bisector.outcomes import Trial
+from bisector.outcomes import Signature, Trial
 from bisector.packages.lock import Origin, lock_of
 from bisector.text import names
 
@@ -35,20 +35,28 @@ def undo(bisector: Bisector, bad_end: Candidate, explanation: Explanation) -> Un
         return Undone()
     end = bisector.observe(bad_end)
     back = {change: factors.of(change).way_back(change) for change in causes}
-    titles = names([value.title if value else f"no {c.name}" for c, value in back.items()])
-    candidate, failures = None, None
-    for candidate in _ways_back(bisector, end, back, f"the bad end with {titles}"):
+    ways = _ways_back(bisector, end, back)
+    # What was built for one release may exist for an earlier one that the same pin allows.
+    earlier = {change: _start(change, explanation) or value for change, value in back.items()}
+    if earlier != back and not ways[0].overrides:
+        ways.insert(1, _ways_back(bisector, end, earlier)[0])
+    candidate, failures = ways[0], None
+    for candidate in ways:
         bisector.try_once(candidate)
         if bisector.record(candidate).trials:
             break
-    assert candidate
     record, observed = bisector.record(candidate), bisector.observe(candidate)
-    if any(observed.values.get(change.suspect) != value for change, value in back.items()):
+    if any(observed.values.get(c.suspect) != candidate.values.get(c.suspect) for c in causes):
         why = "another package needs what was removed"
     elif (failures := bisector.remaining_failures(candidate)) is None:
         why = f"it {bisector.read(candidate).why_no_evidence or 'needs more trials than are left'}"
+    elif failures and (denied := _new_conflicts(bisector, end, observed)):
+        # The override may itself be what fails, unless the bad end had that failure already.
+        seen = {each.title for each in _signatures(bisector.record(bad_end).trials)}
+        if not seen.intersection(each.title for each in _signatures(failures)):
+            failures, why = None, f"{denied[0]}, and it fails in a new way with an override"
     if failures is None:
-        return Undone(notes=(f"The bad end could not be tried with {titles}: {why}.",))
+        return Undone(notes=(f"The bad end could not be tried with {_titles(back)}: {why}.",))
     if failures:
         return Undone(False, other_failures=_described(bisector, failures))
     assert record.cell and record.environment
@@ -65,10 +73,33 @@ def undo(bisector: Bisector, bad_end: Candidate, explanation: Explanation) -> Un
     return Undone(True, tuple(filter(None, pins)) if pins else None, notes=tuple(notes))
 
 
+def _titles(back: dict[Change, Value | None]) -> str:
+    return names([value.title if value else f"no {c.name}" for c, value in back.items()])
+
+
+def _start(change: Change, explanation: Explanation) -> Value | None:
+    """Return the version at which the search of an upgraded package began."""
+    search = explanation.causes[change]
+    start = search.path[0].values.get(change.suspect) if search and search.path else None
+    good, bad = (value and value.pin and value.pin.version for value in (change.good, change.bad))
+    return start if good and bad and good < bad and good.public != bad.public else None
+
+
+def _new_conflicts(bisector: Bisector, end: Candidate, other: Candidate) -> list[Demand]:
+    demands = bisector.factors.packages.demands
+    known = set(conflicts(demands, end.lock))
+    return [demand for demand in conflicts(demands, other.lock) if demand not in known]
+
+
+def _signatures(trials: Sequence[Trial]) -> list[Signature]:
+    return [each for trial in trials for each in (trial.signature, *trial.later_failures) if each]
+
+
 def _ways_back(
-    bisector: Bisector, end: Candidate, back: dict[Change, Value | None], title: str
+    bisector: Bisector, end: Candidate, back: dict[Change, Value | None]
 ) -> list[Candidate]:
     """Return the bad end with the old values, in each form worth trying, the best first."""
+    title = f"the bad end with {_titles(back)}"
     focus = tuple(change.suspect for change in back)
     exact = end.having({change.suspect: value for change, value in back.items()})
     exact = exact.labelled(title, title, focus=focus[:3])
@@ -81,9 +112,7 @@ def _ways_back(
         return [exact]
     # The user's own resolver would move whatever does not allow the old versions.
     resolved = replace(exact, held=held, overrides=False)
-    demands = bisector.factors.packages.demands
-    new_conflicts = set(conflicts(demands, exact.lock)) - set(conflicts(demands, end.lock))
-    return [resolved, exact] if new_conflicts else [exact, resolved]
+    return [resolved, exact] if _new_conflicts(bisector, end, exact) else [exact, resolved]
 
 
 def _pin(name: str, change: Change, explanation: Explanation) -> str | None:

@@ -120,6 +120,8 @@ def _breakage(proof: Proof, upgrader: Upgrader) -> Breakage:
         f"in fresh, alternating trials, {hold.name} {causes[0].good or 'absent'} passed "
         f"{pairs - good} of {pairs} and {hold.title} failed {bad} of {pairs}"
     )
+    if hold.sides:
+        told += "; to part it from the packages that choose it, the proof used an override"
     tests = proof.tests(upgrader.triage.sorted)
     return Breakage(proof.failure()[1].title, tests, causes, pin, told, next(links, None))
 
@@ -145,7 +147,7 @@ def _best_so_far(upgrader: Upgrader, prober: Prober) -> Attempt | None:
     blameless |= {test for test, sort in upgrader.triage.sorted.items() if sort is Sort.FLAKY}
     passing = (
         attempt
-        for attempt in prober.bench.attempts.values()
+        for attempt in prober.bench.resolved
         if attempt.whole
         and all(blameless.issuperset(reading.failures) for reading in attempt.readings)
         and not any(reading.trial.untested for reading in attempt.whole)

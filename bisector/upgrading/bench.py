@@ -31,6 +31,7 @@ class Attempt:
     lock: Lock
     cell: Cell
     label: str
+    is_forced: bool = False  # it ignores what its packages require, so it is never handed over
     records: dict[tuple[frozenset[str], float], Record] = field(default_factory=dict)
     _read: dict[Observation, Reading] = field(default_factory=dict)
 
@@ -69,13 +70,19 @@ class Bench:
     def __init__(self, loop: TrialLoop, timeout: float | None) -> None:
         """Without a `timeout`, the limit follows from the time that the good end takes."""
         self.log = loop.log
-        self.attempts: dict[tuple[str, ...], Attempt] = {}
+        self.attempts: dict[tuple[tuple[str, ...], bool], Attempt] = {}
         self.timeout = timeout or FIRST_TIMEOUT
         self._loop = loop
         self._is_timeout_settled = bool(timeout)
 
-    def attempt(self, lock: Lock, cell: Cell, label: str) -> Attempt:
-        return self.attempts.setdefault(lock.requirements, Attempt(lock, cell, label))
+    def attempt(self, lock: Lock, cell: Cell, label: str, is_forced: bool = False) -> Attempt:
+        new = Attempt(lock, cell, label, is_forced)
+        return self.attempts.setdefault((lock.requirements, is_forced), new)
+
+    @property
+    def resolved(self) -> list[Attempt]:
+        """List the attempts that install with no override."""
+        return [attempt for attempt in self.attempts.values() if not attempt.is_forced]
 
     def set_pace(self, seconds: float) -> None:
         """Set the limit from the suite's time at the good end, unless one was given."""

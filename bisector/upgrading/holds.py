@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from packaging.version import Version
 
 from bisector.packages.conda.specs import has_build
+from bisector.upgrading.bench import Attempt
 from bisector.upgrading.regressions import Regression
 
 
@@ -18,6 +19,7 @@ class Hold:
     obstacle: str | None = None  # in place of regressions: why the bad release does not install
     may_be_needless: bool = False  # so the suite is tried without it, once the others are known
     is_unproven: bool = False  # the suite needs it, but fresh trials do not bear out its release
+    sides: tuple[Attempt, Attempt] | None = None  # for its proof, if only an override parts them
 
     @property
     def is_downward(self) -> bool:

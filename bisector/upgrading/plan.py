@@ -8,6 +8,7 @@ from bisector.bisection.bisector import Bisector
 from bisector.bisection.questions.ends.locks import described_end, described_ends
 from bisector.errors import Broken
 from bisector.model import Cell
+from bisector.packages.conda.specs import PYTHON as CONDA_PYTHON
 from bisector.packages.ends.entries import Given
 from bisector.packages.ends.shapes import read_end
 from bisector.packages.lock import Lock, Origin
@@ -71,12 +72,16 @@ def plan(
         )
         return Plan(space, cell, newest, notes)
     nearest = space.near(target) or target
-    if moved := [name for name in versions_of(target) if target.label(name) != nearest.label(name)]:
-        notes.append(f"The bad end needs an override to install, so {names(moved)} moved.")
-    if bisector.factors.cell(ends[1]).recipe.python != cell.recipe.python:
+    why = "The bad end needs an override to install"
+    pythons = [end.lock.label(CONDA_PYTHON) for end in (ends[0], ends[1])]
+    minors = {tuple(python.split(".")[:2]) for python in pythons if python}
+    if bisector.factors.cell(ends[1]).recipe.python != cell.recipe.python or len(minors) > 1:
+        why = "The bad end does not install on that Python as it is"
         notes.append(
             "Both ends run on the good end's Python, so the change of Python is not tested."
         )
+    if moved := [name for name in versions_of(target) if target.label(name) != nearest.label(name)]:
+        notes.append(f"{why}, so {names(moved)} moved.")
     return Plan(space, cell, partial(_up_to, space, nearest), notes)
 
 

@@ -1,9 +1,11 @@
 """Holds what both ways of narrowing share: the axes, the next probe, and the hold at the end."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from packaging.version import Version
 
+from bisector.bisection.factors.packages import exact_pins
 from bisector.packages.lock import Lock
 from bisector.packages.requirement import name_of
 from bisector.text import names
@@ -23,6 +25,12 @@ class Prober:
 
     def attempt(self, lock: Lock, label: str) -> Attempt:
         return self.bench.attempt(lock, self.space.cell(lock), label)
+
+    def forced(self, lock: Lock, label: str) -> Attempt:
+        """Return an attempt that installs the lock even if its packages exclude each other."""
+        cell = self.space.cell(lock)
+        cell = replace(cell, recipe=replace(cell.recipe, forced=exact_pins(lock)))
+        return self.bench.attempt(lock, cell, label, is_forced=True)
 
     def axes(self, low: Lock, high: Lock) -> list[Axis]:
         """Return an axis for each package that `high` has at another version than `low`."""

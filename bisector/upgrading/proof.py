@@ -33,9 +33,14 @@ class Proof:
         self.pairs: list[tuple[Reading, Reading]] = []  # the good side's trial, then the bad's
         self._prober, self._bench, self._final = prober, prober.bench, final
         self._pin = Pin.parse(f"{hold.name}=={hold.bad}")
-        self.good, self.bad = final, self._side(final, self._pin)
-        if self.bad and hold.good and not hold.obstacle:
-            self.good = self._side(self.bad, self._pin.at(hold.good)) or final
+        self.good, self.bad = hold.sides or self._resolved_sides()
+
+    def _resolved_sides(self) -> tuple[Attempt, Attempt | None]:
+        hold, final = self.hold, self._final
+        bad = self._side(final, self._pin)
+        if bad and hold.good and not hold.obstacle:
+            return self._side(bad, self._pin.at(hold.good)) or final, bad
+        return final, bad
 
     def _side(self, near: Attempt, pin: Pin) -> Attempt | None:
         lock = self._prober.space.near(near.lock, pin)

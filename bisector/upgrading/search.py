@@ -10,6 +10,7 @@ from bisector.outcomes import Signature
 from bisector.packages.lock import Lock
 from bisector.packages.requirement import name_of, satisfied
 from bisector.upgrading.alone import hold_alone
+from bisector.upgrading.apart import truer_hold
 from bisector.upgrading.baseline import Baseline
 from bisector.upgrading.bench import Attempt, Undecided
 from bisector.upgrading.holds import Hold, pins_of, tightest
@@ -47,6 +48,7 @@ class Upgrader:
         self._repeat = max(repeat, PAIRS)
         self._refuted: set[str] = set()  # by title, as are those that were lifted
         self._lifted: set[str] = set()
+        self._told_apart: set[str] = set()
         self._low = good.lock
 
     def run(self) -> None:
@@ -105,7 +107,7 @@ class Upgrader:
     def _explain(self, failing: Attempt) -> None:
         """Add at least one hold for the failures that are open."""
         pins, is_safe = pins_of(self.holds), False
-        evidence = [each for each in self._bench.attempts.values() if _is_within(each.lock, pins)]
+        evidence = [each for each in self._bench.resolved if _is_within(each.lock, pins)]
 
         def tell(still_open: int, probe: Attempt) -> None:
             nonlocal is_safe
@@ -165,8 +167,10 @@ class Upgrader:
 
     def _close(self, newest: Attempt) -> None:
         """Take the closing trials and the proofs. Set `final`, unless they show a fault."""
-        self._listener.tally("no test fails; taking the closing trials")
         proofs = [Proof(self._prober, newest, hold) for hold in self.holds if not hold.is_unproven]
+        if any(map(self._pass_on, proofs)):
+            return
+        self._listener.tally("no test fails; taking the closing trials")
         self._bench.build_ahead(p.bad for p in proofs if p.bad and not p.hold.obstacle)
         seconds = 0.0
         for trials in count(1):
@@ -185,6 +189,20 @@ class Upgrader:
         self._check_coverage(newest)
         self.proofs = [proof for proof in proofs if proof.holds]
         self.final, self.closing_trials = newest, trials
+
+    def _pass_on(self, proof: Proof) -> bool:
+        """Move a hold to the package that its own brings with it, if that is the cause."""
+        hold = proof.hold
+        if not proof.bad or hold.obstacle or hold.sides or hold.title in self._told_apart:
+            return False
+        self._told_apart.add(hold.title)
+        truer = truer_hold(self._prober, hold, proof.good, proof.bad)
+        if not truer or truer.title in self._refuted:
+            return False
+        self._listener.note(f"{hold.title} only brings the cause with it.")
+        self.holds.remove(hold)
+        self._add([truer])
+        return True
 
     def _withdraw(self, hold: Hold) -> bool:
         """Drop a hold that its proof refuted. Return True if that frees its package."""

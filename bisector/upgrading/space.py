@@ -106,7 +106,14 @@ class Space:
         if not fits(fixed):
             return None
         kept = _as_many_as_fit(fixed, [o for o in others if name_of(o) not in named], fits)
-        return self.newest(_as_many_as_fit(kept, [o for o in others if name_of(o) in named], fits))
+        kept = _as_many_as_fit(kept, [o for o in others if name_of(o) in named], fits)
+        # Where a build has to give way, the nearest is another of that version, or an older one.
+        rebuilt = [
+            f"{name}<={version.public}"
+            for name, version in versions_of(lock).items()
+            if has_build(version) and f"{name}=={version}" in set(others) - set(kept)
+        ]
+        return self.newest(_as_many_as_fit(kept, rebuilt, fits))
 
     def releases(self, name: str, start: Version | None, end: Version) -> list[Version]:
         """Return the versions after `start` up to `end`, in that order, which may be downward."""

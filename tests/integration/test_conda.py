@@ -166,6 +166,34 @@ def test_a_conda_end_faces_a_pip_one(tool, channel, index):
     answer = tool.bisect(CASE, *ENDS)
     assert ("conda", "py-lib", None, "1.0=py_0") in causes(answer)
     assert "It fails with conda's build of py-lib, and not with pip's lib." in answer["notes"]
+    shown = " ".join(tool("report").stdout.split())
+    assert "Remove conda's py-lib 1.0=py_0, and install pip's lib 1.0." in shown
+
+
+@slow
+def test_a_variant_with_its_own_build_numbers_is_never_mixed_in(tool, channel):
+    for version, state in (("1.0", "fine"), ("1.1", "broken"), ("1.2", "broken")):
+        channel.native(f"libnative={version}=mpi_openmpi_h0_0", state)
+        channel.native(f"libnative={version}=nompi_h0_100", state)
+    ends(tool, channel, ["libnative=1.0=nompi_h0_100"], ["libnative=1.2=nompi_h0_100"])
+    found = causes(tool.bisect(NATIVE_CASE, *ENDS))
+    assert found == [("conda", "libnative", "1.0=nompi_h0_100", "1.1=nompi_h0_100")]
+
+
+@slow
+def test_undoing_takes_a_release_that_the_rest_was_built_for(tool, channel):
+    for version, state in (("1.0", "fine"), ("1.1", "fine"), ("1.2", "broken")):
+        channel.native(f"libnative={version}=h0_0", state)
+    channel.add("wrapper=1.0=h0_0", depends=["libnative 1.0"])
+    channel.add("wrapper=2.0=h0_0", depends=["libnative 1.2"])
+    good, bad = (
+        ["libnative=1.0=h0_0", "wrapper=1.0=h0_0"],
+        ["libnative=1.2=h0_0", "wrapper=2.0=h0_0"],
+    )
+    ends(tool, channel, good, bad)
+    answer = tool.bisect(NATIVE_CASE, *ENDS)
+    assert answer["pins"] == [f"{channel.url}::libnative<1.2"]
+    assert "only as an override" not in " ".join(answer["notes"])
 
 
 @slow

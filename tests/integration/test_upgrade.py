@@ -115,6 +115,21 @@ def test_a_dependency_is_held_and_not_the_package_that_brought_it(either, index)
     assert (answer["pins"], answer["versions"]["top"]) == (["below<1.2"], "1.1")
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize("guilty", ["top", "below"])
+def test_of_two_that_move_in_step_the_cause_is_held(tool, index, guilty):
+    index.add_installed("pytest")
+    index.series([FINE, FINE, *[CRASH if guilty == "below" else FINE] * 2], "below")
+    for version, needs in (("1.0", "1.0"), ("1.1", "1.3")):
+        code = CRASH if (guilty, version) == ("top", "1.1") else "from below import work"
+        index.add("top", version, code, requires=[f"below=={needs}"])
+    tool.write("requirements.txt", "top==1.0\nbelow==1.0\n")
+    tool.write("test_app.py", suite("top"))
+    answer = upgrade(tool)
+    assert causes(answer) == {"top": {"top": "1.1"}, "below": {"below": "1.2"}}[guilty]
+    assert fields(answer["versions"], "top", "below") == ("1.0", "1.0")
+
+
 @pytest.mark.slow
 def test_red_flaky_and_skipped_tests_blame_nobody(tool, index, tmp_path):
     listed(tool, index, a=[FINE, "def work():\n    import pytest\n    pytest.skip()\n"])

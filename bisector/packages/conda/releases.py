@@ -61,16 +61,18 @@ def of_one_variant(releases: Sequence[Release], ends: Sequence[CondaVersion]) ->
     builds = [(r.version, r) for r in releases if isinstance(r.version, CondaVersion)]
     if not any(end.build for end in ends):
         return [release for version, release in builds if not version.build]
-    groups = defaultdict(list)
+    groups, of_version = defaultdict(list), defaultdict(list)
     for version, release in builds:
         if version.build:
+            of_version[version.public].append(version.variant)
             groups[version.public, version.build_number].append((version, release))
     own = frozenset().union(*(end.variant for end in ends))
     shared = own.intersection(*(end.variant for end in ends))
-    # These words were seen to tell builds apart. Others come and go with the recipe.
-    variants = ([version.variant for version, _ in same] for same in groups.values())
+    # These words tell one version's builds apart. A preferred variant has its own build numbers.
     telling = {
-        w for same in variants for w in frozenset().union(*same) - same[0].intersection(*same)
+        word
+        for same in of_version.values()
+        for word in frozenset().union(*same) - same[0].intersection(*same)
     }
     chosen = []
     for same in groups.values():

@@ -57,7 +57,11 @@ class Answer:
             f" and {label}" for line in f.lines[1:] if (label := line.first_bad or line.first_fixed)
         )
         indirect = f.culprits or (f.causes and not f.first_bad and not f.first_fixed)
-        if indirect:
+        if swap := self._swap:
+            parts.append(
+                f"it fails with {_build_title(swap[1])}, and not with {_build_title(swap[0])}"
+            )
+        elif indirect:
             parts.append(f"caused by {' together with '.join(map(_cause_title, self._causes))}")
         elif f.first_bad:
             parts.append(f"first bad is {self._named(f.first_bad)}{also}")
@@ -87,9 +91,21 @@ class Answer:
         return f.causes or tuple(old)
 
     @property
+    def _swap(self) -> tuple[Cause, Cause] | None:
+        """Return what goes and what comes, if the cause is conda's package in place of pip's."""
+        causes = self.finding.causes
+        if sorted(cause.kind for cause in causes) != ["conda", "package"]:
+            return None
+        gone, come = sorted(causes, key=lambda cause: cause.bad is not None)
+        return (gone, come) if gone.bad is None and come.good is None else None
+
+    @property
     def way_out(self) -> list[str]:
         """Return sentences on what happened when the bad end was tried with the causes undone."""
         f = self.finding
+        if f.undone == "passes" and (swap := self._swap):
+            gone, come = map(_build_title, swap)
+            return [f"Remove {come}, and install {gone}. With that, the bad end passed."]
         if f.undone == "passes" and f.pins:
             return [f"Pin {' and '.join(f.pins)}. With that, the bad end passed."]
         if f.undone == "passes":
@@ -217,6 +233,11 @@ def _cause_title(cause: Cause) -> str:
     if cause.kind in SETTING_KINDS:
         return setting_text(cause, cause.bad)
     return f"{cause.name} {short(cause.bad or 'removed')}"
+
+
+def _build_title(cause: Cause) -> str:
+    maker = "conda" if cause.kind == "conda" else "pip"
+    return f"{maker}'s {cause.name} {cause.good or cause.bad}"
 
 
 def _cause_change(cause: Cause) -> str:
