@@ -39,7 +39,9 @@ class CaseFile(_Extended):
 
 
 @dataclass(frozen=True)
-class Case:
+class Case(_Extended):
+    _ADDED = "srun", "same_nodes"
+
     name: str
     command: tuple[str, ...]  # run in the trial's folder, with the environment first on PATH
     files: tuple[CaseFile, ...] = ()
@@ -64,6 +66,8 @@ class Case:
     cache_scope: str = ""  # if set, it names a cache that starts empty, in place of the shared one
     # Host paths at which a trial finds one of `files`, in place of what is really there.
     placed: dict[str, str] = field(default_factory=dict)
+    srun: str | None = None  # if set, each trial is one srun with these options
+    same_nodes: bool = False  # its trials are compared, so they all run where the first one did
 
     def file_named(self, word: str) -> CaseFile | None:
         """Return the case's file that a word of its command, or a test's id, refers to."""
@@ -91,8 +95,8 @@ class Case:
         """Return a hash that is equal for two cases whose trials are samples of the same thing."""
         files = [(f.path, hashlib.sha256(f.content).hexdigest(), f.executable) for f in self.files]
         limits = (self.timeout, self.idle_timeout, self.memory, self.gpus, self.network)
-        tree = filter(None, (self.workdir, self.project_stamp))
-        return digest(self.command, files, self.data, limits, *tree)
+        more = filter(None, (self.workdir, self.project_stamp, self.srun))
+        return digest(self.command, files, self.data, limits, *more)
 
 
 @dataclass(frozen=True)
@@ -111,7 +115,9 @@ class Image:
 
 
 @dataclass(frozen=True)
-class Platform:
+class Platform(_Extended):
+    _ADDED = ("srun",)
+
     name: str = "cpu"
     accelerator: str | None = None  # "cuda" or "rocm"
     image: Image | None = None
@@ -120,6 +126,7 @@ class Platform:
     callers_gpus: bool = False  # a trial sees what its caller sees, and is given no GPU of its own
     optional_gpu: bool = False  # a trial counts even if it never uses the accelerator
     skips_unfit_builds: bool = True  # a build with no kernel for the GPU is skipped, and no crash
+    srun: str | None = None  # these options come before the case's
 
 
 @dataclass(frozen=True)
@@ -322,6 +329,12 @@ class Cell:
     def control(self) -> bool:
         """Return True if the bug needs other hardware, so a pass here says nothing about it."""
         return self.case.accelerator not in (None, self.platform.accelerator)
+
+    @property
+    def srun(self) -> str | None:
+        """Return the options of the srun that runs each trial, or None if trials run here."""
+        given = [each for each in (self.platform.srun, self.case.srun) if each is not None]
+        return " ".join(given).strip() if given else None
 
     @property
     def axes(self) -> dict[str, str]:

@@ -109,6 +109,9 @@ class Trial:
     starved_seconds: float = 0.0  # those of `seconds` in which it waited for a core
     unsupported: bool = False  # skipped, since its build cannot use this GPU
     attempts: tuple[str, ...] = ()  # if it was confined: what it tried to do outside itself
+    nodes: tuple[str, ...] = ()  # Slurm's, if it ran under srun
+    job: str | None = None  # likewise
+    queued_seconds: float = 0.0  # likewise; they are no part of `seconds`
 
     @property
     def failed(self) -> bool:

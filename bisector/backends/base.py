@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from bisector.backends.gpus.devices import Device
-from bisector.errors import TransientError
+from bisector.errors import InfrastructureError, TransientError
 from bisector.text import one_line, redact
 
 Facts = dict[str, Any]
 # Build tools put the cause last.
 OUTPUT_BYTES = 4 * 2**20
+LIBC_CHECK = "uname -m; ls /lib/ld-musl-*; ls /lib*/ld-linux*.so* /usr/lib*/ld-linux*.so*"
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,16 @@ class Confinement:
     network: bool = False
     memory: int | None = None
     env: dict[str, str] = field(default_factory=dict)  # of the supervisor itself
+    mounts: dict[str, str] = field(default_factory=dict)  # read-only, as path inside: path here
+    is_strict: bool = False  # it runs edited code, which must reach nothing of the machine's
+    has_peers: bool = False  # it shares memory with the other tasks of its job
 
 
 class Backend(Protocol):
-    name: str  # "local" or "docker"
+    name: str  # "local", "docker" or "apptainer"
     shares_files: bool  # its commands see this machine's paths and programs
     contains_trials: bool  # each has its own network, processes and variables
+    runs_here: bool  # its trials are processes of this machine, and `root` is a folder of it
     root: str  # where builds are kept, as its commands see it
     catalog: Path  # where this machine lists them
     image: str | None
@@ -54,6 +59,10 @@ class Backend(Protocol):
 
     @property
     def uv(self) -> str: ...
+
+    @property
+    def lack(self) -> str | None:
+        """Return what keeps its containers from confining a trial, if anything does."""
 
     def run(
         self,
@@ -83,6 +92,29 @@ class Backend(Protocol):
 
     def close(self) -> None:
         """Stop whatever is running. Its callers get `Cancelled`."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Says how another program, such as srun, starts a supervisor."""
+
+    command: list[str]
+    env: dict[str, str]
+    needs: list[str]  # the paths of this machine that it cannot start without
+
+
+def check_libc(image: str | None, found: str) -> None:
+    """Refuse an image that cannot run wheels, given what `LIBC_CHECK` printed in it."""
+    if "ld-musl" in found and "ld-linux" not in found:
+        raise InfrastructureError(
+            f"the image {image} is built on musl, as Alpine is, and frameworks' wheels need "
+            "glibc. Use a Debian, Ubuntu or other glibc image."
+        )
+    if "ld-linux" not in found:
+        raise InfrastructureError(
+            f"the image {image} has no glibc or no shell, or is for another processor. Use a "
+            "Debian, Ubuntu or other glibc image, not one built on musl or on nothing."
+        )
 
 
 def pack(request: Facts) -> bytes:

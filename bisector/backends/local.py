@@ -1,34 +1,27 @@
 """This backend runs everything on this machine."""
 
 import os
-import selectors
 import shutil
 import subprocess
 import sys
 import threading
-import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
-from bisector import supervisor
 from bisector.backends.base import (
-    OUTPUT_BYTES,
     Completed,
     Confinement,
     Facts,
+    Launch,
     is_whole,
-    pack,
-    text,
     unpack,
 )
+from bisector.backends.children import Child, Children, collect, send
 from bisector.errors import Cancelled
 from bisector.paths import cache_dir
 from bisector.text import digest
 
-Child = subprocess.Popen[bytes]
-_GUARD = "import sys; sys.path.append(sys.argv.pop(1)); from supervisor.guard import main; main()"
 # What a compiler needs from the user's shell. PYTHON* and most UV_* would change the result.
 _COMPILER_VARIABLES = (
     *("CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "PKG_CONFIG_PATH", "CUDA_HOME"),
@@ -40,6 +33,7 @@ _BUILD_VARIABLES = (
 )
 
 
+@cache
 def uv_binary() -> str:
     import uv
 
@@ -49,22 +43,28 @@ def uv_binary() -> str:
 class Local:
     name = "local"
     shares_files, contains_trials = True, False
+    runs_here = True
     image: str | None = None
     image_digest: str | None = None
 
-    def __init__(self) -> None:
-        self.root = str(cache_dir() / "local")
-        self.catalog = cache_dir() / "catalog" / "local"
+    def __init__(self, store: str = "local") -> None:
+        """`store` names its part of the cache."""
+        self.name = store
+        self.root = str(cache_dir() / store)
+        self.catalog = cache_dir() / "catalog" / store
         settings = {name: os.environ[name] for name in _COMPILER_VARIABLES if os.environ.get(name)}
         self.toolchain = digest(settings) if settings else None
-        self._children: set[Child] = set()
+        self._children = Children()
         self._idle: dict[object, list[Child]] = {}
         self._lock = threading.Lock()
-        self._closed = False
 
-    @cached_property
+    @property
     def uv(self) -> str:
         return uv_binary()
+
+    @property
+    def lack(self) -> str | None:
+        return None  # the supervisor finds that out
 
     def run(
         self,
@@ -74,16 +74,7 @@ class Local:
         timeout: float | None = None,
     ) -> Completed:
         variables = {name: os.environ[name] for name in _BUILD_VARIABLES if name in os.environ}
-        package = str(Path(supervisor.__file__).parent.parent)
-        guarded = [sys.executable, "-I", "-S", "-c", _GUARD, package, *command]
-        child = self._start(guarded, {**variables, **(env or {})}, cwd or "/")
-        try:
-            stdout, stderr, timed_out = _collect(child, timeout, OUTPUT_BYTES)
-        finally:
-            self._finish(child)
-        if self._closed:
-            raise Cancelled
-        return Completed(child.returncode, text(stdout), text(stderr), timed_out)
+        return self._children.run(command, {**variables, **(env or {})}, cwd or "/", timeout)
 
     def write(self, folder: str, files: Mapping[str, bytes]) -> None:
         for name, content in files.items():
@@ -114,22 +105,17 @@ class Local:
         """
         with self._lock:
             idle = self._idle.setdefault((os.path.realpath(command[0]), *limits.env.items()), [])
-            server = idle.pop() if idle and not self._closed else None
-        child = (
-            server if server and server.poll() is None else self._start(command, limits.env, "/")
-        )
-        assert child.stdin
+            child = idle.pop() if idle and not self._children.closed else None
+        if not child or child.poll() is not None:
+            child = self._children.start(command, limits.env)
         reply = bytearray()
         try:
-            with suppress(BrokenPipeError, ValueError):
-                unsent = memoryview(pack(request))
-                while unsent:
-                    unsent = unsent[child.stdin.write(unsent) :]
-            reply, errors, _ = _collect(child, None, sys.maxsize, is_whole)
+            send(child, request)
+            reply, errors, _ = collect(child, None, sys.maxsize, is_whole)
         finally:
             if not is_whole(reply):
-                self._finish(child)
-        if self._closed:
+                self._children.finish(child)
+        if self._children.closed:
             raise Cancelled
         facts: Facts = {}
         try:
@@ -140,70 +126,15 @@ class Local:
                 idle.append(child)
         return facts
 
+    def launch(self, command: Sequence[str], limits: Confinement) -> Launch:
+        """Say how another program starts this supervisor."""
+        return Launch(list(command), limits.env, [os.path.realpath(command[0])])
+
     def interact(self, command: Sequence[str], limits: Confinement) -> int:
         return subprocess.call(command, env=limits.env)
 
     def close(self) -> None:
-        with self._lock:
-            self._closed = True
-            children = list(self._children)
-        for child in children:
-            _hang_up(child)
-        for child in children:
-            with suppress(subprocess.TimeoutExpired):
-                child.wait(5)
+        self._children.close()
         for idle in self._idle.values():
             while idle:
-                self._finish(idle.pop())
-
-    def _start(self, command: Sequence[str], env: Mapping[str, str], cwd: str) -> Child:
-        pipe = subprocess.PIPE
-        with self._lock:
-            if self._closed:
-                raise Cancelled
-            # Its own session keeps Ctrl-C away. It stops when its standard input closes.
-            child = subprocess.Popen(
-                command, 0, None, pipe, pipe, pipe, cwd=cwd, env=env, start_new_session=True
-            )
-            self._children.add(child)
-        return child
-
-    def _finish(self, child: Child) -> None:
-        with child:  # closes its pipes, and waits
-            pass
-        with self._lock:
-            self._children.discard(child)
-
-
-def _hang_up(child: Child) -> None:
-    assert child.stdin
-    child.stdin.close()
-
-
-def _collect(
-    child: Child,
-    timeout: float | None,
-    most: int,
-    enough: Callable[[bytearray], bool] = lambda stdout: False,
-) -> tuple[bytearray, bytearray, bool]:
-    """Read to the end, or until `enough`.
-
-    `communicate` would close standard input, which tells the child to stop.
-    """
-    assert child.stdout and child.stderr
-    stdout, stderr = bytearray(), bytearray()
-    end = None if timeout is None else time.monotonic() + timeout
-    timed_out = False
-    with selectors.DefaultSelector() as selector:
-        selector.register(child.stdout, selectors.EVENT_READ, stdout)
-        selector.register(child.stderr, selectors.EVENT_READ, stderr)
-        while selector.get_map() and not enough(stdout):
-            for key, _ in selector.select(end and max(0.0, end - time.monotonic())):
-                if not (data := os.read(key.fd, 2**18)):
-                    selector.unregister(key.fileobj)
-                key.data.extend(data)
-                del key.data[:-most]
-            if end and time.monotonic() >= end:
-                end, timed_out = None, True
-                _hang_up(child)
-    return stdout, stderr, timed_out
+                self._children.finish(idle.pop())

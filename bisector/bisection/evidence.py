@@ -27,7 +27,7 @@ class Verdict(Enum):
 class Taint(Enum):
     """Gives a reason why a trial may guide a search, but cannot be part of a proof."""
 
-    EARLIER_RUN = "an earlier run took it"
+    EARLIER_RUN = "an earlier run took it, or it ran on nodes that have since been lost"
     KEPT_TREE = "its commit was built in a tree that other commits had used"
     CROWDED = "other trials ran beside it"
     SHARED_CACHE = "it may have found what other candidates had cached"

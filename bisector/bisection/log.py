@@ -18,7 +18,7 @@ from bisector.results.earlier import EarlierTrials
 from bisector.results.store import RunWriter
 from bisector.text import digest
 from bisector.threads import Background, run_all
-from bisector.trials.executor import Executor, Limits, with_own_cache
+from bisector.trials.executor import Executor, Limits, on_same_nodes, with_own_cache
 from bisector.trials.runner import not_run
 
 # A cell whose trials are skipped this often, as on a busy machine, counts as one that cannot run.
@@ -84,6 +84,7 @@ class TrialLog:
         self._earlier = earlier
         self._pools_identical_builds = pools_identical_builds
         self._clean_builds = False
+        self._nodes: tuple[str, ...] = ()
         self._counted: set[Record] = set()
         self._ahead = Background(2)
         self._lock = threading.RLock()
@@ -235,7 +236,7 @@ class TrialLog:
         with self._lock:
             cache, is_new = self.caches.take(record)
         cut = unhurried(limits(record), record.cell.case) if is_new else limits(record)
-        result = self.executor.run(with_own_cache(record.cell, cache), cut)
+        result = self.executor.run(on_same_nodes(with_own_cache(record.cell, cache)), cut)
         if not cache and self.caches.notice_shared(result.trial):
             taints = [*taints, Taint.SHARED_CACHE]
         if is_new:
@@ -256,6 +257,8 @@ class TrialLog:
             seen.taints.update(taints)
             if result.environment and result.environment.kept_tree:
                 seen.taints.add(Taint.KEPT_TREE)
+            if trial.nodes and Taint.EARLIER_RUN not in taints:
+                self._keep_to(trial.nodes)
             if trial.ran:
                 self.observations.append(seen)
                 self._count(record, trial.environment)
@@ -265,6 +268,13 @@ class TrialLog:
             if trial.outcome is Outcome.PASS and is_usual:
                 self.slowest_pass = max(self.slowest_pass or 0.0, trial.seconds)
         return trial
+
+    def _keep_to(self, nodes: tuple[str, ...]) -> None:
+        """Let no proof compare a trial on these nodes with an earlier one on others."""
+        for seen in self.observations if nodes != self._nodes else ():
+            if seen.trial.nodes != nodes:
+                seen.taints.add(Taint.EARLIER_RUN)
+        self._nodes = nodes
 
 
 def _with_clean_builds(cell: Cell) -> Cell:

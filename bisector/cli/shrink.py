@@ -36,10 +36,14 @@ def shrink(
         Literal["missing", "always", "never"],
         typer.Option(envvar="BISECTOR_PULL", help="When an image may be downloaded."),
     ] = "missing",
+    srun: Annotated[
+        str | None, typer.Option(metavar="OPTIONS", help="For srun, in place of the run's own.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Find the smallest script that still fails on the bad side and passes on the good."""
     require_linux()
+    from bisector.backends.slurm.options import checked_options
     from bisector.commands import shrink as command
     from bisector.commands.values import choice, parsed
     from bisector.matrix.file.schema import parse_duration
@@ -48,8 +52,9 @@ def shrink(
 
     seconds = parsed("--budget", parse_duration, budget) or 0.0
     allowed = tuple(str(parsed("--allow", choice(*ALLOWANCES), each)) for each in allow or ())
+    parsed("--srun", checked_options, srun)
     with closing(display()) as listener:
-        request = command.ShrinkRequest(run, cell, output, seconds, pull, allowed, yes)
+        request = command.ShrinkRequest(run, cell, output, seconds, pull, allowed, yes, srun)
         done = command.shrink(request, listener)
     if as_json:
         typer.echo(dumps({"schema": SCHEMA, **done}), nl=False)

@@ -40,7 +40,7 @@ def init(
 
 
 def doctor(as_json: Json = False) -> None:
-    """Check uv, the index, the disk, Docker and the GPUs."""
+    """Check uv, the index, the disk, Docker, the GPUs, Apptainer and Slurm."""
     require_linux()
     from bisector.commands.doctor import run_checks
 

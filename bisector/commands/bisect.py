@@ -52,8 +52,9 @@ def run_bisection(request: BisectRequest, oracle: Oracle | None = None) -> View:
     effort = Effort(request.confidence, request.max_trials, reuse=not request.fresh)
     if question.kind == "images":
         if request.backend == "local":
-            raise UsageError("--images needs Docker. Leave out --backend local.")
-        request = request.model_copy(update={"backend": "docker"})
+            raise UsageError("--images needs Docker or Apptainer. Leave out --backend local.")
+        if request.backend == "auto":
+            request = request.model_copy(update={"backend": "container"})
     oracle = oracle or oracle_for(symptom)
     with working("bisect", request) as session:
         executor, listener = session.executor, session.listener

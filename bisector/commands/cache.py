@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
+from bisector.backends.apptainer.images import images_dir, remove
 from bisector.backends.docker.engine import Engine
 from bisector.backends.docker.inventory import Inventory
 from bisector.backends.local import Local
@@ -22,6 +23,8 @@ from bisector.text import count, size_text
 def _stores() -> Iterator[tuple[dict[Uv, str], Inventory | None]]:
     """Each with its place."""
     stores = {Uv(Local()): str(cache_dir())}
+    if (folder := cache_dir() / "apptainer").is_dir():
+        stores[Uv(Local(folder.name))] = str(folder)
     try:
         inventory = Inventory(Engine())
     except Unavailable:
@@ -66,6 +69,8 @@ def prune(age: float | None, size: int | None) -> Iterator[str]:
             yield f"{uv.backend.name}: removed {count(removed, 'item')}, freeing {freed}"
         if age is None and size is None:
             _remove_repositories()
+            if not any(uv.cache.entries() for uv in stores if uv.backend.name == "apptainer"):
+                remove(images_dir())
             yield from (
                 f"docker: removed {name}" for name in (inventory.prune() if inventory else ())
             )

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -17,6 +16,8 @@ from packaging.utils import canonicalize_name
 from bisector.backends.docker.engine import Engine
 from bisector.backends.gpus.access import survey
 from bisector.backends.local import uv_binary
+from bisector.commands.checks import Check
+from bisector.commands.doctor_cluster import check_cluster
 from bisector.environments.uv import public_index
 from bisector.errors import BisectorError, Unavailable
 from bisector.model import Indexes
@@ -33,16 +34,8 @@ _SANDBOX = (
 )
 
 
-@dataclass(frozen=True)
-class Check:
-    name: str
-    state: str  # "ok", "note" (something will not be there) or "problem" (nothing will run)
-    found: str
-    remedy: str | None = None
-
-
 def run_checks() -> list[Check]:
-    return [*_tools(), *_folders(), *check_indexes(), *_accelerators()]
+    return [*_tools(), *_folders(), *check_indexes(), *_accelerators(), *check_cluster()]
 
 
 def _tools() -> Iterator[Check]:

@@ -34,6 +34,7 @@ from bisector.reports.view.select import pick
 from bisector.reports.view.view import build_view
 from bisector.results.runs import Run, find_run, read_run
 from bisector.results.store import RunWriter
+from bisector.trials.executor import under_srun
 from bisector.workarounds.record import Origin
 from bisector.workarounds.start import Start
 
@@ -44,7 +45,7 @@ _NEEDS_A_GOOD_SIDE = (
 # A stored run has settled all that the other flags of a case say.
 _FOR_A_STORED_RUN = {
     *("pull", "devices", "jobs", "disk_budget", "scheduler", "backend", "progress", "words"),
-    *("allow", "yes", "timeout", "idle_timeout"),
+    *("allow", "yes", "timeout", "idle_timeout", "srun"),
 }
 
 
@@ -183,10 +184,12 @@ def stored_failure(request: WorkaroundRequest) -> tuple[Start, Pair]:
     found = finding.causes if finding else ()
     causes = [prefixes[cause.kind] + cause.name for cause in found if cause.kind in prefixes]
     start = Start(
-        [_with_limits(revived(bad), request)],
+        [_with_limits(under_srun(revived(bad), request.srun), request)],
         symptom,
         target=None if is_relative else signature_of(trial),
-        good=_with_limits(revived(pair.good), request) if is_relative and pair.good else None,
+        good=_with_limits(under_srun(revived(pair.good), request.srun), request)
+        if is_relative and pair.good
+        else None,
         finding=finding,
         blamed=[*map(name_of, causes), *map(name_of, bad.cell.packages)],
         origin=None if pair.bad.run.info.kind == "workaround" else _origin(pair),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from bisector.backends.gpus.access import hides_all, survey
 from bisector.backends.gpus.devices import VENDORS
+from bisector.backends.slurm.options import asks_for_gpus
 from bisector.commands.requests import BisectRequest, CaseRequest, Request
 from bisector.errors import InfrastructureError, UsageError
 from bisector.matrix.file.load import Matrix
@@ -15,6 +16,8 @@ def check_devices(matrix: Matrix, request: Request) -> None:
     """On a machine with no GPU, a matrix's GPU platforms are skipped, and say why."""
     if not (chosen := request.devices) or request.scheduler:
         return
+    if matrix.srun_options():
+        raise UsageError("--devices would be ignored under srun. Ask for GPUs in its options.")
     wanted = {section.accelerator for section in matrix.sections.values()} - {None}
     surveys = [survey(vendor, range(1024)) for vendor in VENDORS if vendor in wanted or not wanted]
     present = sorted({device.index for found in surveys for device in found.devices})
@@ -33,6 +36,8 @@ def check_devices(matrix: Matrix, request: Request) -> None:
 
 def with_gpus(matrix: Matrix, case: str, request: CaseRequest, listener: Listener) -> Matrix:
     asked, has_file = request.accelerator, bool(matrix.document.root.line)
+    srun = matrix.srun_options([case])
+    is_here = not request.scheduler and not srun
     if isinstance(request, BisectRequest) and request.match:  # it may ask for just that failure
         matrix = replace(matrix, skips_unfit_builds=False)
     if matrix.spec.platforms and has_file and asked not in (None, "auto"):
@@ -45,7 +50,7 @@ def with_gpus(matrix: Matrix, case: str, request: CaseRequest, listener: Listene
             check_devices(matrix := matrix.changed(platforms=kept), request)
             return matrix
     elif has_file and (asked is None or any(s.accelerator for s in matrix.sections.values())):
-        if (needed := matrix.spec.cases[case].accelerator) and not request.scheduler:
+        if (needed := matrix.spec.cases[case].accelerator) and is_here:
             platforms = request.platform or matrix.sections
             usable = {matrix.sections[p].accelerator for p in platforms if p in matrix.sections}
             _require_working_drivers([needed] if needed in usable else [])
@@ -53,10 +58,12 @@ def with_gpus(matrix: Matrix, case: str, request: CaseRequest, listener: Listene
         return matrix
     chosen = request.devices
     vendor = asked if asked in VENDORS else None
-    if asked in (None, "auto") and not request.scheduler:
+    if asked in (None, "auto") and is_here:
         vendor = _vendor_here(chosen)
+    elif asked in (None, "auto") and any(map(asks_for_gpus, srun)):
+        vendor = "rocm" if survey("rocm").devices else "cuda"  # a login node may have neither
     callers = asked != "cpu" and not chosen and request.gpus is None
-    if request.gpus and asked in (None, "auto"):
+    if request.gpus and asked in (None, "auto") and not srun:
         present = len(survey(vendor, chosen).devices) if vendor else 0
         if present < matrix.spec.cases[case].gpus:
             listener.note(

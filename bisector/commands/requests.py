@@ -28,8 +28,8 @@ class Request(BaseModel):
     ] = ()
     backend: Annotated[
         str,
-        PlainValidator(v.choice("auto", "local", "docker")),
-        Flag(_WHERE, "auto|local|docker", "auto uses Docker where it has the image."),
+        PlainValidator(v.choice("auto", "local", "docker", "apptainer")),
+        Flag(_WHERE, "auto|local|docker|apptainer", "auto uses Docker where it has the image."),
     ] = "auto"
     image: Annotated[
         v.Text | None, Flag(_WHERE, "IMAGE", "Run in this image, in place of the platform's.")
@@ -71,6 +71,10 @@ class Request(BaseModel):
     ] = None
     scheduler: Annotated[
         v.Text | None, Flag(_WHERE, "ADDRESS", "Run on the workers of this Dask scheduler.")
+    ] = None
+    srun: Annotated[
+        v.SrunOptions | None,
+        Flag(_WHERE, "OPTIONS", "Run each trial as one srun, such as '--nodes 2'."),
     ] = None
     progress: Callable[[str], object] | None = None
     words: tuple[str, ...] = ()  # the command line that does the same, after the command's name
@@ -300,7 +304,7 @@ class BisectRequest(CaseRequest):
     @property
     def in_container(self) -> bool:
         """Say whether the flags ask for a container. A matrix may ask for one too."""
-        return bool(self.image or self.images or self.backend == "docker")
+        return bool(self.image or self.images or self.backend in ("docker", "apptainer"))
 
     def hunted(self) -> Symptom:
         """Return what counts as the failure. Flags that contradict each other are refused."""

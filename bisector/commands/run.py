@@ -6,7 +6,7 @@ from bisector.commands.crowding import Crowding
 from bisector.commands.gpus import check_devices
 from bisector.commands.rebuilds import Rebuilds
 from bisector.commands.requests import RunRequest
-from bisector.commands.session import with_image, working
+from bisector.commands.session import with_image, with_srun, working
 from bisector.commands.shared_cache import SharedCache
 from bisector.errors import InfrastructureError
 from bisector.matrix import expand
@@ -29,7 +29,9 @@ def run_matrix(request: RunRequest) -> tuple[View | DryRun, bool]:
     compares = bool(request.baseline or request.bisect_new or "new" in request.fail_on)
     with working("run", request, request.dry_run) as session:
         executor, listener = session.executor, session.listener
-        loaded = with_image(load_matrix(matrix), request.image, request.build_arg)
+        loaded = with_image(
+            with_srun(load_matrix(matrix), request.srun), request.image, request.build_arg
+        )
         check_devices(loaded, request)
         axes = Axes(loaded, request.case, request.platform, request.set, session.listings, executor)
         cells = expand.expand(axes)

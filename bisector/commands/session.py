@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from bisector.backends.apptainer.program import image_name
 from bisector.commands.requests import Request
 from bisector.environments.uv import public_index
 from bisector.errors import UsageError, from_system
@@ -83,12 +85,24 @@ def _note_secrets(request: Request) -> None:
     known().note_words(request.words)
 
 
+def with_srun(matrix: Matrix, options: str | None) -> Matrix:
+    """`--srun` goes into the cases, and takes the place of what the matrix says."""
+    if options is None:
+        return matrix
+    spec = matrix.spec
+    return matrix.changed(
+        cases={name: s.model_copy(update={"srun": options}) for name, s in spec.cases.items()},
+        platforms={name: s.model_copy(update={"srun": None}) for name, s in spec.platforms.items()},
+    )
+
+
 def with_image(matrix: Matrix, image: str | None, arguments: Mapping[str, str]) -> Matrix:
     """`--image` and `--build-arg` go into the platforms, so that results record what ran."""
     if image is None and not arguments:
         return matrix
     for name, value in arguments.items():
         note_credentials(name, value)
+    image = image and image_name(image, Path.cwd())
     # The user chose this image, so running anywhere else would answer another question.
     chosen = {} if image is None else {"image": image, "dockerfile": None, "needs_image": True}
     return matrix.changed(

@@ -3,7 +3,9 @@
 import os
 import signal
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
+from bisector.backends.gpus.access import survey
 from bisector.commands.stored import missing_note, revived
 from bisector.environments.uv import public_index
 from bisector.errors import CannotRun, InfrastructureError
@@ -26,6 +28,12 @@ def open_shell(entry: Entry, trial: Trial | None, pull: str, listener: Listener)
     chosen, environment = revived(entry, is_checked=False), entry.environment
     if missing := missing_note(entry):
         listener.note(missing)
+    if chosen.srun is not None:
+        listener.note(f"Its trials ran under `srun {chosen.srun}`. This shell is on this machine.")
+        case, platform = replace(chosen.case, srun=None), replace(chosen.platform, srun=None)
+        has_gpu = platform.accelerator and survey(platform.accelerator).devices
+        platform = platform if has_gpu else replace(platform, accelerator=None)
+        chosen = replace(chosen, case=case, platform=platform)
     runner = Runner(
         Setup((trial and trial.backend) or "auto", pull), Listings(public_index), listener
     )

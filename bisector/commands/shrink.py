@@ -27,7 +27,7 @@ from bisector.shrinking.shrinker import Kept, Shrinker
 from bisector.shrinking.sides import BAD, GOOD, Sides
 from bisector.text import count, duration, names
 from bisector.trials.confinement import ConfinedExecutor, Consent, confined_hint
-from bisector.trials.executor import Setup
+from bisector.trials.executor import Setup, under_srun
 from bisector.trials.runner import Runner
 
 _CONFIRMING_TRIALS = 12
@@ -42,6 +42,7 @@ class ShrinkRequest:
     pull: str
     allow: tuple[str, ...]  # what edited code may reach
     yes: bool  # to run it where the machine cannot confine it
+    srun: str | None = None  # in place of the run's own options
 
 
 def shrink(request: ShrinkRequest, listener: Listener) -> dict[str, Any]:
@@ -51,7 +52,9 @@ def shrink(request: ShrinkRequest, listener: Listener) -> dict[str, Any]:
     script, source = script_of(pair)
     _check_output(request.output, script, pair)
     entries = {BAD: pair.bad, **({GOOD: pair.good} if pair.good else {})}
-    cells = {side: whole_cell(entry, script) for side, entry in entries.items()}
+    cells = {
+        side: under_srun(whole_cell(entry, script), request.srun) for side, entry in entries.items()
+    }
     if missing := missing_note(pair.bad):
         listener.note(missing)
     setup = Setup(pair.trial.backend or "auto", request.pull)

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from bisector.errors import InfrastructureError, UsageError
 from bisector.supervisor.processes import descendants, field, read
 from bisector.text import names, printable, redact
 from bisector.trials.activity import WATCHED_SECONDS, State, has_ended
-from bisector.trials.diagnosis.threads import steady_threads, suspects
+from bisector.trials.diagnosis.threads import on_its_host, steady_threads, suspects
 from bisector.trials.live import Job, inspect, variables_of
 
 _WATCHED = f"In {WATCHED_SECONDS:g} s of watching,"
@@ -43,29 +44,34 @@ def look_at(pid: int, thorough: bool) -> dict[str, Any]:
             f"no process {pid} is running here: the job {why}. Find one with `pgrep -af python`."
         )
     children = descendants(pid)
-    job = inspect(pid, thorough)
+    job = inspect([pid], thorough)
     if has_ended(pid):
         raise _ended(pid, [child for child in children if not has_ended(child)])
     if not job.processes:
         raise UsageError(f"process {pid} is the kernel's, or is this command. Give the job's.")
     if job.refused and not any(map(steady_threads, job.processes)):
-        raise InfrastructureError(_how_to_allow(job.refused[0], pid))
+        raise InfrastructureError(how_to_allow(job.refused[0], pid))
+    refusals = [how_to_allow(each, pid) for each in job.refused]
+    return {"pid": pid, **answer(job, refusals, next_command(job, job.processes[0]["pid"]))}
+
+
+def answer(job: Job, refusals: Sequence[str], command: str) -> dict[str, Any]:
     return {
-        "pid": pid,
         "state": job.state.value,
         "signature": _headline(job),
         "stack": printable(redact(job.stack)).strip(),
         "processes": [
             {
-                "pid": process["pid"],
-                "parent": process["parent"],
+                "pid": on_its_host(process["pid"]),
+                "parent": on_its_host(process["parent"]),
+                "host": process.get("host"),
                 "name": "{} {}".format(*name) if (name := job.names.get(process["pid"])) else None,
                 "spinning": process["spinning"],
             }
             for process in job.processes
         ],
-        "notes": [_SEEN[job.state], *(_how_to_allow(each, pid) for each in job.refused[:1])],
-        "command": _next_command(job),
+        "notes": [_SEEN[job.state], *refusals[:1]],
+        "command": command,
     }
 
 
@@ -86,7 +92,7 @@ def _headline(job: Job) -> str:
     return word + job.signature.title.removeprefix("hang")
 
 
-def _how_to_allow(pid: int, root: int) -> str:
+def how_to_allow(pid: int, root: int) -> str:
     scope = text(read("/proc/sys/kernel/yama/ptrace_scope")).strip()
     again = f"`sudo $(which bisector) stacks {root}`"
     if tracer := field(f"/proc/{pid}/status", b"TracerPid:"):
@@ -102,9 +108,8 @@ def _how_to_allow(pid: int, root: int) -> str:
     return f"process {pid} may not be traced. {way}."
 
 
-def _next_command(job: Job) -> str:
-    """Blames the installed package that is nearest to the hang."""
-    root = job.processes[0]["pid"]
+def next_command(job: Job, root: int, more: Sequence[str] = ()) -> str:
+    """Return a search of the package that is nearest to the hang, with `root`'s command."""
     words = text(read(f"/proc/{root}/cmdline")).rstrip("\0").split("\0")
     if re.fullmatch(r"python[\d.t]*", Path(words[0]).name):
         # A console script, such as torchrun, shows as an argument of its Python.
@@ -118,7 +123,7 @@ def _next_command(job: Job) -> str:
     name, version = next(
         filter(None, (_package(root, file) for file in files)), ("PACKAGE", "VERSION")
     )
-    flags = ["--package", name, "--bad", version]
+    flags = ["--package", name, "--bad", version, *more]
     if job.state in (State.STUCK, State.SPINNING):
         flags += ["--symptom", "hang"]
     folder = Path(os.path.realpath(f"/proc/{root}/cwd"))

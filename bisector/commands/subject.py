@@ -9,7 +9,7 @@ from bisector.backends.gpus.devices import VENDORS
 from bisector.bisection.question import Question
 from bisector.commands.inherited import inherited
 from bisector.commands.requests import BisectRequest, CaseRequest
-from bisector.commands.session import with_image
+from bisector.commands.session import with_image, with_srun
 from bisector.commands.values import parsed
 from bisector.errors import UsageError
 from bisector.matrix.axes import with_python
@@ -78,7 +78,7 @@ def with_flags(matrix: Matrix, case: str, request: BisectRequest, question: Ques
         find_links=list(map(_place, request.find_links)),
     )
     image = question.images[0] if question.images else request.image
-    return with_image(replace(matrix, last=last), image, request.build_arg)
+    return with_image(with_srun(replace(matrix, last=last), request.srun), image, request.build_arg)
 
 
 def _with_settings(section: CaseSection, request: CaseRequest) -> CaseSection:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import PlainValidator
 
+from bisector.backends.slurm.options import checked_options
 from bisector.bisection.question import Day
 from bisector.errors import UsageError, did_you_mean
 from bisector.matrix.file import schema
@@ -202,6 +203,7 @@ def _requirement(value: object) -> str:
 
 Switch = Annotated[bool, PlainValidator(bool)]
 Text = Annotated[str, PlainValidator(_text)]
+SrunOptions = Annotated[str, PlainValidator(lambda value: checked_options(_text(value)))]
 Texts = Annotated[tuple[str, ...], each(_text)]
 VersionText = Annotated[str, PlainValidator(_version)]
 Command = Annotated[tuple[str, ...], PlainValidator(_command)]

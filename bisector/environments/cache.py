@@ -5,6 +5,7 @@ so a build that was killed leaves only a folder that nothing names. Several proc
 the cache: a lease is a shared lock on the entry, and removal needs the exclusive one.
 """
 
+import errno
 import fcntl
 import json
 import os
@@ -15,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from bisector.backends.base import Backend
-from bisector.errors import Broken, TransientError
+from bisector.errors import Broken, InfrastructureError, TransientError
 from bisector.paths import write_whole
 
 Data = dict[str, Any]
@@ -37,13 +38,22 @@ class CacheEntry:
 
 @contextmanager
 def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
+    # NFS gives a shared lock only to a reader, and an exclusive one only to a writer.
     try:
-        file = path.open("a")
+        file = path.open("a+")
     except FileNotFoundError:
         path.parent.mkdir(parents=True, exist_ok=True)
-        file = path.open("a")
+        file = path.open("a+")
     with file:
-        fcntl.flock(file, mode)
+        try:
+            fcntl.flock(file, mode)
+        except OSError as error:
+            if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+            raise InfrastructureError(
+                f"the file system of {path.parent} has no file locks, which the cache needs. Set "
+                "BISECTOR_CACHE_DIR to a folder on another, or have it mounted with `flock`."
+            ) from error
         yield
 
 
@@ -59,7 +69,7 @@ class Cache:
         except (OSError, ValueError, KeyError):
             return None
         # Users may delete any part of the local cache.
-        if self.backend.shares_files:
+        if self.backend.runs_here:
             needed = map(self.peek, entry.data.get("uses", ()))
             if not os.path.isdir(entry.folder) or not all(needed):
                 return None
@@ -104,7 +114,7 @@ class Cache:
         Such a failure says nothing about the recipe.
         """
         folders = [self.backend.catalog]
-        if self.backend.shares_files:
+        if self.backend.runs_here:
             folders.append(Path(self.backend.root, "uv"))
         for folder in folders:
             folder.mkdir(parents=True, exist_ok=True)
@@ -135,7 +145,7 @@ class Cache:
         """
 
         def make(folder: str) -> Data:
-            if self.backend.shares_files:
+            if self.backend.runs_here:
                 os.makedirs(folder)
             else:
                 self.backend.run(["chmod", "1777", os.path.dirname(folder)])

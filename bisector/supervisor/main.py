@@ -1,16 +1,15 @@
 """The supervisor is the parent process of one trial.
 
-It reads a request from standard input and writes raw facts to standard output, each a length and a
-marshalled dictionary. The end of standard input means that the tool is gone.
+It takes a request from its `Link`, and gives back raw facts.
 """
 
-import marshal
 import os
 import select
 import sys
 import time
 
 from . import meters, processes
+from .link import Abandoned, Link
 from .output import COMPARED_BYTES, Output
 from .workspace import Workspace
 
@@ -28,20 +27,6 @@ else:
 _REFUSED = b"refused: "  # by the kernel, as opposed to a command that cannot start
 _ENDED = os.WEXITED | os.WNOHANG | os.WNOWAIT
 _STOPS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
-
-
-class Abandoned(Exception):
-    """Nobody is waiting for the result any more."""
-
-
-def _receive(size: int) -> bytes:
-    data = bytearray()
-    while len(data) < size:
-        part = os.read(0, min(size - len(data), 2**20))
-        if not part:
-            raise Abandoned
-        data += part
-    return bytes(data)
 
 
 def variables(request: "Record", space: Workspace) -> "dict[bytes, bytes]":
@@ -175,7 +160,12 @@ def _reap(pid: int, facts: "Record", peak: meters.Peak) -> None:
 
 
 def _watch(
-    request: "Record", space: Workspace, outputs: "list[Output]", wakeups: int, facts: "Record"
+    request: "Record",
+    space: Workspace,
+    outputs: "list[Output]",
+    wakeups: int,
+    facts: "Record",
+    link: Link,
 ) -> None:
     """Wait until the case ends or reaches a limit. Time lost to other work does not count."""
     timeout, idle, memory = request["timeout"], request["idle_timeout"], request["memory"]
@@ -190,7 +180,7 @@ def _watch(
         pipes = [pipe for output in outputs for pipe in output.pipes]
         ready = select.select([0, wakeups, *pipes], [], [], wait)[0]
         if 0 in ready:
-            raise Abandoned
+            link.listen()
         heard = sum(output.read() for output in outputs)
         if wakeups in ready and not _STOPS.isdisjoint(os.read(wakeups, 4096)):
             facts["signalled"] = True
@@ -226,6 +216,7 @@ def _watch(
             facts["limit"] = "idle"
         elif now - start >= timeout * request["patience"]:
             facts["limit"] = "starved"
+        facts["limit"] = link.settle(facts["limit"])
     facts["cpu"] += meters.cpu_seconds(list(processes.descendants()))
     facts["together"] = peak.bytes or facts["peak"]
 
@@ -263,15 +254,17 @@ def _comparable(printed: bytes, request: "Record", space: Workspace) -> bytes:
     return printed.decode("utf-8", "backslashreplace").replace("\r\n", "\u240d\n").encode()
 
 
-def _supervise(request: "Record", space: Workspace, confinement: "Confinement | None") -> "Record":
-    space.fill(request)
+def _supervise(
+    request: "Record", space: Workspace, confinement: "Confinement | None", link: Link
+) -> "Record":
+    link.fill(space, request)
     if confinement:
         confinement.prepare(space)
     processes.adopt_orphans()
     wakeups = _listen_for_children()
     outputs, writers = _open_outputs(request)
     output = outputs[0]
-    kills = meters.oom_kills(request["contained"])
+    kills = meters.oom_kills(request["own_cgroup"])
     for only in _sandboxes(request, space):
         pid, error = _start(request, space, only, confinement, writers)
         if not error.startswith(_REFUSED):
@@ -293,12 +286,14 @@ def _supervise(request: "Record", space: Workspace, confinement: "Confinement | 
         seconds=0.0, lost=0.0, silence=0.0, peak=0, used_device=False, free_bytes=space.free_bytes()
     )
     if not error:
-        _watch(request, space, outputs, wakeups, facts)
+        _watch(request, space, outputs, wakeups, facts, link)
+    link.ended(facts)
     for each in outputs:
         each.drain()
     if len(outputs) > 1:
         facts["stdout"] = _comparable(outputs[1].log(), request, space)
     facts.update(log=output.log(), records=space.read_records(), folder=space.work)
+    facts["top"] = space.top
     facts["cached"] = space.is_cached()
     facts["warming"] = facts["limit"] in ("wall", "idle") and space.was_filling_caches(
         facts["seconds"] / 4
@@ -307,13 +302,14 @@ def _supervise(request: "Record", space: Workspace, confinement: "Confinement | 
         from . import gpus, stacks
 
         quick = facts["limit"] == "memory"
-        if request["devices"] and not quick and not request["hurried"]:
+        if request["gpu_query"] and not quick and not request["hurried"]:
             pids = list(processes.descendants())
             facts["holders"] = [p for p in pids if meters.open_devices(p, request["devices"])]
             facts["gpus"] = gpus.sample(request["gpu_query"], 3)
-        facts["processes"] = stacks.take(
-            output, space.records, request["tracer"], quick, request["hurried"]
-        )
+        # Where a rank waited for one that failed is only background, and worth no native frames.
+        tracer = [] if facts["limit"] == "peer" else request["tracer"]
+        facts["processes"] = stacks.take(output, space.records, tracer, quick, request["hurried"])
+    link.wait_for_others()
     facts["unkillable"] = processes.kill_all()
     facts["notes"] = space.read_notes()
     if confinement:
@@ -327,24 +323,24 @@ def _supervise(request: "Record", space: Workspace, confinement: "Confinement | 
         for process in facts["processes"]:
             texts += [process["frames"], *(dump for _, dump in process["dumps"]), process["trace"]]
         facts["places"] = look_up(texts, space.work)
-        facts["oom_killed"] = meters.oom_kills(request["contained"]) > kills
+        facts["oom_killed"] = meters.oom_kills(request["own_cgroup"]) > kills
         facts["free_bytes"] = min(facts["free_bytes"], space.free_bytes())
         facts["vanished"] = space.has_lost_folders()
     facts["artifacts"], facts["large_artifacts"] = space.read_artifacts(request["artifacts"])
     facts.update(stdlib=os.path.dirname(os.__file__), sandboxed=sandboxed)
     # Even from outside a sandbox, the cache can be deleted.
-    if not request["contained"] and (not sandboxed or facts["status"] != 0):
+    if request["fingerprints"] and (not sandboxed or facts["status"] != 0):
         from . import sandbox
 
         facts["fingerprint"] = sandbox.fingerprint(request["environment"])
     return facts
 
 
-def main() -> None:
-    space = None
+def main(link: "Link | None" = None) -> None:
+    link, space = link or Link(), None
     facts: Record = {}
     try:
-        request = marshal.loads(_receive(int.from_bytes(_receive(8), "big")))
+        request = link.request()
         confinement = None
         if request.get("confined"):
             from .confinement import Confinement
@@ -355,9 +351,9 @@ def main() -> None:
             facts = {"unconfined": refusal}
         else:
             space = Workspace(request["temp"])
-            facts = _supervise(request, space, confinement)
+            facts = _supervise(request, space, confinement, link)
     except Abandoned:
-        return
+        pass
     except OSError as error:
         facts = {"error": str(error)}
     finally:
@@ -365,10 +361,11 @@ def main() -> None:
             processes.kill_all()
         if space:
             space.remove()
-    data = marshal.dumps(facts, 4)
+    if not facts:
+        link.abandon()
+        return
     try:
-        sys.stdout.buffer.write(len(data).to_bytes(8, "big") + data)
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
+        link.reply(facts)
+    except (BrokenPipeError, Abandoned):
         pass
     os._exit(0)

@@ -97,9 +97,9 @@ def exceeds_memory(pids: "list[int]", limit: int) -> bool:
     return sum(shares) > limit
 
 
-def oom_kills(contained: bool) -> int:
+def oom_kills(own_cgroup: bool) -> int:
     """Count the kernel's out-of-memory kills, in this container or on this machine."""
-    if not contained:
+    if not own_cgroup:
         return field("/proc/vmstat", b"oom_kill")
     files = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
     return sum(field(file, b"oom_kill") for file in files)

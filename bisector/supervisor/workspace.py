@@ -49,7 +49,13 @@ class Workspace:
         self._logins: Logins | None = None
 
     def fill(self, request: "dict[str, Any]") -> None:
+        """Lay out the case's files, and the caches in its home.
+
+        The tasks of a Slurm job work in one folder. The first fills it, and is given a `shared` one
+        for that. The others are given it as `joined`.
+        """
         self._logins = Logins(request)
+        is_filled = False
         if request["covered"]:
             from . import covers
 
@@ -57,6 +63,8 @@ class Workspace:
             self._covers = covers.Covers(request["covered"], kept, self.root + "/covers")
         if request["tree"] and request["tree"]["origin"] in request["covered"]:
             self.work = request["tree"]["origin"]
+        elif request.get("joined"):
+            self.work, is_filled = request["joined"], True
         elif request["tree"]:
             from . import worktree
 
@@ -66,23 +74,30 @@ class Workspace:
             )
             self.work = worktree.take(request["tree"], site)
             self._logins.watch_own(self.work)
+        elif request.get("shared"):
+            self.work = os.path.join(request["shared"], "case")
+            os.makedirs(self.work)
         self.top = self.work
-        for name, content, executable in request["files"]:
-            path = _vacant(os.path.join(self.work, name))
-            with open(path, "wb") as file:
-                file.write(content)
-            if executable:
-                os.chmod(path, 0o755)
-        self.work = os.path.normpath(os.path.join(self.work, request["workdir"]))
-        os.makedirs(self.work, exist_ok=True)
-        for name, target in request["data"].items():
-            os.symlink(target, _vacant(os.path.join(self.work, name)))
+        self.work = os.path.normpath(os.path.join(self.top, request["workdir"]))
+        if not is_filled:
+            self._write_files(request)
         self._caches: list[str] = list(request["caches"].values())
         for name, target in request["caches"].items():
             if not os.path.isdir(target):
                 os.makedirs(target, exist_ok=True)
             self._logins.watch_shared(target)
             os.symlink(target, _vacant(os.path.join(self.home, name)))
+
+    def _write_files(self, request: "dict[str, Any]") -> None:
+        for name, content, executable in request["files"]:
+            path = _vacant(os.path.join(self.top, name))
+            with open(path, "wb") as file:
+                file.write(content)
+            if executable:
+                os.chmod(path, 0o755)
+        os.makedirs(self.work, exist_ok=True)
+        for name, target in request["data"].items():
+            os.symlink(target, _vacant(os.path.join(self.work, name)))
 
     def is_cached(self) -> bool:
         return any(map(listing, self._caches))

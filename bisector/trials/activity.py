@@ -37,13 +37,13 @@ def has_ended(pid: int) -> bool:
     return all(processes.state(pid, thread) in ("", "Z", "X") for thread in processes.threads(pid))
 
 
-def watch(pid: int, ignored: Collection[int]) -> Activity:
-    """Watch a process and its descendants. A tracer would wake them, so none may be at work."""
-    family, end = _family(pid, ignored), time.monotonic() + WATCHED_SECONDS
+def watch(roots: Sequence[int], ignored: Collection[int]) -> Activity:
+    """Watch processes and their descendants. A tracer would wake them, so none may be at work."""
+    family, end = _family(roots, ignored), time.monotonic() + WATCHED_SECONDS
     before, started = _counts(family), False
-    while time.monotonic() < end and not has_ended(pid):
+    while time.monotonic() < end and not all(map(has_ended, roots)):
         time.sleep(0.1)
-        started = started or not _family(pid, ignored) <= family
+        started = started or not _family(roots, ignored) <= family
     after = _counts(family)
     woke = {
         thread
@@ -78,8 +78,8 @@ def _moves(process: Process) -> bool:
     return len({frozenset((t.id, t.frames) for t in sample) for sample in samples(process)}) > 1
 
 
-def _family(pid: int, ignored: Collection[int]) -> set[int]:
-    return {pid, *processes.descendants(pid)}.difference(ignored)
+def _family(roots: Sequence[int], ignored: Collection[int]) -> set[int]:
+    return set(roots).union(*map(processes.descendants, roots)).difference(ignored)
 
 
 def _counts(family: Collection[int]) -> dict[int, tuple[int, int, int]]:

@@ -63,6 +63,19 @@ def with_own_cache(cell: Cell, name: str) -> Cell:
     return replace(cell, case=replace(cell.case, cache_scope=name)) if name else cell
 
 
+def under_srun(cell: Cell, options: str | None) -> Cell:
+    """Return the cell with these options of srun in place of its own, if any are given."""
+    if options is None:
+        return cell
+    platform, case = replace(cell.platform, srun=None), replace(cell.case, srun=options)
+    return replace(cell, platform=platform, case=case)
+
+
+def on_same_nodes(cell: Cell) -> Cell:
+    """Return the cell for a trial that is compared with others, so that no node takes the blame."""
+    return cell if cell.srun is None else replace(cell, case=replace(cell.case, same_nodes=True))
+
+
 class Executor(Protocol):
     """An executor runs trials. It is safe to call from several threads."""
 

@@ -43,11 +43,13 @@ class Probes:
         if not script:
             return None
         for device in devices:
-            key = environment, device, script, digest(cell.env, passed_on(cell))
+            key = environment, device, cell.srun, script, digest(cell.env, passed_on(cell))
             with self._locks[key]:
                 if key not in self._verdicts:
                     case = Case("probe", ("python", script.path), (script,), timeout=_PROBE_SECONDS)
-                    probing = replace(cell, case=replace(case, pass_env=cell.case.pass_env))
+                    probing = replace(
+                        cell, case=replace(case, pass_env=cell.case.pass_env, srun=cell.case.srun)
+                    )
                     self._verdicts[key] = _verdict(run(probing, device), device)
             if isinstance(verdict := self._verdicts[key], Unsupported):
                 raise verdict

@@ -5,9 +5,10 @@ import re
 import signal
 import subprocess
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from bisector.backends.base import text
 from bisector.backends.gpus import amd, nvidia
@@ -42,18 +43,21 @@ class Job:
     signature: Signature
     stack: str
     names: dict[int, Name]
-    refused: list[int]  # the processes that may not be traced
+    gpu_lines: list[str]
     state: State
+    refused: list[int] = field(default_factory=list)  # the processes that may not be traced
 
 
-def inspect(pid: int, thorough: bool) -> Job:
-    """Take the stacks of a process and its descendants.
+def inspect(roots: Sequence[int], thorough: bool) -> Job:
+    """Take the stacks of some processes and their descendants.
 
     If `thorough`, a process whose Python stacks repeat another's still gets native frames.
     """
     ours = {os.getpid(), *processes.descendants()}
-    activity = watch(pid, ours)
-    family = {pid: processes.parent_of(pid), **processes.descendants(pid)}
+    activity = watch(roots, ours)
+    family: dict[int, int] = {}
+    for pid in roots:
+        family |= {pid: processes.parent_of(pid), **processes.descendants(pid)}
     found = stacks.observe({p: family[p] for p in family if p not in ours}, time.sleep)
     for process in found:
         _note_secrets(process["pid"])
@@ -85,15 +89,19 @@ def inspect(pid: int, thorough: bool) -> Job:
             activity, started_processes=activity.started_processes or lasting != found
         )
         found = lasting
-    code, names = _code(found), names_of(found)
+    names = names_of(found)
     lines = [line for answer in asked.result() for line in describe_gpus(*answer, names)]
     if any(holders.values()):
         lines += describe_messages(kernel_messages(), "since the machine started")
-    refused = [p["pid"] for p in found if _is_refused(p)]
-    stack = describe_processes(found, code, lines)
-    return Job(
-        found, code, sign_hang(found, code), stack, names, refused, state_of(found, code, activity)
-    )
+    job = explained(found, lines, state_of(found, _code(found), activity))
+    return replace(job, refused=[p["pid"] for p in found if _is_refused(p)])
+
+
+def explained(found: list[Process], gpu_lines: list[str], state: State) -> Job:
+    """Say where these processes are, which may be those of several machines."""
+    code = _code(found)
+    stack = describe_processes(found, code, gpu_lines)
+    return Job(found, code, sign_hang(found, code), stack, names_of(found), gpu_lines, state)
 
 
 def variables_of(pid: int) -> dict[str, str]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+from bisector.backends.slurm.options import allocated_cores
 from bisector.outcomes import Machine
 from bisector.text import digest
 
@@ -15,9 +16,10 @@ from bisector.text import digest
 def cores() -> int:
     """Count the cores that this process may use.
 
-    A container's quota is often far below the host's count.
+    A container's quota, or a Slurm allocation, is often far below the host's count.
     """
     count = len(os.sched_getaffinity(0))
+    count = min(count, allocated_cores() or count)
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with suppress(OSError, ValueError):
             words = " ".join(Path("/sys/fs/cgroup", name).read_text() for name in names).split()
@@ -26,13 +28,17 @@ def cores() -> int:
     return count
 
 
+def cpu_model(cpuinfo: str) -> str:
+    model = re.search(r"model name\s*: (.*)", cpuinfo)
+    return model[1] if model else platform.machine()
+
+
 @cache
 def this_machine() -> Machine:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     name = "Linux"
     with suppress(OSError):
         name = platform.freedesktop_os_release()["PRETTY_NAME"]
     system = f"{name}, kernel {platform.release()}, {platform.machine()}"
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    facts = platform.node(), system, model[1] if model else platform.machine(), cores()
+    facts = platform.node(), system, cpu_model(Path("/proc/cpuinfo").read_text()), cores()
     return Machine(digest(*facts), *facts, memory)

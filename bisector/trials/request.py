@@ -36,10 +36,17 @@ def make_request(
 
     caches, leading = kept_folders(case, ready, cache, leases)
     env = {**leading, **case_variables(cell, ready, devices, None if local else share)}
-    data = {name: share(Path(path)) for name, path in case.data.items()}
+    mounts = {}
+    if local or not builder.backend.runs_here:
+        data = {name: share(Path(path)) for name, path in case.data.items()}
+    else:
+        data = {name: f"/bisector-data/{name}" for name in case.data}
+        mounts = {data[name]: os.path.realpath(path) for name, path in case.data.items()}
     covered = covered_for(cell.recipe)
     borrowed = [path for path in ready.borrowed if not path.startswith(tuple(covered))]
-    if local and case.project and case.whole_folder and can_cover(case.project):
+    # Only a copy lets the tasks of a job see each other's writes.
+    is_in_place = local and case.whole_folder and cell.srun is None
+    if is_in_place and case.project and can_cover(case.project):
         covered.append(case.project)
         tree: Facts | None = {"origin": case.project}
     else:
@@ -63,19 +70,21 @@ def make_request(
         "writable": f"{builder.backend.root}/{WRITABLE}",
         "sandbox": local and os.environ.get("BISECTOR_ISOLATE") != "0",
         "contained": not local,
+        "fingerprints": local,
+        "own_cgroup": not builder.backend.runs_here,
         "temp": (os.environ.get("TMPDIR") if local else None) or "/tmp",
         "timeout": case.timeout,
         "idle_timeout": case.idle_timeout,
         "memory": case.memory,
         "devices": DEVICE_FILES[devices[0].accelerator] if devices else (),
-        "gpu_query": state_query(devices, local),
+        "gpu_query": state_query(devices, local) if cell.srun is None else [],
         "artifacts": list(case.artifacts),
         "binaries": any(source.over for source in cell.recipe.sources),
     }
     own = {"LANG": "C.UTF-8"}
     if local and (libraries := os.environ.get("LD_LIBRARY_PATH")):
         own["LD_LIBRARY_PATH"] = libraries  # the interpreter itself may need it
-    return request, Confinement(tuple(devices), case.network, case.memory, own)
+    return request, Confinement(tuple(devices), case.network, case.memory, own, mounts)
 
 
 def _tree(cell: Cell, builder: Builder, ready: Ready, leases: ExitStack) -> Facts | None:

@@ -14,6 +14,7 @@ from bisector.backends.base import Facts, text
 from bisector.backends.choice import Backends
 from bisector.backends.gpus.access import build_variables
 from bisector.backends.gpus.devices import Device
+from bisector.backends.slurm.options import allocated_cores
 from bisector.environments import supervision
 from bisector.environments.builder import Builder, Ready
 from bisector.environments.tracer import tracer_command
@@ -25,7 +26,6 @@ from bisector.errors import (
     Skipped,
     Unsupported,
     disk_full,
-    retrying,
 )
 from bisector.model import Cell, Recipe
 from bisector.outcomes import Outcome, Result, Trial
@@ -34,16 +34,17 @@ from bisector.packages.lock import Lock
 from bisector.paths import content_stamp
 from bisector.progress import Listener
 from bisector.results.store import now
-from bisector.text import digest
+from bisector.text import count, digest
 from bisector.trials.caches import FreshCaches
 from bisector.trials.diagnosis.classify import classify, on_gpu
 from bisector.trials.diagnosis.suites import Suite
 from bisector.trials.diagnosis.tested import Installed, check_binaries, check_tested
 from bisector.trials.executor import STDERR_MARK, STEPS, UNCONFINED, Limits, Prepared, Setup
-from bisector.trials.gpus import GpuWatch, Probes
+from bisector.trials.gpus import Probes
 from bisector.trials.interference import Stops, disk_was_full, lacked_memory
 from bisector.trials.machine import cores, this_machine
 from bisector.trials.request import make_request, subjects
+from bisector.trials.sites import Here, Site
 from bisector.trials.slots import Gpus, Ports, Turns
 from bisector.trials.variables import matching, passed_on, withheld
 
@@ -73,8 +74,13 @@ def _about(cell: Cell) -> str:
 class Runner:
     def __init__(self, options: Setup, listings: Listings, listener: Listener) -> None:
         self.width = options.jobs or cores()
+        if (most := allocated_cores()) and self.width > most:
+            listener.note(f"The allocation has {count(most, 'core')} here, which limits --jobs.")
+            self.width = most
         self.looks_ahead = options.disk_budget is None
         self.gpus = Gpus(options.devices)
+        self._here = Here(self.gpus)
+        self._nodes: Site | None = None
         self._options = options
         self._listings = listings
         self._listener = listener
@@ -86,16 +92,18 @@ class Runner:
         self._builders: dict[object, Builder] = {}
         self._tracers: dict[Builder, list[str]] = {}
         self._probes = Probes()
-        self._targets = cache(lambda vendor: build_variables(self.gpus.survey(vendor).devices))
+        self._targets = cache(
+            lambda vendor: build_variables(vendor, self.gpus.survey(vendor).devices)
+        )
         self._stamps: dict[str, str] = {}
         self._locks: dict[object, threading.Lock] = defaultdict(threading.Lock)
 
     def obstacle(self, cell: Cell) -> str | None:
         try:
-            self._check_hardware(cell)
+            self._site(cell).check(cell)
             if cell.platform.needs_image:
                 with suppress(NotYet):
-                    self._backends.choose(cell.platform)
+                    self._backends.choose(cell.platform, cell.srun is not None)
         except Skipped as error:
             return error.reason
         return None
@@ -105,13 +113,15 @@ class Runner:
         for pattern in dict.fromkeys(name for cell in cells for name in cell.case.pass_env):
             if not matching([pattern]):
                 self._listener.note(f"pass-env {pattern} matches no variable here.")
-        for cell in {(id(cell.platform), cell.case.gpus): cell for cell in cells}.values():
+        for cell in {
+            (id(cell.platform), cell.case.gpus, cell.srun): cell for cell in cells
+        }.values():
             with suppress(Skipped):
                 self.builder(cell)
 
     def builder(self, cell: Cell) -> Builder:
-        self._check_hardware(cell)
-        backend = self._backends.choose(cell.platform)
+        self._site(cell).check(cell)
+        backend = self._backends.choose(cell.platform, cell.srun is not None)
         with self._locks[backend]:
             if backend not in self._builders:
                 budget = self._options.disk_budget
@@ -169,10 +179,12 @@ class Runner:
     def kind(self, cell: Cell) -> str:
         """Describe what two machines must have in common for their trials to be compared."""
         machine, backend = this_machine(), self.builder(cell).backend.name
-        gpus = [f"{name}, driver {driver}" for name, driver in self._gpu_models(cell)]
+        gpus = [f"{name}, driver {driver}" for name, driver in self._here.gpu_models(cell)]
         return "; ".join([machine.cpu, machine.system, *gpus, f"the {backend} backend"])
 
     def close(self) -> None:
+        if self._nodes:
+            self._nodes.close()
         self._fresh.close()
         self._backends.close()
         for builder in self._builders.values():
@@ -191,9 +203,14 @@ class Runner:
             recipe, sources=tuple(replace(s, env=targets | s.env) for s in recipe.sources)
         )
 
-    def _check_hardware(self, cell: Cell) -> None:
-        if cell.platform.accelerator:
-            self.gpus.usable(cell.platform.accelerator, cell.case.gpus)
+    def _site(self, cell: Cell) -> Site:
+        if cell.srun is None:
+            return self._here
+        from bisector.trials.nodes import Nodes
+
+        with self._locks[Nodes]:
+            self._nodes = self._nodes or Nodes(self._options.jobs, self._listener)
+            return self._nodes
 
     def _attempt(
         self, cell: Cell, builder: Builder, cut: Limits | None, alone: bool
@@ -202,7 +219,7 @@ class Runner:
         case = cell.case
         with (
             builder.prepare(self._recipe(cell), _about(cell)) as ready,
-            self.gpus.take(cell, case.share_gpu) as devices,
+            self._site(cell).take(cell) as devices,
         ):
             runtime = self._probes.check(
                 cell,
@@ -226,7 +243,7 @@ class Runner:
                     hurried=bool(cut and cut.timeout < case.timeout),
                     cut=cut,
                 )
-                if turn.shared and not builder.backend.contains_trials:
+                if turn.shared and builder.backend.runs_here:
                     self._ports.notice(case, result.log)
                 spoiled = facts.get("fingerprint", ready.fingerprint) != ready.fingerprint
                 # Only from outside can a sandboxed trial's environment change.
@@ -278,17 +295,13 @@ class Runner:
         with self._locks[builder]:
             if builder not in self._tracers:
                 self._tracers[builder] = tracer_command(builder)
-        machine = this_machine()
         blank = Trial(
             os.urandom(8).hex(),
             Outcome.PASS,
             now(),
             environment=ready.environment.key,
             resolved=(ready.environment.cutoff, ready.environment.notes),
-            machine=machine.id,
             backend=builder.backend.name,
-            gpu=", ".join(dict.fromkeys(device.name for device in devices)) or None,
-            driver=devices[0].driver if devices else None,
         )
         with ExitStack() as leases:
             request, limits = make_request(cell, builder, ready, devices, leases)
@@ -301,22 +314,22 @@ class Runner:
             if cut and cut.confined:
                 allowed = cut.allowed | ({"network"} if cell.case.network else set())
                 request.update(confined=True, allowed=sorted(allowed), consented=cut.consented)
-                limits = replace(limits, network="network" in allowed)
+                limits = replace(limits, network="network" in allowed, is_strict=True)
+                if not (limits.network or cut.consented) and (lack := builder.backend.lack):
+                    raise Skipped(f"{UNCONFINED} ({lack})")
             if cut and cut.traced:
                 request["traced"] = [m for name in cut.traced for m in ready.modules.get(name, ())]
             request["patience"] = _PATIENCE_ALONE if alone else _PATIENCE
-            command = ready.call("main" if builder.backend.contains_trials else "server")
-            gpu_watch = GpuWatch(devices)
-            facts = retrying(lambda: builder.backend.supervise(command, request, limits))
+            observed = self._site(cell).supervise(cell, builder, ready, request, limits)
+        facts, machine = observed.facts, observed.machine
         if lack := facts.get("unconfined"):
             raise Skipped(f"{UNCONFINED} ({lack})")
         log = text(facts["log"])
         log = text(facts["stdout"]) + STDERR_MARK + log if "stdout" in facts else log
         if disk_was_full(facts, log):
             raise disk_full(request["temp"])
-        if facts["unkillable"]:
-            self.gpus.retire(devices)
-        trial = classify(blank, cell.case, facts, log, gpu_watch.describe(facts))
+        blank = replace(blank, machine=machine.id, **observed.more)
+        trial = classify(blank, cell.case, facts, log, observed.gpu_lines)
         asked = text(facts["notes"].get("variables", b"")).split()
         given = [
             name for name, value in request["env"].items() if value is not None or name in cell.env
@@ -339,11 +352,6 @@ class Runner:
             artifacts = {**artifacts, STEPS: facts["notes"].get("steps", b"")}
         return Result(trial, log, artifacts, ready.environment, machine), facts
 
-    def _gpu_models(self, cell: Cell) -> list[tuple[str, str]]:
-        accelerator = cell.platform.accelerator
-        gpus = self.gpus.survey(accelerator).devices if accelerator else ()
-        return sorted({(gpu.name, gpu.driver) for gpu in gpus})
-
     def _inputs(self, cell: Cell) -> dict[str, str]:
         """Hash the trial's data and passed variables.
 
@@ -356,7 +364,7 @@ class Runner:
         return data | {f"${name}": digest(value)[:6] for name, value in passed_on(cell).items()}
 
     def _sample(self, cell: Cell, ready: Ready) -> str:
-        hardware = this_machine().id, self._gpu_models(cell)
+        hardware = self._site(cell).hardware(cell)
         given = sorted(cell.env.items()), self._inputs(cell), os.environ.get("LD_LIBRARY_PATH")
         return digest(
             ready.environment.key, cell.case.identity, given, hardware, supervision.version()

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from bisector.backends.gpus import access
 from bisector.backends.gpus.devices import Device
+from bisector.backends.slurm.options import OF_A_TASK
 from bisector.environments.builder import Ready
 from bisector.hiding.known import known
 from bisector.model import Case, CaseFile, Cell
@@ -48,7 +49,14 @@ def matching(patterns: Iterable[str]) -> dict[str, str]:
 
 def passed_on(cell: Cell) -> dict[str, str]:
     visible = access.callers_visibility() if cell.platform.callers_gpus else {}
-    return visible | matching(cell.case.pass_env)
+    return _without_slurms(cell, visible | matching(cell.case.pass_env))
+
+
+def _without_slurms(cell: Cell, variables: dict[str, str]) -> dict[str, str]:
+    """Leave out what srun gives each task. The caller's would be those of another process."""
+    if cell.srun is None:
+        return variables
+    return {name: value for name, value in variables.items() if not OF_A_TASK.fullmatch(name)}
 
 
 def case_variables(
@@ -68,7 +76,7 @@ def case_variables(
     given: dict[str, str | None] = {}
     if not share:
         env["PATH"] = os.environ.get("PATH")
-        if not cell.platform.callers_gpus:
+        if not cell.platform.callers_gpus and (cell.srun is None or not devices):
             env |= access.visibility(devices)
         if devices or ready.borrowed:  # drivers and vendors' builds are often found through it
             env["LD_LIBRARY_PATH"] = os.environ.get("LD_LIBRARY_PATH")
@@ -78,7 +86,7 @@ def case_variables(
         files = {name: Path(path) for name, path in matching(_CERTIFICATES).items()}
         given |= {name: share(path) for name, path in files.items() if path.is_file()}
     # A container has only the GPUs that the caller sees, and numbers them afresh.
-    given |= matching(cell.case.pass_env) if share else passed_on(cell)
+    given |= _without_slurms(cell, matching(cell.case.pass_env)) if share else passed_on(cell)
     known().note_variables({name: value for name, value in given.items() if value})
     note_cell(cell)
     if ready.activation:

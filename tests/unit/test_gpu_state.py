@@ -89,10 +89,10 @@ def test_a_processors_graphics_are_used_only_when_asked_for(radeons):
 
 def test_a_build_is_told_what_to_compile_for(radeons, program, monkeypatch):
     program("nvidia-smi", SMI)
-    assert build_variables(survey("cuda").devices) == {"TORCH_CUDA_ARCH_LIST": "8.0;9.0"}
-    assert build_variables(radeons[1:]) == {"PYTORCH_ROCM_ARCH": "gfx1101;gfx90a"}
+    assert build_variables("cuda", survey("cuda").devices) == {"TORCH_CUDA_ARCH_LIST": "8.0;9.0"}
+    assert build_variables("rocm", radeons[1:]) == {"PYTORCH_ROCM_ARCH": "gfx1101;gfx90a"}
     monkeypatch.setenv("TORCH_CUDA_ARCH_LIST", "7.5+PTX")
-    assert build_variables([A100]) == {"TORCH_CUDA_ARCH_LIST": "7.5+PTX"}
+    assert build_variables("cuda", [A100]) == {"TORCH_CUDA_ARCH_LIST": "7.5+PTX"}
 
 
 @pytest.mark.parametrize(

@@ -20,10 +20,12 @@ from docker.errors import APIError
 from docker.utils.socket import STDOUT, frames_iter
 
 from bisector.backends.base import (
+    LIBC_CHECK,
     OUTPUT_BYTES,
     Completed,
     Confinement,
     Facts,
+    check_libc,
     is_whole,
     pack,
     text,
@@ -44,12 +46,13 @@ _MEMORY_SLACK = 256 * 2**20
 # With no network, a container's own name resolves only if it is listed. Launchers look it up.
 _HOSTNAME = "trial"
 _NO_NETWORK = "--network=none", f"--hostname={_HOSTNAME}", f"--add-host={_HOSTNAME}:127.0.0.1"
-_CHECK = "uname -m; ls /lib/ld-musl-*; ls /lib*/ld-linux*.so* /usr/lib*/ld-linux*.so*"
 
 
 class Docker:
     name = "docker"
     shares_files, contains_trials = False, True
+    runs_here = False
+    lack: str | None = None
     root = ROOT
 
     def __init__(self, engine: Engine, image: str, image_digest: str) -> None:
@@ -262,19 +265,10 @@ class Docker:
         binds = self._volumes("rw")
         container, _ = self._start("build", ["cat"], {}, "0:0", binds=binds, network_mode="host")
         try:
-            found = self._execute(container, ["sh", "-c", _CHECK], None, None).stdout
+            found = self._execute(container, ["sh", "-c", LIBC_CHECK], None, None).stdout
         except (APIError, TransientError):
             found = ""
-        if "ld-musl" in found and "ld-linux" not in found:
-            raise InfrastructureError(
-                f"the image {self.image} is built on musl, as Alpine is, and frameworks' wheels "
-                "need glibc. Use a Debian, Ubuntu or other glibc image."
-            )
-        if "ld-linux" not in found:
-            raise InfrastructureError(
-                f"the image {self.image} has no glibc or no shell, or is for another processor. "
-                "Use a Debian, Ubuntu or other glibc image, not one built on musl or on nothing."
-            )
+        check_libc(self.image, found)
         # So that `cache` can get into the volume later.
         write_whole(self.catalog / "images" / str(self.image_digest).rpartition(":")[2], "")
         return container

@@ -13,7 +13,7 @@ _CLASSIC_FLAGS = {"FROM": {"platform"}, "COPY": {"from", "chown"}, "ADD": {"chow
 _AUTOMATIC = re.compile(r"\$\{?((?:BUILD|TARGET)(?:PLATFORM|OS|ARCH|VARIANT))\b")
 
 
-def _instructions(image: Image) -> list[tuple[str, str]]:
+def instructions(image: Image) -> list[tuple[str, str]]:
     uncommented = re.sub(r"(?m)^[ \t]*(#.*)?\r?\n", "", image.dockerfile or "")
     joined = re.sub(r"\\[ \t]*\r?\n", " ", uncommented)
     return [
@@ -31,7 +31,7 @@ def base_images(image: Image) -> list[str]:
         pattern = r"\$(?:\{(\w+)(?::?-([^}]*))?\}|(\w+))"
         return re.sub(pattern, lambda m: arguments.get(m[1] or m[3]) or m[2] or "", text)
 
-    for instruction, rest in _instructions(image):
+    for instruction, rest in instructions(image):
         if instruction == "ARG" and not bases:
             for name, default in re.findall(r"""(\w+)(?:=("[^"]*"|'[^']*'|\S*))?""", rest):
                 arguments[name] = image.build_args.get(name, expand(default.strip("\"'")))
@@ -47,7 +47,7 @@ def base_images(image: Image) -> list[str]:
 def copied_paths(image: Image) -> list[Path]:
     """List the context's files that the Dockerfile reads, so that a change to one rebuilds."""
     paths: list[Path] = []
-    for instruction, rest in _instructions(image):
+    for instruction, rest in instructions(image):
         if instruction in ("COPY", "ADD") and "--from=" not in rest and image.context:
             words = ["."]
             with suppress(ValueError):
@@ -62,7 +62,7 @@ def copied_paths(image: Image) -> list[Path]:
 def buildkit_feature(image: Image) -> str | None:
     """Name the first feature in the Dockerfile that the engine's API cannot build, if any."""
     given = set(image.build_args)
-    for instruction, rest in _instructions(image):
+    for instruction, rest in instructions(image):
         if instruction in ("RUN", "COPY", "ADD") and (heredoc := _heredoc(rest)):
             return f"a heredoc ({instruction} <<{heredoc})"
         leading = re.match(r"(?:--\S+\s+)*", rest)

@@ -75,10 +75,10 @@ def callers_visibility() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if name.endswith(choosing)}
 
 
-def build_variables(devices: Sequence[Device]) -> dict[str, str]:
+def build_variables(accelerator: str, devices: Sequence[Device]) -> dict[str, str]:
     """Return the variables that tell a build which kernels to compile for GPUs it cannot see."""
-    if devices[0].accelerator == "cuda":
-        name, targets = "TORCH_CUDA_ARCH_LIST", nvidia.architectures(devices)
+    if accelerator == "cuda":
+        name, targets = "TORCH_CUDA_ARCH_LIST", nvidia.architectures(devices) if devices else []
     else:
         name, targets = "PYTORCH_ROCM_ARCH", sorted({device.architecture for device in devices})
     value = os.environ.get(name) or ";".join(targets)

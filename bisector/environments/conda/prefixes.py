@@ -61,7 +61,7 @@ class Prefixes:
         return found
 
     def install(self, builds: Sequence[Build], folder: str) -> None:
-        if self._backend.shares_files:
+        if self._backend.runs_here:
             scripts = self._link(builds, Path(folder), folder)
         else:
             _downloads().mkdir(parents=True, exist_ok=True)

@@ -1,6 +1,7 @@
 """Loads a matrix, checks it and reads its files, before any index is asked."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from bisector.backends.apptainer.program import image_name
 from bisector.errors import UsageError, did_you_mean
 from bisector.matrix.file.cases import LoadedCase, existing, load_case, read_file
 from bisector.matrix.file.document import Document, read_document
@@ -115,6 +117,12 @@ class Matrix:
                 raise UsageError(f"no {kind} '{name}' in {where}. {did_you_mean(name, known)}")
         return [name for name in known if name in names or not names]
 
+    def srun_options(self, cases: Collection[str] = ()) -> list[str]:
+        """List the options of every srun that these cases, or all, may run under."""
+        own = [section for name, section in self.spec.cases.items() if name in cases or not cases]
+        given = [*(each.srun for each in own), *(each.srun for each in self.sections.values())]
+        return [options for options in given if options is not None]
+
     def changed(self, **changes: Any) -> "Matrix":
         return replace(self, spec=self.spec.model_copy(update=changes))
 
@@ -124,7 +132,7 @@ class Matrix:
         def path_of(key: str, noun: str) -> Path:
             return existing(self.document, (*place, key), self.folder, getattr(section, key), noun)
 
-        image = Image(section.image) if section.image else None
+        image = Image(image_name(section.image, self.folder)) if section.image else None
         if section.dockerfile:
             path = path_of("dockerfile", "Dockerfile")
             content = read_file(self.document, (*place, "dockerfile"), path, path.name).content
@@ -138,7 +146,9 @@ class Matrix:
             path = path_of("probe", "probe")
             probe = read_file(self.document, (*place, "probe"), path, path.name)
         gpus = self.callers_gpus, self.optional_gpu, self.skips_unfit_builds
-        return Platform(name, section.accelerator, image, section.needs_image, probe, *gpus)
+        return Platform(
+            name, section.accelerator, image, section.needs_image, probe, *gpus, section.srun
+        )
 
 
 def load_matrix(name: str) -> Matrix:

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from bisector.backends.slurm.options import checked_options
 from bisector.matrix.file.settings import CASE_FLAGS
 from bisector.packages.conda.specs import spec_of
 from bisector.packages.versions import Selector
@@ -129,6 +130,7 @@ _NULLABLE = {"type": ["string", "number", "boolean", "null"]}
 
 Text = Annotated[str, Field(min_length=1), _spelled(_SCALAR)]
 Value = Annotated[str, _spelled(_SCALAR)]
+SrunOptions = Annotated[Value, AfterValidator(checked_options)]
 Texts = Annotated[list[Text], BeforeValidator(_listed), _ONE_OR_MORE]
 Duration = Annotated[float, BeforeValidator(parse_duration), _spelled(_SCALAR)]
 Size = Annotated[int, BeforeValidator(parse_size), _spelled({"type": "string"})]
@@ -207,6 +209,7 @@ class PlatformSection(Layer):
     build_args: dict[VariableName, Value] = _key("Arguments for the Dockerfile.", {})
     needs_image: bool = _key("Skip the platform rather than run it without its image.", False)
     probe: Text | None = _key("A script that runs one small kernel on the accelerator.")
+    srun: SrunOptions | None = _key("Run each trial as one srun, with these options.")
     python: Pythons | None = _key("In place of the matrix's.")
     only: Condition | None = _key("The cells that exist on this platform.")
 
@@ -241,6 +244,7 @@ class CaseSection(Layer):
     gpus: Annotated[int, Field(ge=1)] = _setting("gpus", 1)
     share_gpu: bool = _setting("share_gpu", False)
     network: bool = _setting("network", False)
+    srun: SrunOptions | None = _key("Run each trial as one srun, with these options too.")
 
     @model_validator(mode="after")
     def _one_command(self) -> "CaseSection":

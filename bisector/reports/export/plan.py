@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from bisector.backends.apptainer.program import is_image_path
 from bisector.environments.worktree import cases_files
 from bisector.errors import UsageError
 from bisector.hiding.harmless import is_secret_name
@@ -378,6 +379,13 @@ class Plan:
 
     def _surroundings(self) -> Iterator[str]:
         platform, image = self.cell.platform, self.cell.platform.image
+        if self.cell.srun is not None:
+            yield (
+                f"It ran as every task of `srun {self.cell.srun}`. In a folder that the nodes "
+                "share, run `sh run.sh --setup` once, and then `sh run.sh` under that srun."
+            )
+        if image and is_image_path(image.name or ""):
+            yield "It ran in an Apptainer image. For the Dockerfile, give --build-arg BASE_IMAGE."
         if platform.accelerator:
             yield f"It needs {count(self.cell.case.gpus, platform.accelerator.upper() + ' GPU')}."
         if self.environment.image and (platform.needs_image or self.system):

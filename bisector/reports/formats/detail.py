@@ -8,7 +8,7 @@ from bisector.reports.inert import excerpt, near
 from bisector.reports.view.entries import Entry
 from bisector.reports.view.view import CONTROL, NOT_RUN
 from bisector.results.summary import rate_text
-from bisector.text import count, size_text
+from bisector.text import count, names, size_text
 
 LOG_CHARACTERS = 12_000
 
@@ -46,6 +46,10 @@ def cell_facts(entry: Entry, trial: Trial | None) -> list[tuple[str, str]]:
     if trial:
         hardware = [trial.gpu, trial.driver and f"driver {trial.driver}", trial.runtime]
         facts += [("gpu", ", ".join(filter(None, hardware))), ("backend", trial.backend)]
+        if trial.nodes:
+            queued = f"{trial.queued_seconds:.0f} s in the queue"
+            job = f"{trial.job}, on {names(trial.nodes)}, after {queued}"
+            facts += [("srun", cell.srun), ("job", job)]
         facts += [("warning", warning) for warning in (entry.without_image, *trial.warnings)]
     return [(name, text) for name, text in facts if text]
 

@@ -9,7 +9,7 @@ from bisector.backends.base import Facts, text
 from bisector.model import Case
 from bisector.outcomes import TEST_TIMEOUT, Outcome, Signature, Trial
 from bisector.text import one_line, printable, size_text
-from bisector.trials.diagnosis import crashes, hangs
+from bisector.trials.diagnosis import crashes, hangs, peers
 from bisector.trials.diagnosis.signatures import Code
 from bisector.trials.diagnosis.stack_text import describe_processes
 from bisector.trials.diagnosis.suites import Suite
@@ -75,7 +75,10 @@ def classify(
             trial = replace(trial, outcome=Outcome.HANG, reason=reason)
         beside = []
     trial = suite.add_to(trial, failures)
-    warnings = list(crashes.side_failures(beside, log, code))
+    waiting = facts.get("waiting", [])
+    ranks = [each.sentence for each in peers.compare(waiting, code, peers.names_of(waiting))]
+    stack = "\n".join([*facts.get("lead", ()), *(f"meanwhile, {s}" for s in ranks[:1]), stack])
+    warnings = [*blank.warnings, *crashes.side_failures(beside, log, code)]
     warnings += [f"the artifact {name} is too large to keep" for name in facts["large_artifacts"]]
     return replace(
         trial,

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from bisector.backends.base import text
 from bisector.supervisor.stacks import RANKS
+from bisector.text import names as listed
 from bisector.trials.diagnosis.signatures import MODULE, Code
-from bisector.trials.diagnosis.threads import Process, StuckThread, suspects
+from bisector.trials.diagnosis.threads import Process, StuckThread, on_its_host, suspects
 
 Name = tuple[str, int]  # such as ("rank", 1)
 _MOST_GROUPS = 4
@@ -26,9 +27,10 @@ def names_of(processes: Sequence[Process]) -> dict[int, Name]:
     A child inherits its parent's rank, so each rank goes to the first Python process that has it.
     """
     pythons = [p for p in processes if p["dumps"] or b"(Python)" in p["trace"]]
-    variable = next(
-        (v for v in RANKS if len({p.get("ranks", {}).get(v) for p in pythons} - {None}) > 1), None
-    )
+    # In a job of several tasks, a rank is one even if the others have ended.
+    fewest = 1 if any("host" in process for process in pythons) else 2
+    counts = {v: len({p.get("ranks", {}).get(v) for p in pythons} - {None}) for v in RANKS}
+    variable = next((v for least in (2, fewest) for v in RANKS if counts[v] >= least), None)
     named: dict[int, Name] = {}
     for process in pythons:
         known = re.search(r"Known as (\w+) (\d+)", text(process["trace"]))
@@ -38,7 +40,9 @@ def names_of(processes: Sequence[Process]) -> dict[int, Name]:
                 named.setdefault(process["pid"], name)
     # A variable of that name which does not tell processes apart means something else.
     kinds = Counter(kind for kind, _ in named.values())
-    return {pid: name for pid, name in named.items() if name[0] != "rank" or kinds["rank"] > 1}
+    return {
+        pid: name for pid, name in named.items() if name[0] != "rank" or kinds["rank"] >= fewest
+    }
 
 
 def compare(
@@ -51,15 +55,19 @@ def compare(
         if main:
             is_rank = names.get(process["pid"], ("", 0))[0] == "rank"
             families[None if is_rank else process["parent"]][process["pid"]] = main[0]
+    hosts = {process["pid"]: process["host"] for process in processes if "host" in process}
     return [
-        _compare(members, names, names.get(parent) if isinstance(parent, int) else None)
+        _compare(members, names, hosts, names.get(parent) if isinstance(parent, int) else None)
         for parent, members in families.items()
-        if len(members) > 1
+        if len(members) > 1 or (hosts and parent is None)
     ]
 
 
 def _compare(
-    members: Mapping[int, StuckThread], names: Mapping[int, Name], parent: Name | None
+    members: Mapping[int, StuckThread],
+    names: Mapping[int, Name],
+    hosts: Mapping[int, str],
+    parent: Name | None,
 ) -> Comparison:
     alike: dict[object, list[int]] = defaultdict(list)
     for pid, at in members.items():
@@ -71,7 +79,7 @@ def _compare(
     parts = []
     for pids, place in zip(groups[:_MOST_GROUPS], places, strict=False):
         at = members[pids[0]]
-        if places.count(place) > 1:
+        if places.count(place) > 1 or (hosts and at.frames[-1].function != MODULE):
             others = [members[each[0]].frames for each in groups if each is not pids]
             own = [f for f in at.frames if all(f not in frames for frames in others)]
             fork = (own or at.frames[-1:])[0]
@@ -82,14 +90,23 @@ def _compare(
             verb = "spins"
         else:
             verb = "waits" if at.waiting else "is"
-        parts.append(f"{_listed(pids, names)} {verb} in {place}")
+        parts.append(f"{_listed(pids, names)}{_on(pids, hosts)} {verb} in {place}")
     parts.reverse()
     if more := sum(map(len, groups[_MOST_GROUPS:])):
         parts.append(f"{more} more are elsewhere")
     sentence = "; ".join(parts)
+    sizes = sorted(map(len, groups))
+    if hosts and sizes[0] == 1 < min(sizes[1:], default=0):
+        [alone] = (pids for pids in groups if len(pids) == 1)
+        sentence += f". The odd one out is {_listed(alone, names)}{_on(alone, hosts)}"
     under = f"under {parent[0]} {parent[1]}, " if parent else ""
     odd = tuple(pids[0] for pids in groups) if len(groups) > 1 else ()
     return Comparison(under + sentence, odd)
+
+
+def _on(pids: Sequence[int], hosts: Mapping[int, str]) -> str:
+    own = list(dict.fromkeys(hosts[pid] for pid in pids if pid in hosts))
+    return f" on {listed(own, 3)}" if own else ""
 
 
 def _place(at: StuckThread) -> str:
@@ -102,7 +119,7 @@ def _place(at: StuckThread) -> str:
 def _listed(pids: Sequence[int], names: Mapping[int, Name]) -> str:
     """Name the processes in a phrase, such as "ranks 0, 2 and 4 to 7"."""
     known = [names[pid] for pid in pids] if all(pid in names for pid in pids) else []
-    known = known or [("process", pid) for pid in pids]
+    known = known or [("process", on_its_host(pid)) for pid in pids]
     kind, runs = known[0][0], list[list[int]]()
     for number in sorted(number for _, number in known):
         if not runs or runs[-1][-1] != number - 1:

@@ -14,6 +14,7 @@ from bisector.trials.diagnosis.threads import (
     Process,
     hook_frames,
     native_frames,
+    on_its_host,
     reports,
     samples,
     suspects,
@@ -39,7 +40,7 @@ def describe_processes(
     ordered = sorted(processes, key=interest, reverse=True)
     lead = [each.sentence for each in sorted(compared, key=lambda each: not each.odd)[:4]]
     lead += [
-        f"process {process['pid']} hangs at exit, after its program's last line"
+        f"process {on_its_host(process['pid'])} hangs at exit, after its program's last line"
         for process in ordered
         if _is_exiting(process)
     ][:1]
@@ -73,9 +74,10 @@ def _without_repeats(trace: str, main: int) -> str:
 
 
 def _describe(process: Process, code: Code, names: Mapping[int, peers.Name]) -> str:
-    pid, state = process["pid"], "spinning" if process["spinning"] else "sleeping"
+    pid, state = on_its_host(process["pid"]), "spinning" if process["spinning"] else "sleeping"
     state = {"T": "stopped", "D": "in an uninterruptible wait"}.get(process.get("state", ""), state)
-    name = "{} {}, ".format(*names[pid]) if pid in names else ""
+    name = "{} {}, ".format(*names[process["pid"]]) if process["pid"] in names else ""
+    name += f"on {process['host']}, " if "host" in process else ""
     parts = [f"Process {pid} ({name}{state}): {one_line(text(process['command']))}\n"]
     threads = next(iter(samples(process)), [])
     number = "{:#x}" if process["dumps"] else "{}"

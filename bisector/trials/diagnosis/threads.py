@@ -14,6 +14,18 @@ from bisector.trials.diagnosis.signatures import Code
 
 Process = dict[str, Any]
 _WAITS_FOR_OTHERS = re.compile(r"/(?:multiprocessing/|concurrent/|subprocess\.py)")
+_PID_LIMIT = 2**22  # the kernel's
+
+
+def numbered(process: Process, task: int, host: str) -> Process:
+    """Return a process of a job on several hosts, with ids that no other task's process has."""
+    ids = {key: process[key] + task * _PID_LIMIT for key in ("pid", "parent")}
+    return process | ids | {"host": host}
+
+
+def on_its_host(pid: int) -> int:
+    """Return the id that a process has on its own host."""
+    return pid % _PID_LIMIT
 
 
 @dataclass(frozen=True)
@@ -85,7 +97,7 @@ def samples(process: Process) -> list[list[Thread]]:
     return dumped or [
         [
             Thread(t.id, t.frames, t.id in process["busy"])
-            for t in sorted(threads, key=lambda t: t.id == process["pid"])
+            for t in sorted(threads, key=lambda t: t.id == on_its_host(process["pid"]))
         ]
         for report in reports(process)
         if (threads := traced_threads(report))
@@ -117,4 +129,6 @@ def _root(thread: Thread) -> tuple[str, str] | None:
 def native_frames(process: Process) -> tuple[str, ...]:
     """Return the main thread's native functions, outermost first."""
     threads = traced_threads(reports(process)[0])
-    return next((thread.native for thread in threads if thread.id == process["pid"]), ())
+    return next(
+        (thread.native for thread in threads if thread.id == on_its_host(process["pid"])), ()
+    )

@@ -1,0 +1,1 @@
+"""This backend runs builds and trials in Apptainer, with no daemon and no privilege."""

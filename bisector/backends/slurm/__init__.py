@@ -1,0 +1,1 @@
+"""These modules start a trial through srun, and talk with its tasks."""
