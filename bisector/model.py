@@ -265,7 +265,10 @@ class Overlay:
 class Source(_Extended):
     """This says how to build one package from source: from a commit, or else from its sdist."""
 
-    _ADDED = "home", "is_own", "extras", "is_project", "builds", "over", "wheel_index"
+    _ADDED = (
+        *("home", "is_own", "extras", "is_project", "builds", "over", "wheel_index"),
+        "needs_binaries",
+    )
 
     package: str
     repository: str | None = None
@@ -285,6 +288,7 @@ class Source(_Extended):
     builds: bool = True  # False: it is no package
     over: Overlay | None = None  # if set, the commit is not built
     wheel_index: str | None = None  # has the commit's wheel, once {commit} is filled in
+    needs_binaries: bool = False  # a wheel that has none is no build of it
 
 
 @dataclass(frozen=True)

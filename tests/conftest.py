@@ -1,12 +1,14 @@
 import signal
 import subprocess
+from contextlib import closing
 
 import pytest
 
 from bisector.hiding import known
 from tests.support.channel import Channel
 from tests.support.index import Index
-from tests.support.needs import lacking
+from tests.support.needs import lacking, need
+from tests.support.slurm import Slurm
 from tests.support.tool import BARE_IMAGE, Tool
 
 
@@ -24,7 +26,7 @@ def tier(item):
     marks = {mark.name for mark in item.iter_markers()}
     if "slow" in marks or ("mirror" in marks and "heavy" not in marks):
         return "slow"
-    return "heavy" if marks & {"heavy", "docker", "browser"} else "quick"
+    return "heavy" if marks & {"heavy", "docker", "browser", "slurm"} else "quick"
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -91,6 +93,45 @@ def docker_cache(tmp_path_factory):
 @pytest.fixture
 def contained(tmp_path, index, docker_cache):
     return Tool(tmp_path, docker_cache, index)
+
+
+@pytest.fixture(scope="session")
+def controller(tmp_path_factory):
+    with closing(Slurm(tmp_path_factory.mktemp("slurm"))) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def slurm(controller, tool):
+    """Two nodes that `tool` can reach. The test must leave nothing in their queue."""
+    tool.env |= controller.variables
+    yield controller
+    left = controller.jobs()
+    controller.reset()
+    assert left == []
+
+
+@pytest.fixture(scope="session")
+def sandbox(tmp_path_factory, docker_cache):
+    """The test image as a folder that Apptainer runs, and a cache that keeps one Python for it."""
+    folder = tmp_path_factory.mktemp("apptainer")
+    command = (
+        need("apptainer"),
+        "--quiet",
+        "build",
+        "--disable-cache",
+        "--sandbox",
+        folder / "image",
+    )
+    subprocess.run([*command, f"docker-daemon:{BARE_IMAGE}"], check=True)
+    return folder / "image", folder / "cache"
+
+
+@pytest.fixture
+def in_apptainer(tmp_path, index, sandbox):
+    made = Tool(tmp_path, sandbox[1], index)
+    made.flags = "--backend", "apptainer", "--image", sandbox[0]
+    return made
 
 
 @pytest.fixture(params=["local", pytest.param("docker", marks=pytest.mark.docker)])

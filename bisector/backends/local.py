@@ -88,6 +88,9 @@ class Local:
         for name in names:
             path = Path(folder, name)
             path.parent.mkdir(parents=True, exist_ok=True)
+            if follow_links and (source / name).is_dir():
+                path.mkdir(exist_ok=True)
+                continue
             path.unlink(missing_ok=True)  # it may be a hard link
             shutil.copy2(source / name, path, follow_symlinks=follow_links)
 

@@ -149,7 +149,7 @@ def test_a_commit_that_only_needs_newer_binaries_is_not_blamed(tool, make):
     project.release("1.0", 0)
     answer = tool.bisect(CASE, "--repo", project.repo, "--good", "v1.0", code=1)
     assert fields(answer, "status", "commit") == ("inconclusive", None)
-    assert "for lack of newer binaries" in said(answer)
+    assert "for lack of its own binaries" in said(answer)
 
 
 @slow
@@ -213,3 +213,25 @@ def test_the_answer_links_the_pull_request(tool, make):
     project.repo.git("remote", "add", "origin", "https://github.com/owner/lib.git")
     details = search(tool, project.with_both_ends())["commit_details"]
     assert details["pull_request"] == "https://github.com/owner/lib/pull/4711"
+
+
+@slow
+def test_a_package_that_refuses_other_binaries_is_not_hunted_for_that(tool, make):
+    check = "from . import _fast, version\nassert {!r} == version.V\n"
+    inits = {n: check.format(v) + "from .core import work\n" for n, v in ((0, "a"), (32, "b"))}
+    project = make(in_python, more={n: {"python/lib/__init__.py": t} for n, t in inits.items()})
+    for version, n, mark in (("1.0", 0, "a"), ("1.1", 32, "b")):
+        project.release(version, n, edit=lambda _, mark=mark: {"lib/version.py": f"V = {mark!r}"})
+    ends = "--good", project.commits[0], "--bad", project.commits[25]
+    answer = tool.bisect(CASE, "--repo", project.repo, *ends)
+    assert fields(answer, "commit", "compiles") == (project.commits[21], 0)
+
+
+@slow
+def test_a_build_that_leaves_out_the_extension_is_no_evidence(tool, make):
+    optional = "import subprocess; subprocess.check_call = lambda command: None"
+    body = f"try: {CALL}\n    except ImportError: pass"
+    project = make(lambda n: body, in_c, before=optional).with_both_ends()
+    answer = search(tool, project)
+    assert answer["commit"] is None and project.commits[16] in answer["suspect_commits"]
+    assert "left out the compiled parts" in said(answer)

@@ -1,4 +1,4 @@
-"""Scripts that hang, crash or only look as if they do, on both backends."""
+"""Scripts that hang, crash or only look as if they do, on each backend and under srun."""
 
 import json
 from functools import cache
@@ -10,6 +10,11 @@ from tests.support.tool import BARE_IMAGE, SCRIPTS, Tool, processes_with
 
 FOLDER = SCRIPTS / "misbehaving"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+ELSEWHERE = [
+    pytest.param("docker", marks=pytest.mark.docker),
+    pytest.param("apptainer", marks=[pytest.mark.docker, pytest.mark.slow]),
+    pytest.param("srun", marks=[pytest.mark.slurm, pytest.mark.slow]),
+]
 pytestmark = [pytest.mark.heavy, pytest.mark.xdist_group("docker")]
 
 
@@ -32,7 +37,15 @@ def results(request, tmp_path_factory):
         }
         matrix = {"platforms": {"cpu": {"image": BARE_IMAGE}}, "cases": cases}
         tool.write("m.yaml", json.dumps(matrix))
-        cells = tool.cells("m.yaml", "--backend", backend, "--jobs", 3, env={"PYTHONOPTIMIZE": "1"})
+        flags = ["--backend", backend]
+        if backend == "apptainer":
+            image, cache = request.getfixturevalue("sandbox")
+            flags += ["--image", image]
+            tool.env["BISECTOR_CACHE_DIR"] = str(cache)
+        elif backend == "srun":
+            flags = ["--backend", "local", "--srun", "--nodes 2"]
+            tool.env |= request.getfixturevalue("controller").variables
+        cells = tool.cells("m.yaml", *flags, "--jobs", 3, env={"PYTHONOPTIMIZE": "1"})
         survivors = [p for name in EXPECTED for p in processes_with(f"python {name}.py")]
         assert survivors + processes_with("/bin/sleep 55") == []
         return {cell["case"]: cell for cell in cells}
@@ -41,10 +54,10 @@ def results(request, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-@pytest.mark.parametrize("backend", ["local", pytest.param("docker", marks=pytest.mark.docker)])
+@pytest.mark.parametrize("backend", ["local", *ELSEWHERE])
 def test_outcome_and_cause(results, backend, name):
     cell, expected = results(backend)[name], EXPECTED[name]
-    assert cell["backend"] == backend
+    assert cell["backend"] == ("local" if backend == "srun" else backend)
     if name == "pass_writes_site_packages" and cell["exception"] == "OSError":
         assert cell["signatures"] == {cell["signature"]: 3}  # read-only, which is right too
         return
@@ -60,10 +73,10 @@ def test_outcome_and_cause(results, backend, name):
     assert Path(cell["log"]).stat().st_size < 2 * 2**20
 
 
-@pytest.mark.docker
+@pytest.mark.parametrize("backend", ELSEWHERE)
 @pytest.mark.parametrize("name", sorted(EXPECTED.keys() - {"pass_writes_site_packages"}))
-def test_both_backends_give_one_signature(results, name):
-    assert results("docker")[name]["signature"] == results("local")[name]["signature"]
+def test_each_gives_the_local_signature(results, backend, name):
+    assert results(backend)[name]["signature"] == results("local")[name]["signature"]
 
 
 def test_every_script_has_an_expectation():

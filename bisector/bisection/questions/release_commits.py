@@ -99,7 +99,8 @@ def to_commit(
             claims = (*release.claims, *explanation.claims)
             # The cause is now a commit, which has no pin. The release's pin is still a way out.
             pins = ", ".join(conclusion.undone.pins or ())
-            notes = (f"Until it is fixed, the bad end passes with {pins}.",) if pins else ()
+            lead = "The" if boundary.fix else "Until it is fixed, the"
+            notes = (f"{lead} bad end passes with {pins}.",) if pins else ()
             return replace(
                 conclusion,
                 explanation=replace(explanation, claims=claims),

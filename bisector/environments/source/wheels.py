@@ -1,5 +1,6 @@
 """Builds wheels from source. Each is cached by its source and by what it was built against."""
 
+import re
 import shlex
 import time
 import tomllib
@@ -208,6 +209,10 @@ class Wheels:
                 file = job.build(tree, self._prepare)
             listing = [python.path, "-I", "-S", "-c", _PRINT_CONTENT, f"{folder}/{file}"]
             listed = self._uv.backend.run(listing).stdout
+            if source.needs_binaries and not re.search(r"\.so['.]", listed):
+                raise Broken(
+                    "its build left out the compiled parts, as some do when the compiler fails"
+                )
             made = {"label": label, "file": file, "kept_tree": job.kept_tree}
             return {
                 **made,
@@ -216,6 +221,8 @@ class Wheels:
             }
 
         key = f"wheels/{digest(origin.identity, how, machine)}{self._uv.attempt}"
+        if source.needs_binaries:
+            key += "compiled"
         entry = self._uv.cache.obtain(key, leases, partial(make, False))
         # A wheel from before this was recorded may well be from a kept tree.
         if source.clean and entry.data.get("kept_tree", True):

@@ -171,7 +171,8 @@ class Answer:
             facts.append(("suspect", f"and {len(rest):,} more, through {short(rest[-1])}"))
         if f.status not in ("found", "range"):
             tried = [c for s in f.stages for c in s.candidates if c.passes or c.failures or c.other]
-            facts += [("tried", _candidate(c.label, c)) for c in tried[:MOST_LISTED]]
+            latest = list({c.label: c for c in tried}.values())
+            facts += [("tried", _candidate(c.label, c)) for c in latest[:MOST_LISTED]]
         if commit := f.commit:
             facts += [("commit", f"{commit.hash} {commit.subject}")]
             facts += [("author", f"{commit.author}, {commit.date[:10]}")]

@@ -7,6 +7,7 @@ in another way, or that does not load the binaries, is no evidence.
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from enum import Enum
+from itertools import product, starmap
 
 from bisector.bisection.boundary import Boundary
 from bisector.bisection.candidates import Candidate
@@ -14,8 +15,11 @@ from bisector.bisection.questions.commit_search import CommitSearch
 from bisector.bisection.questions.compiled.changes import Changes, Part, likeliest_first
 from bisector.bisection.questions.compiled.wheels import ReleasedWheel
 from bisector.bisection.search.step import Status
-from bisector.outcomes import Trial
+from bisector.identity import same_title
+from bisector.outcomes import Trial, signature_of
 from bisector.text import count, names, one_line, short
+from bisector.trials.diagnosis.frames import frames_in
+from bisector.trials.diagnosis.signatures import MODULE
 
 _MOST_DESCRIBED = 5
 
@@ -47,15 +51,13 @@ class CompiledSearch:
     def run(self) -> Boundary:
         good_wheel, bad_wheel = self._good_wheel, self._bad_wheel
         good = self._mixture(self._good, good_wheel)
-        bad = self._mixture(self._bad, bad_wheel)
-        is_true = self._has_all_that_the_bad_end_needs(bad_wheel)
-        if not is_true and self._runs(built := self._search.candidate(self._bad)):
-            bad, is_true = built.labelled("the bad end"), True
+        self._bisector.announce([good, self._mixture(self._bad, bad_wheel)])
+        bad, is_true = self._bad_end()
         ends = self._bisector.boundary_among_mixtures("the ends, over their wheels", [good, bad])
         if not ends.located:
             return self._by_building(
                 Part.PYTHON | Part.COMPILED,
-                f"Over {self._wheels}, the Python files of the two ends do not show the change.",
+                f"Each over its own wheel ({self._wheels}), the two ends do not show the change.",
             )
         self._learn(good, bad)
         over_good = self._between(good, self._mixture(self._bad, good_wheel), bad)
@@ -65,17 +67,18 @@ class CompiledSearch:
             if over_bad is _Seen.BAD:
                 found = found.noting(f"The binaries of {bad_wheel.title} fail by themselves too.")
             return found if is_true else self._unanchored(found, good_wheel)
-        if over_bad is _Seen.BAD:
-            return self._by_building(Part.COMPILED, "The cause is in compiled code.")
+        if over_bad is _Seen.BAD and is_true:
+            return self._by_building(Part.COMPILED, "The cause is in compiled code.", True)
         if over_bad is _Seen.GOOD and self._runs_as_the_bad_end(bad):
             is_native = self._failure and self._failure.signal
             if not self._compiled() or (over_good is _Seen.NOTHING and not is_native):
                 found = self._in_python(bad_wheel, is_crossed=False)
                 return found if is_true else self._unanchored(found, bad_wheel)
         said = "The failure needs the bad end's compiled code, and may need its Python files too."
-        if over_good is _Seen.NOTHING and over_bad is _Seen.NOTHING:
+        needs_binaries = is_true and (over_good, over_bad) != (_Seen.NOTHING, _Seen.NOTHING)
+        if not needs_binaries:
             said = "Neither end's Python files work over the other's binaries."
-        return self._by_building(Part.PYTHON | Part.COMPILED, said)
+        return self._by_building(Part.PYTHON | Part.COMPILED, said, needs_binaries)
 
     # Crossing
 
@@ -96,15 +99,40 @@ class CompiledSearch:
         good = self._mixture(self._good, self._good_wheel)
         return self._between(good, mixture, bad) is _Seen.BAD
 
+    def _bad_end(self) -> tuple[Candidate, bool]:
+        """Return what stands for the bad commit, and whether its failure is surely the user's."""
+        wheel, oracle = self._bad_wheel, self._bisector.oracle
+        bad = self._mixture(self._bad, wheel)
+        if oracle.described or oracle.relative or self._bad == wheel.commit:
+            return bad, True
+        if self._may_refuse_its_binaries(bad):
+            if self._fails_as_released(other := self._mixture(self._bad, self._good_wheel)):
+                return other, True
+        elif self._has_all_that_the_bad_end_needs(wheel):
+            return bad, True
+        if self._runs(built := self._search.candidate(self._bad)):
+            return built.labelled("the bad end"), True
+        return bad, False
+
     def _has_all_that_the_bad_end_needs(self, wheel: ReleasedWheel) -> bool:
-        """Say whether a failure of the bad commit over this wheel can be taken for the user's."""
-        oracle = self._bisector.oracle
-        return (
-            oracle.described
-            or oracle.relative
-            or not self._changes.differ(wheel.commit, self._bad, Part.COMPILED)
-            or self._history.is_ancestor(self._bad, wheel.commit)
-        )
+        is_later = self._history.is_ancestor(self._bad, wheel.commit)
+        return is_later or not self._changes.differ(wheel.commit, self._bad, Part.COMPILED)
+
+    def _may_refuse_its_binaries(self, mixture: Candidate) -> bool:
+        """Say whether it fails at import as no release does. Some packages check their binaries."""
+        stacks = [frames_in(trial.stack or "") for trial in self._failures(mixture)]
+        frames = [frame for stack in stacks for frame in stack if frame.function == MODULE]
+        is_at_import = any("-packages/" in frame.file for frame in frames)
+        return is_at_import and not self._fails_as_released(mixture)
+
+    def _fails_as_released(self, mixture: Candidate) -> bool:
+        released = self._mixture(self._bad_wheel.commit, self._bad_wheel)
+        own, real = (map(signature_of, self._failures(each)) for each in (mixture, released))
+        return any(starmap(same_title, product(own, real)))
+
+    def _failures(self, candidate: Candidate) -> list[Trial]:
+        self._bisector.try_once(candidate)
+        return [trial for trial in self._bisector.record(candidate).trials if trial.failed]
 
     def _learn(self, good: Candidate, bad: Candidate) -> None:
         """Note the failure, and the binaries that both ends load."""
@@ -177,20 +205,28 @@ class CompiledSearch:
         title = self._bisector.oracle.title(found.example[0])
         said = (
             f"Over {wheel.title}, it fails from {short(found.suspects[0])} on, with: {title}. "
-            "The bad end does not build, so that may only be for lack of newer binaries. If it is "
-            "your failure, name it with --match. Or give --build."
+            "The bad end does not build, so that may only be for lack of its own binaries. If it "
+            "is your failure, name it with --match. Or give --build."
         )
         suspects = tuple(dict.fromkeys([*found.suspects, *self._compiled()]))
         return replace(found.withdrawn(said), suspect_commits=suspects)
 
-    def _by_building(self, part: Part, why: str) -> Boundary:
+    def _by_building(self, part: Part, why: str, needs_binaries: bool = False) -> Boundary:
+        """Build the commits that change this part. The failure may be known to need binaries."""
         self._bisector.listener.note(f"{why} So commits have to be built.")
-        search = replace(self._search, relevant=self._changes.touching(part))
-        found = search.between(self._good, self._bad, self._fix)
+        source = replace(self._search.source, needs_binaries=needs_binaries)
+        search = replace(self._search, source=source, relevant=self._changes.touching(part))
+        found, line = search.between(self._good, self._bad, self._fix), self._line()
+        if self._failure and found.status in (Status.NOT_REPRODUCED, Status.ALWAYS_BAD):
+            found = found.withdrawn(
+                "The two ends differ over their wheels, and not when they are built here. So the "
+                "releases were built in another way: give that with --build."
+            )
+            found = replace(found, suspect_commits=tuple(self._changes.touching(part)(line)))
         if found.found or not found.suspect_commits:
             return found.noting(why) if found.located else found
-        line, unbuilt = self._line(), found.suspect_commits
-        if not found.located and self._failure:
+        unbuilt = found.suspect_commits
+        if not found.located and self._failure and (needs_binaries or self._failure.signal):
             unbuilt = tuple(self._compiled()) or unbuilt
         ranked = likeliest_first(self._history, line, unbuilt, self._failure)
         return replace(found, suspect_commits=tuple(ranked)).noting(why, *self._described(ranked))
