@@ -24,7 +24,7 @@ def test_a_search_is_opened_shrunk_and_listed_in_the_cache(in_apptainer, index):
         "1.2"
         in tool(
             "shell",
-            "A",
+            "case",
             input="python -c 'import importlib.metadata as m; print(m.version(\"lib\"))'",
         ).stdout
     )

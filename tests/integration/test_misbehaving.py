@@ -31,6 +31,8 @@ def results(request, tmp_path_factory):
                 "timeout": "10s",
                 "idle-timeout": "3s",
                 "memory": expected.get("memory"),
+                # The tasks of a job share its folder, so one would find what the other wrote.
+                "srun": f"--nodes {1 if 'cwd' in name else 2}" if backend == "srun" else None,
                 "repeat": 3 if "writes" in name else 1,
             }
             for name, expected in EXPECTED.items()
@@ -43,7 +45,7 @@ def results(request, tmp_path_factory):
             flags += ["--image", image]
             tool.env["BISECTOR_CACHE_DIR"] = str(cache)
         elif backend == "srun":
-            flags = ["--backend", "local", "--srun", "--nodes 2"]
+            flags = ["--backend", "local"]
             tool.env |= request.getfixturevalue("controller").variables
         cells = tool.cells("m.yaml", *flags, "--jobs", 3, env={"PYTHONOPTIMIZE": "1"})
         survivors = [p for name in EXPECTED for p in processes_with(f"python {name}.py")]

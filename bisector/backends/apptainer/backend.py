@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from bisector.backends.apptainer.images import Images
+from bisector.backends.apptainer.images import Images, unpacked_place
 from bisector.backends.apptainer.program import find_program, mount, variables_for
 from bisector.backends.base import (
     LIBC_CHECK,
@@ -34,6 +34,7 @@ _UV = "/bisector-tools/uv"
 _PLAIN = "--no-eval", "--no-home", "--pwd", "/"
 # With no network, only this name of the container's resolves. Launchers look it up.
 _NO_NETWORK = "--net", "--network", "none", "--hostname", "localhost"
+_MOUNT_SECONDS = 5.0
 _GPUS = {"cuda": "--nv", "rocm": "--rocm"}
 # This gives a trial temporary folders of its own, on the disk of the machine that it runs on. The
 # cache may be mounted inside one. Arguments: the cache, Apptainer, and the rest of its command.
@@ -62,11 +63,14 @@ class Apptainer(Local):
         images = Images(self._program, self._children, pull, listener, build)
         self._path, self.image_digest = images.obtain(image)
         self.image, self.toolchain = image.label, self.image_digest
-        for folder in ("writable", "home"):
-            os.makedirs(f"{self.root}/{folder}", exist_ok=True)
+        for name in ("writable", "home"):
+            os.makedirs(f"{self.root}/{name}", exist_ok=True)
         self._mode: list[str] = []
+        if (folder := unpacked_place(self._path)).is_dir():
+            self._path = folder
         done = self._find_mode()
-        if not done.ok and "fuse" in done.log:
+        # Where FUSE is forbidden, or would leave a case waiting for ever, a .sif is unpacked.
+        if self._path.is_file() and (self._stalls() if done.ok else "fuse" in done.log):
             self._path = images.unpacked(self._path)
             done = self._find_mode()
         if not done.ok:
@@ -147,6 +151,12 @@ class Apptainer(Local):
             if (done := self._try(f"{LIBC_CHECK}; true")).ok:
                 break
         return done
+
+    def _stalls(self) -> bool:
+        """Say whether `statx` never returns, as with some pairs of kernel and squashfuse."""
+        return self.run(
+            [_UV, "python", "find", "--no-cache", "/usr"], timeout=_MOUNT_SECONDS
+        ).timed_out
 
     def _try(self, script: str, *flags: str) -> Completed:
         words = [*self._mode, *_PLAIN, "--no-mount", "cwd", *flags, str(self._path)]

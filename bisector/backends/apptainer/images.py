@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from bisector.backends.apptainer.definition import ARGUMENT, CONTEXT, definition
@@ -47,10 +47,17 @@ class Images:
 
     def unpacked(self, path: Path) -> Path:
         """Return the image as a sandbox folder, which runs where a .sif cannot be mounted."""
-        folder = images_dir() / stamp_of(path)
-        if path.is_dir() or folder.is_dir():
-            return path if path.is_dir() else folder
-        self._make(folder, str(path), f"unpacking {path.name}", ["--sandbox", "--fix-perms"])
+        if (folder := unpacked_place(path)).is_dir():
+            return folder
+        doing = f"unpacking {path.name}"
+        if os.geteuid():
+            self._make(folder, doing, self._building(str(path), "--sandbox", "--fix-perms"))
+            return folder
+        # Apptainer would ask for every capability, which root in a container lacks.
+        listed = self._children.run([self._program, "sif", "list", str(path)], {}, "/", None)
+        offset = re.search(r"\|(\d+)-\d+ *\|FS \(Squashfs", listed.stdout)
+        flags = ["-quiet", "-no-progress", "-no-xattrs", "-offset", offset[1] if offset else "0"]
+        self._make(folder, doing, lambda draft: ["unsquashfs", *flags, "-dest", draft, str(path)])
         return folder
 
     def _named(self, name: str) -> Path:
@@ -68,7 +75,7 @@ class Images:
                 f"the image {name} is not in the cache, and pulls are turned off",
                 "Give a .sif file, or allow pulls with --pull missing.",
             )
-        self._make(file, source, f"pulling {name}")
+        self._make(file, f"pulling {name}", self._building(source))
         return file
 
     def _built(self, image: Image) -> Path:
@@ -89,29 +96,32 @@ class Images:
             recipe.write(definition(image, str(self.unpacked(base))))
             recipe.flush()
             variables = {f"APPTAINERENV_{name}": value for name, value in given.items()}
-            self._make(file, recipe.name, f"building the image of {image.label}", flags, variables)
+            doing = f"building the image of {image.label}"
+            self._make(file, doing, self._building(recipe.name, *flags), variables)
         return file
+
+    def _building(self, source: str, *flags: str) -> Callable[[str], list[str]]:
+        # Its own cache would fill the home folder with a second copy.
+        cache = [] if "APPTAINER_CACHEDIR" in os.environ else ["--disable-cache"]
+        return lambda draft: [self._program, "--quiet", "build", *cache, *flags, draft, source]
 
     def _make(
         self,
         target: Path,
-        source: str,
         doing: str,
-        flags: Sequence[str] = (),
+        command: Callable[[str], list[str]],
         variables: Mapping[str, str] | None = None,
     ) -> None:
+        """Run a command that writes to the path it is given, and move that to `target` if whole."""
         if not self._may_build:
             raise NotYet(f"a real run begins by {doing}")
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{os.urandom(4).hex()}-{target.name}")
         env = variables_for(self._program, with_binds=False) | dict(variables or {})
         env |= {name: value for name, value in os.environ.items() if _FOR_PULLS.fullmatch(name)}
-        if "APPTAINER_CACHEDIR" not in env:
-            flags = [*flags, "--disable-cache"]  # it would fill the home folder with a second copy
         try:
             with self._listener.working(doing):
-                command = [self._program, "--quiet", "build", *flags, str(draft), source]
-                done = self._children.run(command, env, os.getcwd(), None)
+                done = self._children.run(command(str(draft)), env, os.getcwd(), None)
             if not done.ok:
                 raise Unavailable(
                     f"Apptainer failed in {doing} ({one_line(done.log[-400:], 400)})",
@@ -121,6 +131,11 @@ class Images:
                 draft.replace(target)
         finally:
             remove(draft)
+
+
+def unpacked_place(path: Path) -> Path:
+    """Return where the image is as a sandbox folder, once it has been unpacked."""
+    return path if path.is_dir() else images_dir() / stamp_of(path)
 
 
 def remove(path: Path) -> None:

@@ -25,7 +25,7 @@ _ECHO = re.compile(
 )
 # Within this time of the first failure, an echo may seem to come before its cause.
 _CLOSE_SECONDS = 2.0
-_OTHER_LOGS_BYTES = 2**20  # of all the tasks that did not decide the outcome, together
+_OTHER_LOGS_BYTES = 2**19  # of all the tasks that did not decide the outcome, together
 _JOINED_NOTES = {"imports", "modules", "variables", "tools", "devices", "binaries", "watched"}
 
 
