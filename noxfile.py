@@ -41,7 +41,7 @@ def tests(session: nox.Session) -> None:
 
 @nox.session(requires=["test_image"])
 def heavy_tests(session: nox.Session) -> None:
-    """Run the tests that need Docker or Chromium, and two releases of dgl."""
+    """Run the tests that need Docker, Slurm, Apptainer or Chromium, and two releases of dgl."""
     _pytest(session, "heavy")
 
 

@@ -1,3 +1,4 @@
+import os
 import signal
 import subprocess
 from contextlib import closing
@@ -7,7 +8,8 @@ import pytest
 from bisector.hiding import known
 from tests.support.channel import Channel
 from tests.support.index import Index
-from tests.support.needs import lacking, need
+from tests.support.needs import lacking
+from tests.support.programs import from_conda_forge
 from tests.support.slurm import Slurm
 from tests.support.tool import BARE_IMAGE, Tool
 
@@ -115,14 +117,9 @@ def slurm(controller, tool):
 def sandbox(tmp_path_factory, docker_cache):
     """The test image as a folder that Apptainer runs, and a cache that keeps one Python for it."""
     folder = tmp_path_factory.mktemp("apptainer")
-    command = (
-        need("apptainer"),
-        "--quiet",
-        "build",
-        "--disable-cache",
-        "--sandbox",
-        folder / "image",
-    )
+    program = from_conda_forge("apptainer", folder / "program")
+    os.environ["PATH"] += f":{program.parent}"
+    command = program, "--quiet", "build", "--disable-cache", "--sandbox", folder / "image"
     subprocess.run([*command, f"docker-daemon:{BARE_IMAGE}"], check=True)
     return folder / "image", folder / "cache"
 

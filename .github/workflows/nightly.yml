@@ -46,6 +46,7 @@ jobs:
           python-version: "3.11"
       - run: |
           sudo apt-get update -qq && sudo apt-get install -qq debootstrap debian-archive-keyring
+          sudo apt-get install -qq slurmctld slurmd slurm-client munge
           pip install nox uv
           nox -s slow_tests
 

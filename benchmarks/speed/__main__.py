@@ -20,6 +20,7 @@ from benchmarks.speed.measure import MISSES
 PARTS = {
     "local": trials.local,
     "docker": trials.docker,
+    "srun": trials.srun,
     "matrix": peers.matrix,
     "pandas": peers.pandas,
     "clues": builds.clues,

@@ -9,7 +9,7 @@ import pytest
 from tests.integration.test_shrink import by_hand
 from tests.support.channel import NATIVE_CASE, PYTHON, SUBDIR, Channel
 from tests.support.index import CASE, CRASH, FINE
-from tests.support.needs import need
+from tests.support.programs import from_conda_forge
 from tests.support.tool import fields, outcomes
 
 ENDS = "--good-env", "good.yml", "--bad-env", "bad.yml"
@@ -101,8 +101,9 @@ def test_each_shape_of_end(tool, channel, library, shape):
 
 @slow
 def test_two_prefixes_and_the_activated_one(tool, channel, library, tmp_path):
+    micromamba = from_conda_forge("micromamba", tmp_path / "program")
     for name, specs in zip(("good", "bad"), library, strict=True):
-        create = need("micromamba"), "create", "-qy", "-r", tmp_path / "root", "-p", tmp_path / name
+        create = micromamba, "create", "-qy", "-r", tmp_path / "root", "-p", tmp_path / name
         listed = tool.write(f"{name}.txt", explicit(channel, specs))
         subprocess.run([*create, "--file", listed], check=True, env=tool.env)
     prefixes = "--good-env", tmp_path / "good", "--bad-env", tmp_path / "bad"

@@ -1,6 +1,7 @@
 """Scripts that hang, crash or only look as if they do, on each backend and under srun."""
 
 import json
+import os
 from functools import cache
 from pathlib import Path
 
@@ -43,7 +44,7 @@ def results(request, tmp_path_factory):
         if backend == "apptainer":
             image, cache = request.getfixturevalue("sandbox")
             flags += ["--image", image]
-            tool.env["BISECTOR_CACHE_DIR"] = str(cache)
+            tool.env |= {"BISECTOR_CACHE_DIR": str(cache), "PATH": os.environ["PATH"]}
         elif backend == "srun":
             flags = ["--backend", "local"]
             tool.env |= request.getfixturevalue("controller").variables

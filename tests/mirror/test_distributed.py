@@ -15,8 +15,8 @@ def average(tensor):
 TRAIN = """\
 import os, torch, torch.distributed as dist, lib
 if "RANK" not in os.environ:
-    os.environ.update(RANK=os.environ["SLURM_PROCID"], WORLD_SIZE=os.environ["SLURM_NTASKS"])
-    os.environ.update(MASTER_ADDR=os.environ["BISECTOR_HEAD"], MASTER_PORT=os.environ["BISECTOR_PORT"])
+    (env := os.environ).update(RANK=env["SLURM_PROCID"], WORLD_SIZE=env["SLURM_NTASKS"])
+    env.update(MASTER_ADDR=env["BISECTOR_HEAD"], MASTER_PORT=env["BISECTOR_PORT"])
 dist.init_process_group("gloo")
 checkpoints = dist.new_group()
 lib.average(torch.ones(4))
