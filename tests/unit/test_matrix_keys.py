@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
+from bisector.commands.requests import Request
 from bisector.matrix.file.json_schema import json_schema
 from bisector.matrix.file.load import load_matrix
 from bisector.matrix.file.schema import CaseSection, Layer, parse_duration, parse_size
@@ -39,7 +40,8 @@ def test_an_editor_takes_underscores_and_anchors_but_no_typo():
 def test_every_setting_of_a_case_is_a_flag():
     elsewhere = {"script", "command", "description", "link", "platforms", "only", "accelerator"}
     settings = CaseSection.model_fields.keys() - Layer.model_fields.keys() - elsewhere
-    assert settings | {"env", "pass_env"} == CASE_FLAGS.keys()
+    assert "srun" in dict(Request.flags())  # of every command, and not only of a search
+    assert settings - {"srun"} | {"env", "pass_env"} == CASE_FLAGS.keys()
 
 
 def test_the_reference_has_every_key():
