@@ -3,6 +3,7 @@
 Each kind's module is imported only when it is asked for, which keeps the start short.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -222,8 +223,22 @@ def _source(question: Question, subject: Subject, package: str | None) -> Source
     )
 
 
+def _old_python(boundary: Boundary) -> str | None:
+    """Return the Python of the trials, if bisector chose it and it is older than its own."""
+    for reading in boundary.readings.values():
+        cell, environment = reading.record.cell, reading.record.environment
+        if cell and environment and cell.python == "auto" and environment.provider != "system":
+            minor = int(environment.python.split(".")[1])
+            return f"3.{minor}" if minor < sys.version_info.minor else None
+    return None
+
+
 def _advice(conclusion: Conclusion, question: Question, subject: Subject) -> Iterator[str]:
     boundary = conclusion.lead
+    if boundary.status is Status.RANGE and boundary.example:
+        between = (boundary.readings.get(each) for each in boundary.path)
+        if any(reading and reading.failed_differently for reading in between):
+            yield "If another failure is the same bug in other words, give --match for both."
     if boundary.located:
         return
     yield from differences_from_a_run_by_hand(boundary)
@@ -233,6 +248,8 @@ def _advice(conclusion: Conclusion, question: Question, subject: Subject) -> Ite
     if cause := likely_cause(boundary, subject.case):
         yield cause
     elif boundary.status is Status.ALWAYS_BAD and not boundary.fix and not question.lacks_good_end:
+        if python := _old_python(boundary):
+            yield f"It ran on Python {python}, to suit the releases. For another, give --python."
         yield "Give a good end from before the failure, or search something else that changed."
     elif boundary.status is Status.NOT_REPRODUCED and searched_releases:
         other = "release-date" if subject.deps == "latest" else "latest"

@@ -62,10 +62,11 @@ class TaskLink(Link):
         request = receive()
         # Slurm and the site's scripts tell each task its rank, its GPUs and its network.
         own = {name: value for name, value in os.environ.items() if name not in request["of_srun"]}
+        temp = own.pop("TMPDIR", "")  # the node's, below which the task gets its own
+        request["temp"] = temp if os.path.isdir(temp) else "/tmp"
+        for name in ("HOME", "PWD", "OLDPWD"):
+            own.pop(name, None)
         request["env"] = dict(own, **request["env"])
-        if not request["contained"]:
-            temp = own.get("TMPDIR", "")
-            request["temp"] = temp if os.path.isdir(temp) else "/tmp"
         if request["tree"] and "copies" in request["tree"]:
             # Then its locks need not reach another node.
             request["tree"]["copies"] += "/" + node["node"]  # type: ignore[operator]

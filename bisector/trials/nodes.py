@@ -68,7 +68,7 @@ class Nodes:
         while len(lost) < _SUBMISSIONS:
             with ExitStack() as leases:
                 folders = builder.cache.writable("shared-by-tasks", "the folders of jobs", leases)
-                shared = f"{folders}/{os.urandom(5).hex()}"
+                shared = f"{folders}/bisector-{os.urandom(5).hex()}"
                 leases.callback(shutil.rmtree, shared, ignore_errors=True)
                 try:
                     observed = self._submit(cell, launch, request | {"shared": shared})

@@ -82,7 +82,7 @@ assert peer.recv(1), "the peer left"
 """
     cell = tool.cell(RANK + MEETING + script, *TWO)
     assert cell["exception"] == "KeyError"
-    assert cell["stack"].startswith("rank 1 on n2 failed first, and then task 0 on n1")
+    assert cell["stack"].startswith("rank 1 on n2 failed first, and then rank 0 on n1")
 
 
 def test_tasks_share_a_folder_and_one_that_talks_keeps_all_alive(tool, slurm):
@@ -98,6 +98,12 @@ while not os.path.exists("written"):
     cell = tool.cell(RANK + script, *TWO, artifacts="written", **{"idle-timeout": "1.5s"})
     assert cell["outcome"] == "pass" and len(cell["artifacts"]) == 1
     assert not list(tool.cache.glob("local/writable/shared-by-tasks*/*"))
+
+
+def test_each_task_has_its_own_home_and_temporary_folder(tool, slurm):
+    script = f"{RANK}for name in 'HOME', 'TMPDIR':\n    os.mkdir(os.environ[name] + '/made')\n"
+    cell = tool.cell(script + "    assert 'bisector-' in os.environ[name]", *TWO, "--repeat", 2)
+    assert cell["counts"] == {"pass": 2} and cell["command"].endswith("'--srun=--nodes 2'")
 
 
 def test_a_cancelled_job_that_exits_0_is_no_pass(tool, slurm, tmp_path):
@@ -212,6 +218,7 @@ def test_a_node_that_cannot_see_the_cache_says_so_before_any_trial(tool, slurm, 
     [
         ("--partition nowhere", "invalid partition"),
         pytest.param("--nodez 2", "unrecognized option", marks=slow),
+        pytest.param("--nodes 3", "cannot start such a job", marks=slow),
         ("-o out.txt", "leave out '-o'"),
     ],
 )

@@ -131,7 +131,7 @@ class Srun:
     def failure(self, had_begun: bool) -> Lost | BisectorError:
         """Explain why srun ended before its tasks had answered."""
         said = [line for line in self.errors.splitlines() if "queued and waiting" not in line]
-        told = one_line(" ".join(said[:4]), 400) or "it says nothing"
+        told = one_line("; ".join(said[:4]), 400).rstrip(".") or "it says nothing"
         if unseen := _UNSEEN.search(self.errors):
             return _unseen(*unseen.groups())
         if self.loss or had_begun:
@@ -142,8 +142,8 @@ class Srun:
                 "command in the next one."
             )
         if _WRONG_OPTIONS.search(self.errors):
-            return UsageError(f"srun refuses its options: {told} Correct --srun, or 'srun'.")
-        return InfrastructureError(f"srun started no task: {told} Run `bisector doctor`.")
+            return UsageError(f"srun refuses its options: {told}. Correct --srun, or 'srun'.")
+        return InfrastructureError(f"srun started no task: {told}. Run `bisector doctor`.")
 
 
 def _unseen(node: str, path: str) -> InfrastructureError:

@@ -1,5 +1,6 @@
 """Takes the tasks of one srun through a trial. `supervisor/task.py` describes the messages."""
 
+import re
 import time
 from collections import Counter
 from contextlib import ExitStack
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 
 from bisector.backends.base import Facts
 from bisector.backends.slurm.srun import NODE_GONE, Lost, Srun, ask
+from bisector.errors import UsageError
 from bisector.progress import Listener
 from bisector.supervisor.task import PEER
 
@@ -14,6 +16,8 @@ _QUIET_SECONDS = 2.0  # in the queue, before progress mentions it
 _ASK_AGAIN_SECONDS = 20.0
 # Past the trial's own limits, for taking stacks and cleaning up.
 _SILENT_SECONDS = 300.0
+# A job that waits for one of these asks for more than it may ever have.
+_NEVER_STARTS = re.compile(r"Partition(Config|NodeLimit|TimeLimit)|\w+Max\w+PerJob(Limit)?")
 
 
 @dataclass
@@ -66,6 +70,10 @@ class Step:
                 asked, before, reason = now, reason, self._why_pending()
                 if needs_its_nodes and ("ReqNodeNotAvail" in reason or "DOWN" in reason):
                     raise Lost(NODE_GONE)
+                if _NEVER_STARTS.fullmatch(reason):
+                    raise UsageError(
+                        f"Slurm cannot start such a job ({reason}). Correct --srun, or 'srun'."
+                    )
                 if reason and reason != before:
                     self._listener.step(f"job {self._srun.job} waits for this reason: {reason}")
         self.queued_seconds = time.monotonic() - start

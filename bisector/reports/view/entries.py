@@ -115,6 +115,8 @@ class Entry:
             words += ["--backend", trial.backend]
         for flag in ("--image", "--build-arg"):
             words += [word for value in _values(info.command, flag) for word in (flag, value)]
+        if any(word.partition("=")[0] == "--srun" for word in info.command):
+            words.append(f"--srun={cell.srun}")
         if self.summary.flaky:
             words += ["--repeat", str(self.summary.ran)]
         return shlex.join(words)

@@ -95,11 +95,13 @@ def _failure(task: Task) -> _Failure | None:
 
 
 def _who_failed(first: _Failure, failures: Sequence[_Failure], tasks: Sequence[Task]) -> list[str]:
-    who = _named([first.task], "rank" if first.is_own else "task")
+    # Under a launcher such as torchrun, a task holds several ranks.
+    noun = "rank" if first.is_own else "task"
+    who = _named([first.task], noun)
     failed = [each.task for each in failures]
     lines = [f"{who if first.is_own else f'a process of {who}'} failed first"]
     if later := [task for task in failed if task is not first.task]:
-        lines[0] += f", and then {_named(later, 'task')}"
+        lines[0] += f", and then {_named(later, noun)}"
     done = [task for task in tasks if task.facts["status"] == 0 and task not in failed]
     early = [task for task in done if task.facts["times"]["ended"] - task.ahead < first.time]
     return [*lines, *_who_exited(done if first.is_echo else early)]
