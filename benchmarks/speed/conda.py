@@ -21,7 +21,7 @@ def sibling(folder):
         places = "-r", Path(folder, "root"), "-p", Path(folder, name)
         return seconds(tool, "run", matrix), seconds(run, *create, *places, *wanted, six)
 
-    both("first", "conda-forge::six=1.12.0")
+    both("first", "conda-forge::six=1.14.0")
     for version in SIX:
         own, other = both(version, f"conda-forge::six={version}")
         ours.append(own), theirs.append(other)

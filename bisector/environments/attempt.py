@@ -21,7 +21,7 @@ from bisector.packages.compatibility import WHEEL, support
 from bisector.packages.index import Listings, find_release
 from bisector.packages.lock import TOOL_REMARK, Lock, Pin
 from bisector.packages.requirement import exact_version, name_of
-from bisector.packages.versions import as_version
+from bisector.packages.versions import as_pep440
 from bisector.text import digest, redact
 
 _DEBUG = re.compile(r"(?m)^DEBUG .*\n?")
@@ -61,7 +61,7 @@ class _Anew(Uv):
         done = super().run(command, env, cwd, timeout, indexes)
         for line in re.findall(r"(?m)^DEBUG Installing .*", done.stderr):
             for name, text in _PINNED.findall(line):
-                self.tools[name_of(name)].update(filter(None, [as_version(text)]))
+                self.tools[name_of(name)].update(filter(None, [as_pep440(text)]))
         return replace(done, stderr=_DEBUG.sub("", done.stderr))
 
 

@@ -15,7 +15,7 @@ from bisector.packages import web
 from bisector.packages.compatibility import usable_here
 from bisector.packages.index import Listings, find_release
 from bisector.packages.pages import File, NotAListing
-from bisector.packages.versions import as_version
+from bisector.packages.versions import as_pep440
 from bisector.text import redact
 
 # Only with this does uv name the releases that it passes over.
@@ -43,7 +43,7 @@ def check_deliveries(log: str, listings: Listings, indexes: Indexes) -> bool:
     """
     for name, text, other in dict.fromkeys(_ABSENT.findall(log)):
         try:
-            listings.current(name or other, indexes, list(filter(None, [as_version(text)])))
+            listings.current(name or other, indexes, list(filter(None, [as_pep440(text)])))
         except NotAListing:
             raise
         except InfrastructureError:
@@ -64,7 +64,7 @@ def _files(
     for name, text, url in dict.fromkeys(complaint.findall(log)):
         if url:
             yield File(url.rpartition("/")[2], url)
-        elif version := as_version(text):
+        elif version := as_pep440(text):
             release = find_release(listings.current(name, indexes, [version]), version)
             files = release.files if release else ()
             yield from (f for f in files if usable_here(f) and not web.local_path(f.url))

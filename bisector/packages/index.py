@@ -20,7 +20,7 @@ from bisector.model import Indexes, OwnIndex
 from bisector.packages.conda.specs import ANY_CHANNEL, CondaVersion, Spec, spec_of
 from bisector.packages.pages import File, NotAListing, read_page
 from bisector.packages.settings import address_of, options_of, user_settings, without_logins
-from bisector.packages.versions import as_version
+from bisector.packages.versions import as_pep440
 from bisector.paths import cache_dir, write_whole
 from bisector.text import count, digest, redact
 
@@ -306,7 +306,7 @@ class Listings:
         days = {r.version: timestamp(r.uploads[0]) for r in _group(name, others) if r.uploads}
 
         def time_of(file: File) -> str | None:
-            version, twin = as_version(_parts(file.name)[1]), same.get(file.name)
+            version, twin = as_pep440(_parts(file.name)[1]), same.get(file.name)
             if twin and (twin.sha256 == file.sha256 or not twin.sha256 or not file.sha256):
                 return twin.uploaded
             return days.get(Version(version.public)) if version and version.local else None
@@ -399,6 +399,6 @@ def _group(name: str, files: Sequence[File]) -> list[Release]:
     found: dict[Version, list[File]] = defaultdict(list)
     for file in files:
         package, text = _parts(file.name)
-        if package == name and (version := as_version(text)):
+        if package == name and (version := as_pep440(text)):
             found[version].append(file)
     return [Release(version, tuple(found[version])) for version in sorted(found)]

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from bisector.packages.conda.specs import conda_version, spec_of
-from bisector.packages.versions import as_version
+from bisector.packages.versions import as_pep440, as_version
 
 
 def name_of(requirement: str) -> str:
@@ -32,7 +32,7 @@ def exact_version(requirement: str) -> Version | None:
         return spec.version
     parsed = parse(requirement)
     exact = [s.version for s in parsed.specifier if s.operator in ("==", "===")] if parsed else []
-    return as_version(exact[0]) if exact else None
+    return as_pep440(exact[0]) if exact else None
 
 
 def is_exact(requirement: str) -> bool:

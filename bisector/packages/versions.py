@@ -77,7 +77,17 @@ def version_of(text: str) -> Version:
 
 @cache
 def as_version(text: str) -> Version | None:
+    """Read what may be a version of pip's or of conda's."""
     try:
-        return conda_version(text) if _OF_CONDA.fullmatch(text) else Version(text)
+        return conda_version(text) if _OF_CONDA.fullmatch(text) else as_pep440(text)
+    except ValueError:
+        return None
+
+
+@cache
+def as_pep440(text: str) -> Version | None:
+    """Read a version of pip's. An index may list old ones, such as 2013d, that only conda takes."""
+    try:
+        return Version(text)
     except ValueError:
         return None

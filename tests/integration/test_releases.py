@@ -259,3 +259,10 @@ def test_bad_arguments(tool, index, words, said):
     tool.write("matrices/a.yaml", "packages: {lib: 1.x}\ncases: {mine: &c {command: x}, twice: *c}")
     tool.write("matrices/b.yaml", "cases: {twice: {command: x}}")
     assert said in tool.error("bisect", *words)
+
+
+def test_an_old_release_whose_version_only_conda_could_read_is_passed_over(tool, index):
+    index.series([FINE, CRASH])
+    index.add_sdist("lib", "0.7.0d", {"setup.py": ""})
+    answer = tool.bisect(CASE, "--package", "lib", "--good", "1.0", "--bad", "1.1")
+    assert answer["first_bad"] == "1.1"

@@ -13,7 +13,7 @@ from bisector.environments.source.commit_files import CommitFiles
 from bisector.environments.source.repository import Mirror
 from bisector.errors import UsageError, did_you_mean
 from bisector.findings import Commit
-from bisector.packages.versions import as_version
+from bisector.packages.versions import as_pep440
 from bisector.text import one_line, redact
 
 _MOST_FILES = 500
@@ -245,8 +245,8 @@ class History:
         ):
             for tag in tags:
                 if found := re.fullmatch(rf"{prefix}(\d.*)", tag, re.IGNORECASE):
-                    spelled.setdefault(as_version(re.sub(r"(?<=\d)[_-](?=\d)", ".", found[1])), tag)
-        named = {version: spelled.get(as_version(version.public)) for version in versions}
+                    spelled.setdefault(as_pep440(re.sub(r"(?<=\d)[_-](?=\d)", ".", found[1])), tag)
+        named = {version: spelled.get(as_pep440(version.public)) for version in versions}
         commits = {v: self.find(f"refs/tags/{tag}") for v, tag in named.items() if tag}
         return {version: commit for version, commit in commits.items() if commit}
 

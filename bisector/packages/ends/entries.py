@@ -21,7 +21,7 @@ from bisector.packages.hashes import hash_line, is_hash
 from bisector.packages.lock import Lock, Lost, Origin, Pin
 from bisector.packages.pages import File
 from bisector.packages.requirement import git_address, holds, parse
-from bisector.packages.versions import as_version
+from bisector.packages.versions import as_pep440
 from bisector.packages.web import local_path
 from bisector.text import one_line, redact
 
@@ -104,7 +104,7 @@ class Entries:
     ) -> None:
         if not re.fullmatch(NAME, name):
             raise self.fault(line, f"'{name}' is not a package's name. Correct it.")
-        name, parsed = canonicalize_name(name), as_version(version)
+        name, parsed = canonicalize_name(name), as_pep440(version)
         if not parsed:
             self.lose(name, f"{name} {version}", line)
         elif name == "python":

@@ -21,7 +21,7 @@ from bisector.packages.poetry import (
 from bisector.packages.projects import Table, groups_of
 from bisector.packages.requirement import name_of, parse
 from bisector.packages.settings import with_poetry_credentials
-from bisector.packages.versions import as_version
+from bisector.packages.versions import as_pep440
 
 _MOST_ROUNDS = 20
 
@@ -155,7 +155,7 @@ def _best(given: Given, versions: list[Table], demands: list[Table]) -> Table:
                 for each in demands
             ),
             admits(package.get("python-versions", "*"), given.python),
-            as_version(package["version"]) or Version("0"),
+            as_pep440(package["version"]) or Version("0"),
         )
 
     return max(versions, key=merit) if len(versions) > 1 else versions[0]

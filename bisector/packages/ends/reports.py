@@ -7,7 +7,7 @@ from bisector.packages.ends.entries import NAME, Entries, Given
 from bisector.packages.ends.freeze import add_requirement
 from bisector.packages.lock import Lock, Origin
 from bisector.packages.requirement import name_of
-from bisector.packages.versions import as_version
+from bisector.packages.versions import as_pep440
 
 _FIELD = re.compile(
     rf"[\s*-]*`?({NAME})`?(?: version)?(?: \(\w+\?\))? *: +v?(\d+\.[\w.+!]+)(?:[ ,].*)?", re.I
@@ -47,6 +47,6 @@ def read_show_versions(given: Given) -> Lock | None:
         name = name_of(row[1].partition(".")[0])
         if name == "python":
             entries.add(name, ".".join(re.findall(r"\d+", row[2])[:3]), number)
-        elif as_version(row[2]) and not name.startswith(("os-", "python-bits")):
+        elif as_pep440(row[2]) and not name.startswith(("os-", "python-bits")):
             entries.add(name, row[2], number, Origin.ALIAS)
     return entries.lock("show_versions()", partial=True)
