@@ -194,8 +194,8 @@ class Bisector:
     def retract(self, dropped: Sequence[Observation], why: str, taint: Taint | None = None) -> None:
         """Drop trials and say why. If a `taint` explains them, take no more trials that have it."""
         self.log.drop(dropped, taint)
-        self.listener.note(why)
         self.retractions.append(why)
+        self.listener.note(why)
 
     # Single candidates
 

@@ -78,8 +78,9 @@ class Shrinker:
                 return True
             if len(self.history) == 1:
                 return False
-            self._listener.note(f"The script of {count(self.best.lines, 'line')} does not hold up.")
+            refuted = self.best
             del self.history[max(1, len(self.history) - back) :]
+            self._listener.note(f"The script of {count(refuted.lines, 'line')} does not hold up.")
             back *= 2
 
     def _until_settled(self, *steps: Callable[[], None]) -> None:
@@ -98,12 +99,13 @@ class Shrinker:
             self._refused.add(repro)
             return False
         gone = sorted(map(str, repro.dropped - self.best.dropped))
+        # It is kept before it is announced, since people press Ctrl-C on seeing a good result.
+        self.history.append(Kept(repro, self._sides.taken))
         if gone or repro.lines <= 0.85 * self._told:
             self._told = repro.lines
             without = f", without {names(gone, 3)}" if gone else ""
             trials = count(self._sides.trials, "trial")
             self._listener.note(f"{count(repro.lines, 'line')}{without} ({trials})")
-        self.history.append(Kept(repro, self._sides.taken))
         return True
 
     def _holds(self, repro: Repro) -> Search[bool]:

@@ -143,8 +143,8 @@ class Upgrader:
                 same.regressions += hold.regressions
                 continue
             why = hold.obstacle or hold.regressions[0].signature.title
-            self._listener.note(f"Holding {hold.pin}: {why}")
             self.holds.append(hold)
+            self._listener.note(f"Holding {hold.pin}: {why}")
         tests = {hold: {each.test for each in hold.regressions} for hold in self.holds}
         for hold in self.holds:
             if any(o.name != hold.name and tests[o] & tests[hold] for o in self.holds):
@@ -159,9 +159,9 @@ class Upgrader:
                 if attempt := self._try_newest(others)[0]:
                     self._prober.judge(attempt, hold.regressions)
                     if all(each.verdict(attempt) is Verdict.GOOD for each in hold.regressions):
-                        self._listener.note(f"{hold.pin} is not needed.")
                         self._lifted.add(hold.title)
                         self.holds = others
+                        self._listener.note(f"{hold.pin} is not needed.")
                         return True
         return False
 
@@ -199,8 +199,8 @@ class Upgrader:
         truer = truer_hold(self._prober, hold, proof.good, proof.bad)
         if not truer or truer.title in self._refuted:
             return False
-        self._listener.note(f"{hold.title} only brings the cause with it.")
         self.holds.remove(hold)
+        self._listener.note(f"{hold.title} only brings the cause with it.")
         self._add([truer])
         return True
 

@@ -7,7 +7,7 @@ import pytest
 
 from bisector.model import Case, CaseFile, Cell, Environment, Platform, Recipe
 from bisector.outcomes import Outcome, Result, Trial
-from bisector.progress import Listener
+from bisector.progress import Lines, Listener
 from bisector.results.store import now
 from bisector.shrinking.checks import FailureCheck
 from bisector.shrinking.identity import SameBug
@@ -40,14 +40,19 @@ class Coin:
         return Result(Trial("id", *end), "")
 
 
-def shrunk(seed, believed_rate):
+def started(seed, believed_rate, listener):
     case = Case("case", ("python", "case.py"), (CaseFile("case.py", SOURCE.encode()),))
     cell = Cell(case, Platform(), Recipe(("3.11",)))
     sides = Sides(Coin(seed), {side: replace(cell, packages={"lib": side}) for side in (GOOD, BAD)})
     check = FailureCheck(sides, SameBug("case.py", SOURCE, [BUG.signature]), believed_rate, 0.1)
     if sides.loop.run(check.learn(Repro(SOURCE))):
         return None
-    shrinker = Shrinker(check, Kept(Repro(SOURCE), sides.taken), (), Listener())
+    return Shrinker(check, Kept(Repro(SOURCE), sides.taken), (), listener)
+
+
+def shrunk(seed, believed_rate):
+    if not (shrinker := started(seed, believed_rate, Listener())):
+        return None
     shrinker.shrink()
     return shrinker.confirm(lambda kept: kept.repro) and shrinker.best.source.splitlines()
 
@@ -55,3 +60,16 @@ def shrunk(seed, believed_rate):
 @pytest.mark.parametrize(("believed_rate", "least"), [(0.4, 19), (0.6, 18), (1, 12)])
 def test_bad_luck_seldom_leaves_a_needless_line(believed_rate, least):
     assert sum(shrunk(seed, believed_rate) == NEEDED for seed in range(20)) >= least
+
+
+def test_ctrl_c_on_seeing_a_step_keeps_that_step():
+    said = []
+
+    def interrupt(line):
+        said.append(line)
+        raise KeyboardInterrupt
+
+    shrinker = started(0, 0.4, Lines(interrupt))
+    with pytest.raises(KeyboardInterrupt):
+        shrinker.shrink()
+    assert said[0].startswith(f"{shrinker.best.lines} lines")
