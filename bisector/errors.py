@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from bisector.text import redact
+from bisector.hiding.replace import redact
 
 T = TypeVar("T")
 _PAUSES = (0.5, 2.0)

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from functools import cached_property
 
 from bisector.findings import Evidence, Stage
+from bisector.hiding.replace import redact
 from bisector.model import Cell
 from bisector.outcomes import Outcome, Trial
-from bisector.text import duration, one_line, redact, short
+from bisector.text import duration, one_line, short
 
 _STRIP_WIDTH = 48
 _LONGEST_LINE = 2000

@@ -5,12 +5,8 @@ import json
 import re
 from collections.abc import Sequence
 
-from bisector.hiding.harmless import is_secret_name as is_secret_name
 from bisector.hiding.known import known
-from bisector.hiding.references import HIDDEN as HIDDEN
-from bisector.hiding.replace import redact as redact
-from bisector.hiding.replace import redact_bytes as redact_bytes
-from bisector.hiding.replace import without_login as without_login
+from bisector.hiding.replace import redact
 
 MOST_NAMED = 6
 _ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,512}(?:\x07|\x1b\\))")

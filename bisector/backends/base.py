@@ -9,7 +9,8 @@ from typing import Any, Protocol
 
 from bisector.backends.gpus.devices import Device
 from bisector.errors import InfrastructureError, TransientError
-from bisector.text import one_line, redact
+from bisector.hiding.replace import redact
+from bisector.text import one_line
 
 Facts = dict[str, Any]
 # Build tools put the cause last.

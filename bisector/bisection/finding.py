@@ -10,8 +10,9 @@ from bisector.bisection.conclusion import Conclusion
 from bisector.bisection.promise import check, differences, names_of_change, oddities, side_of
 from bisector.bisection.search.step import Status
 from bisector.findings import Culprit, Finding, Proof, Symptom
+from bisector.hiding.replace import redact
 from bisector.outcomes import Outcome
-from bisector.text import names, redact
+from bisector.text import names
 
 
 def finding(

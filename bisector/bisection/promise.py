@@ -18,10 +18,11 @@ from bisector.bisection.factors.base import COMMAND, file_fact
 from bisector.bisection.factors.demands import conflicts, demands_of
 from bisector.bisection.search.step import Status
 from bisector.findings import Cause, Proof, ProofSide
+from bisector.hiding.replace import redact
 from bisector.packages.conda.specs import PREFIX, is_conda, spec_of
 from bisector.packages.conda.specs import PYTHON as CONDA_PYTHON
 from bisector.packages.lock import lock_of
-from bisector.text import names, redact, short
+from bisector.text import names, short
 
 Difference = tuple[str | None, str | None]  # on the good side, and on the bad
 

@@ -12,8 +12,8 @@ import typer
 from bisector import __version__
 from bisector.cli.streams import prepare_streams
 from bisector.errors import BisectorError, from_system
+from bisector.hiding.replace import redact
 from bisector.reports.inert import inert
-from bisector.text import redact
 
 # Each command, with the module of this package that defines it.
 _COMMANDS = {

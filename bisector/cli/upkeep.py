@@ -8,8 +8,9 @@ import typer
 
 from bisector.cli.options import Json
 from bisector.errors import UsageError, require_linux
+from bisector.hiding.replace import redact
 from bisector.reports.inert import inert
-from bisector.text import one_line, redact, size_text
+from bisector.text import one_line, size_text
 
 cache = typer.Typer(
     help="List or prune environments, images and the Docker volume.", rich_markup_mode=None

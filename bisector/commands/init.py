@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from bisector.errors import UsageError
-from bisector.text import redact
+from bisector.hiding.replace import redact
 
 _EXAMPLE = {"matrices/example.yaml": "example.yaml", "repro_cases/example.py": "example.py.txt"}
 _WORKFLOW = {".github/workflows/bisector.yml": "workflow.yml"}

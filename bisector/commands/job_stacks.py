@@ -11,8 +11,9 @@ from bisector.backends.children import Children
 from bisector.backends.slurm.srun import Lost, Srun, ask
 from bisector.commands.stacks import answer, how_to_allow, next_command
 from bisector.errors import InfrastructureError, UsageError
+from bisector.hiding.replace import redact
 from bisector.supervisor import lines, processes
-from bisector.text import one_line, redact
+from bisector.text import one_line
 from bisector.trials.activity import State
 from bisector.trials.diagnosis.threads import numbered, steady_threads
 from bisector.trials.live import explained, inspect, variables_of

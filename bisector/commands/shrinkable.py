@@ -12,6 +12,7 @@ from bisector.bisection.symptoms.measures import Measure
 from bisector.commands.stored import revived
 from bisector.errors import UsageError
 from bisector.findings import Finding
+from bisector.hiding.replace import redact
 from bisector.matrix.file.notebooks import RUNNER
 from bisector.model import CaseFile, Cell
 from bisector.outcomes import Outcome, signature_of
@@ -27,7 +28,6 @@ from bisector.shrinking.identity import SameBug
 from bisector.shrinking.notebook import as_script
 from bisector.shrinking.repro import Repro
 from bisector.shrinking.sides import BAD, Sides
-from bisector.text import redact
 
 _MOST_SCRIPT_BYTES = 2**20
 

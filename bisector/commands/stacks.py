@@ -9,8 +9,9 @@ from typing import Any
 
 from bisector.backends.base import text
 from bisector.errors import InfrastructureError, UsageError
+from bisector.hiding.replace import redact
 from bisector.supervisor.processes import descendants, field, read
-from bisector.text import names, printable, redact
+from bisector.text import names, printable
 from bisector.trials.activity import WATCHED_SECONDS, State, has_ended
 from bisector.trials.diagnosis.threads import on_its_host, steady_threads, suspects
 from bisector.trials.live import Job, inspect, variables_of

@@ -16,13 +16,14 @@ from bisector.environments.resolve import Resolution, date_flags
 from bisector.environments.source.wheels import Wheel
 from bisector.environments.uv import Uv, broken
 from bisector.errors import Broken
+from bisector.hiding.replace import redact
 from bisector.model import Environment, Indexes, Recipe
 from bisector.packages.compatibility import WHEEL, support
 from bisector.packages.index import Listings, find_release
 from bisector.packages.lock import TOOL_REMARK, Lock, Pin
 from bisector.packages.requirement import exact_version, name_of
 from bisector.packages.versions import as_pep440
-from bisector.text import digest, redact
+from bisector.text import digest
 
 _DEBUG = re.compile(r"(?m)^DEBUG .*\n?")
 _PINNED = re.compile(r"`([\w.-]+)==([^`\s]+)`")

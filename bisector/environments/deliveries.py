@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from bisector.errors import InfrastructureError
+from bisector.hiding.replace import redact
 from bisector.model import Indexes
 from bisector.packages import web
 from bisector.packages.compatibility import usable_here
 from bisector.packages.index import Listings, find_release
 from bisector.packages.pages import File, NotAListing
 from bisector.packages.versions import as_pep440
-from bisector.text import redact
 
 # Only with this does uv name the releases that it passes over.
 LOG_FILTER = "uv_resolver=warn"

@@ -18,13 +18,13 @@ from bisector.environments.own_indexes import OwnIndexes
 from bisector.environments.resolve import Resolution, date_flags
 from bisector.environments.uv import CHECK_HASHES, HASH_MISMATCH, Uv, broken, check_infrastructure
 from bisector.errors import Broken
+from bisector.hiding.replace import redact
 from bisector.model import Environment, Indexes, OwnIndex, Recipe
 from bisector.packages.hashes import with_hashes
 from bisector.packages.index import Listings
 from bisector.packages.lock import SYSTEM_REMARK
 from bisector.packages.requirement import exact_version, holds, name_of, parse, satisfied
 from bisector.packages.settings import without_logins
-from bisector.text import redact
 
 if TYPE_CHECKING:
     from bisector.environments.conda.prefixes import Prefixes

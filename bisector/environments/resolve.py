@@ -14,6 +14,7 @@ from bisector.environments.interpreters import Interpreter
 from bisector.environments.own_indexes import OwnIndexes
 from bisector.environments.uv import Uv, broken
 from bisector.errors import Broken
+from bisector.hiding.replace import redact
 from bisector.model import Recipe
 from bisector.packages.index import Listings, describe, find_release, timestamp
 from bisector.packages.lock import Lock, Pin
@@ -21,7 +22,7 @@ from bisector.packages.pages import File
 from bisector.packages.requirement import exact_version, holds, is_exact, name_of, satisfied
 from bisector.packages.settings import user_settings
 from bisector.packages.versions import as_version
-from bisector.text import one_line, redact
+from bisector.text import one_line
 
 # How far a release's date may give way, when nothing that old can be installed with it.
 _WIDENINGS = (timedelta(days=31), timedelta(days=366))

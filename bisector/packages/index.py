@@ -16,13 +16,14 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from bisector.errors import InfrastructureError
+from bisector.hiding.replace import redact
 from bisector.model import Indexes, OwnIndex
 from bisector.packages.conda.specs import ANY_CHANNEL, CondaVersion, Spec, spec_of
 from bisector.packages.pages import File, NotAListing, read_page
 from bisector.packages.settings import address_of, options_of, user_settings, without_logins
 from bisector.packages.versions import as_pep440
 from bisector.paths import cache_dir, write_whole
-from bisector.text import count, digest, redact
+from bisector.text import count, digest
 
 if TYPE_CHECKING:
     from bisector.packages.conda.channels import Channels

@@ -10,10 +10,10 @@ from packaging.version import Version
 
 from bisector.hiding.known import known
 from bisector.hiding.references import filled, referenced
+from bisector.hiding.replace import redact
 from bisector.model import Environment, Indexes
 from bisector.packages.conda.specs import Spec, is_conda, spec_of
 from bisector.packages.requirement import exact_version, name_of, parse
-from bisector.text import redact
 
 SYSTEM_REMARK = "the system's"
 TOOL_REMARK = "to build with"

@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from bisector.errors import InfrastructureError
+from bisector.hiding.replace import redact
 from bisector.packages import web
-from bisector.text import redact
 
 ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.2, */*;q=0.1"
 _ARCHIVES = ".whl", ".tar.gz", ".zip", ".tar.bz2", ".tar.xz", ".tgz", ".egg", ".exe", ".rpm"

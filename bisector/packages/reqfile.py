@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bisector.errors import UsageError
+from bisector.hiding.replace import redact
 from bisector.model import Indexes
 from bisector.packages.hashes import hash_line, is_hash
 from bisector.packages.requirement import parse
 from bisector.paths import read_limited
-from bisector.text import note_credentials, one_line, redact
+from bisector.text import note_credentials, one_line
 
 MOST_BYTES = 8 * 2**20
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 from urllib.parse import unquote, urljoin, urlsplit
 
 from bisector.errors import InfrastructureError, TransientError, retrying
+from bisector.hiding.replace import redact
 from bisector.packages.settings import user_settings
-from bisector.text import redact
 
 if TYPE_CHECKING:
     import requests

@@ -12,12 +12,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from bisector.errors import TransientError, retrying
+from bisector.hiding.replace import redact
 from bisector.packages import web
 from bisector.packages.compatibility import WHEEL, file_support
 from bisector.packages.index import Release
 from bisector.packages.pages import File
 from bisector.paths import cache_dir, write_whole
-from bisector.text import digest, redact
+from bisector.text import digest
 
 BINARY = re.compile(r"\.so(?:\.[\d.]+)?$")
 _MOST_SOURCE_BYTES = 2**22

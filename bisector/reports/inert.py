@@ -4,7 +4,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from bisector.text import printable, redact
+from bisector.hiding.replace import redact
+from bisector.text import printable
 
 # CI runners obey `::name` at the start of a line, and `##[name]` or `##vso[name]` anywhere.
 _LEADING = re.compile(r"^([^\S\n]*):(?=:)", re.MULTILINE)

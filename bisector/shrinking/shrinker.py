@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from pysource_minimize import CouldNotMinimize, minimize
 
 from bisector.bisection.loop import Search
+from bisector.hiding.references import HIDDEN
+from bisector.hiding.replace import redact
 from bisector.outcomes import Result
 from bisector.progress import Listener
 from bisector.shrinking import edits
@@ -16,7 +18,7 @@ from bisector.shrinking.checks import EditCheck
 from bisector.shrinking.defaults import DefaultsCheck
 from bisector.shrinking.repro import Part, PartKind, Repro, parts_of
 from bisector.shrinking.sides import BAD, ReachedOut
-from bisector.text import HIDDEN, count, names, redact
+from bisector.text import count, names
 from bisector.trials.diagnosis.frames import frames_in
 from bisector.trials.executor import Limits
 

@@ -7,10 +7,13 @@ from dataclasses import dataclass, replace
 from bisector.bisection.factors.demands import conflicts, demands_of
 from bisector.bisection.factors.packages import exact_pins, without_listed
 from bisector.bisection.settings.arguments import paired
+from bisector.hiding.harmless import is_secret_name
+from bisector.hiding.references import HIDDEN
+from bisector.hiding.replace import redact
 from bisector.model import Cell, Environment
 from bisector.packages.lock import Lock, lock_of
 from bisector.packages.requirement import name_of
-from bisector.text import HIDDEN, is_secret_name, one_line, redact
+from bisector.text import one_line
 from bisector.workarounds.record import Setting
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from bisector.text import is_secret_name
+from bisector.hiding.harmless import is_secret_name
 from bisector.workarounds.catalogue import Catalogue
 from bisector.workarounds.record import Setting
 from bisector.workarounds.watched import Switch

@@ -11,9 +11,10 @@ from pathlib import Path, PurePosixPath
 
 from bisector.bisection.evidence import Record
 from bisector.bisection.loop import Search
+from bisector.hiding.replace import redact
 from bisector.model import Case
 from bisector.outcomes import Trial, signature_of
-from bisector.text import names, one_line, redact
+from bisector.text import names, one_line
 from bisector.trials.diagnosis.frames import Frame, frames_in
 from bisector.workarounds.judges.base import Judge
 from bisector.workarounds.statements import deciding_lines

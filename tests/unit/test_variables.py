@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
-from bisector import text
 from bisector.errors import UsageError
+from bisector.hiding.replace import redact
 from bisector.variables import Variables, comparable, read_variables
 
 AWKWARD = {
@@ -70,7 +70,7 @@ def test_what_belongs_to_a_machine_is_not_copied(tmp_path):
 )
 def test_a_value_is_hidden_unless_it_is_plainly_harmless(line, hidden):
     [value] = read_variables(line, "vars").values.values()
-    assert (text.redact(value) != value) == hidden
+    assert (redact(value) != value) == hidden
 
 
 def test_a_terminals_padding_is_dropped_and_one_values_own_space_is_kept():

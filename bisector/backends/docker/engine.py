@@ -15,8 +15,9 @@ import docker
 from docker.errors import APIError, DockerException, NotFound
 
 from bisector.errors import Cancelled, InfrastructureError, TransientError, Unavailable
+from bisector.hiding.replace import redact
 from bisector.paths import cache_dir
-from bisector.text import digest, one_line, redact
+from bisector.text import digest, one_line
 
 LABEL = "bisector"  # its value says what the thing is for
 OWNER = "bisector.owner"  # of a container: the process that made it

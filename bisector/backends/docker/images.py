@@ -14,10 +14,11 @@ from docker.utils.build import create_archive, tar
 from bisector.backends.docker.dockerfile import base_images, buildkit_feature, copied_paths
 from bisector.backends.docker.engine import CACHE, LABEL, Engine
 from bisector.errors import InfrastructureError, NotYet, Unavailable, UsageError
+from bisector.hiding.replace import redact
 from bisector.model import Image
 from bisector.paths import content_stamp
 from bisector.progress import Listener
-from bisector.text import digest, one_line, redact
+from bisector.text import digest, one_line
 
 _PROXIES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 from bisector.bisection.candidates import Candidate, Change, Kind, Suspect, Value
 from bisector.bisection.factors.base import COMMAND, Factor
 from bisector.bisection.settings.arguments import Argument
+from bisector.hiding.replace import redact
 from bisector.model import Cell, Environment
-from bisector.text import one_line, redact
+from bisector.text import one_line
 
 
 def argument_values(arguments: Sequence[Argument]) -> dict[Suspect, Value]:

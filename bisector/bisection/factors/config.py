@@ -8,8 +8,9 @@ from bisector.bisection.candidates import Candidate, Change, Kind, Suspect, Valu
 from bisector.bisection.factors.base import Factor, file_fact
 from bisector.bisection.settings.config import ABSENT, Configs, Route
 from bisector.bisection.settings.config_files import literal, text_of
+from bisector.hiding.replace import redact
 from bisector.model import Case, Cell, Environment
-from bisector.text import one_line, redact
+from bisector.text import one_line
 
 # Text like this keeps its quotes, so that it is not taken for another type.
 _NOT_PLAINLY_TEXT = re.compile(r"(?is)|true|false|null|[-+.]?\d[\d._e+-]*|[\[{\s].*|.*\s")

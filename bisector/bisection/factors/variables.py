@@ -5,8 +5,11 @@ from dataclasses import replace
 
 from bisector.bisection.candidates import Candidate, Kind, Suspect, Value
 from bisector.bisection.factors.base import Factor
+from bisector.hiding.harmless import is_secret_name
+from bisector.hiding.references import HIDDEN
+from bisector.hiding.replace import redact
 from bisector.model import Cell, Environment
-from bisector.text import HIDDEN, is_secret_name, one_line, redact
+from bisector.text import one_line
 
 
 def variable_values(variables: Mapping[str, str | None]) -> dict[Suspect, Value]:

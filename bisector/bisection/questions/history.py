@@ -13,8 +13,9 @@ from bisector.environments.source.commit_files import CommitFiles
 from bisector.environments.source.repository import Mirror
 from bisector.errors import UsageError, did_you_mean
 from bisector.findings import Commit
+from bisector.hiding.replace import redact
 from bisector.packages.versions import as_pep440
-from bisector.text import one_line, redact
+from bisector.text import one_line
 
 _MOST_FILES = 500
 _FORGES = {"github.com": "commit", "gitlab.com": "-/commit", "bitbucket.org": "commits"}

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from bisector.environments.conda.solve import Solution
+from bisector.hiding.replace import redact
 from bisector.model import Environment
 from bisector.packages.conda.specs import IF_INSTALLED, PREFIX
-from bisector.text import redact
 
 
 def with_conda(

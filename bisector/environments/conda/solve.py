@@ -8,12 +8,13 @@ from functools import cached_property
 from typing import Any
 
 from bisector.errors import Broken, retrying
+from bisector.hiding.replace import redact
 from bisector.model import Recipe
 from bisector.packages.conda.channels import Build, Channels, call
 from bisector.packages.conda.settings import name_of_channel
 from bisector.packages.conda.specs import ANY_CHANNEL, Spec, has_build, spec_of
 from bisector.packages.index import timestamp
-from bisector.text import names, one_line, redact
+from bisector.text import names, one_line
 
 # How far a date may give way, when nothing that old can be installed with the pins.
 _WIDENINGS = timedelta(0), timedelta(days=31), timedelta(days=366)

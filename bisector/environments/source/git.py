@@ -9,8 +9,9 @@ from functools import cache
 from pathlib import Path
 
 from bisector.errors import InfrastructureError, disk_full
+from bisector.hiding.replace import redact
 from bisector.packages.git_settings import git_variables, users_git_settings
-from bisector.text import note_credentials, one_line, redact
+from bisector.text import note_credentials, one_line
 
 Settings = Sequence[tuple[str, str]]
 _OURS = (

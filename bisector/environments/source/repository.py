@@ -18,9 +18,10 @@ from bisector.environments.source.git import (
     without_credentials,
 )
 from bisector.errors import Broken, InfrastructureError, TransientError, UsageError, retrying
+from bisector.hiding.replace import redact
 from bisector.packages import web
 from bisector.paths import cache_dir, write_whole
-from bisector.text import digest, note_credentials, redact
+from bisector.text import digest, note_credentials
 
 _NOT_THERE = re.compile(
     r"not found|does not exist|not appear to be a git|not a git repo|not our ref|not valid"

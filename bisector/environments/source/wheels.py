@@ -23,6 +23,7 @@ from bisector.environments.source.trees import SourceTree
 from bisector.environments.source.versioning import Reach, lend_git
 from bisector.environments.uv import Uv, broken
 from bisector.errors import Broken, BrokenProject
+from bisector.hiding.replace import redact
 from bisector.model import Indexes, Recipe, Rules, Source
 from bisector.packages.index import Listings
 from bisector.packages.lock import NO_PACKAGE_REMARK
@@ -31,7 +32,7 @@ from bisector.packages.settings import address_of
 from bisector.packages.wheel_files import downloaded, wheel_for
 from bisector.paths import project_parts
 from bisector.progress import Listener
-from bisector.text import digest, one_line, redact
+from bisector.text import digest, one_line
 
 # What PEP 517 prescribes for a project that names no build system.
 _LEGACY_BUILD = ("setuptools", "wheel")

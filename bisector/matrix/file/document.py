@@ -9,8 +9,9 @@ from typing import Any
 import yaml
 
 from bisector.errors import UsageError
+from bisector.hiding.replace import redact
 from bisector.paths import read_limited
-from bisector.text import one_line, redact
+from bisector.text import one_line
 
 MOST_BYTES = 4 * 2**20
 MOST_DEPTH = 20

@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name
 from pydantic import ValidationError
 
 from bisector.errors import did_you_mean
+from bisector.hiding.replace import redact
 from bisector.matrix.file.document import Document, Node, Place, plain
 from bisector.matrix.file.schema import (
     Adjustment,
@@ -18,7 +19,7 @@ from bisector.matrix.file.schema import (
     SourceSection,
 )
 from bisector.packages.versions import Selector
-from bisector.text import one_line, redact
+from bisector.text import one_line
 
 _SECTIONS: dict[str, tuple[str, type[Section]]] = {
     "cases": ("case", CaseSection),

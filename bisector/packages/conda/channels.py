@@ -12,11 +12,12 @@ from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 from bisector.errors import InfrastructureError, TransientError, disk_full
+from bisector.hiding.replace import redact
 from bisector.packages.conda.settings import DEFAULTS, conda_settings, name_of_channel
 from bisector.packages.conda.specs import ANY_CHANNEL, CondaVersion, Spec, conda_version, dependency
 from bisector.packages.settings import address_of
 from bisector.paths import cache_dir
-from bisector.text import one_line, redact
+from bisector.text import one_line
 from bisector.threads import run_all
 
 T = TypeVar("T")

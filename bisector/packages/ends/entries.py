@@ -13,6 +13,7 @@ from urllib.parse import unquote
 from packaging.utils import canonicalize_name
 
 from bisector.errors import UsageError
+from bisector.hiding.replace import redact
 from bisector.model import Indexes, OwnIndex
 from bisector.packages.compatibility import file_support, usable_here
 from bisector.packages.conda.settings import name_of_channel, without_subdir
@@ -23,7 +24,7 @@ from bisector.packages.pages import File
 from bisector.packages.requirement import git_address, holds, parse
 from bisector.packages.versions import as_pep440
 from bisector.packages.web import local_path
-from bisector.text import one_line, redact
+from bisector.text import one_line
 
 NAME = r"[A-Za-z0-9][A-Za-z0-9_.-]*"
 _CHOICE = re.compile(

@@ -8,10 +8,11 @@ from importlib.resources import files
 import jinja2
 
 from bisector.hiding.references import HIDDEN, shell_word
+from bisector.hiding.replace import without_login
 from bisector.model import Image, Indexes
 from bisector.outcomes import signature_of
 from bisector.reports.export.plan import SOURCE_DIR, Plan
-from bisector.text import one_line, without_login
+from bisector.text import one_line
 
 DEFAULT_IMAGE = "debian:bookworm-slim"
 _DEVICES = {"cuda": " --gpus all", "rocm": " --device /dev/kfd --device /dev/dri"}

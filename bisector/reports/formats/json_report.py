@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bisector.findings import Finding
+from bisector.hiding.replace import redact
 from bisector.outcomes import Trial, signature_of
 from bisector.reports.formats.plan import DryRun
 from bisector.reports.inert import inert_json
@@ -16,7 +17,6 @@ from bisector.reports.view.failures import Failure
 from bisector.reports.view.view import View
 from bisector.results.store import to_plain
 from bisector.results.summary import rate_interval
-from bisector.text import redact
 
 SCHEMA = 1
 

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
+from bisector.hiding.replace import redact
 from bisector.model import Cell
 from bisector.reports.inert import inert
-from bisector.text import count, one_line, redact
+from bisector.text import count, one_line
 
 _UNKNOWN = "backend gpu driver outcome signal exception exit_code signature stack seconds log"
 

@@ -14,8 +14,9 @@ from distributed import Client, KilledWorker
 
 from bisector import __version__
 from bisector.errors import Cancelled, InfrastructureError, UsageError
+from bisector.hiding.replace import redact
 from bisector.progress import Listener
-from bisector.text import one_line, redact
+from bisector.text import one_line
 from bisector.trials.cluster import remote
 from bisector.trials.cluster.placement import Worker
 

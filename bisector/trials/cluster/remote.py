@@ -8,10 +8,10 @@ from typing import Any
 
 from bisector.environments.uv import public_index
 from bisector.errors import BisectorError, Cancelled, CannotRun, InfrastructureError
+from bisector.hiding.replace import redact, redact_bytes
 from bisector.outcomes import Result
 from bisector.packages.index import Listings
 from bisector.progress import Listener
-from bisector.text import redact, redact_bytes
 from bisector.trials.executor import Setup
 from bisector.trials.runner import Runner
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from bisector.hiding.replace import redact
 from bisector.outcomes import Signature
-from bisector.text import one_line, redact
+from bisector.text import one_line
 from bisector.trials.diagnosis.frames import Frame
 
 MODULE = "<module>"

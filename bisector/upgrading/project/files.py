@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bisector.errors import UsageError
+from bisector.hiding.replace import redact
 from bisector.packages.reqfile import decoded
-from bisector.text import one_line, printable, redact
+from bisector.text import one_line, printable
 
 MARK = "bisector:"  # begins the comment of each hold that an upgrade wrote
 
