@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from io import StringIO
 
+from bisector.decoding import decoded
 from bisector.errors import UsageError
 from bisector.hiding.known import known
 
@@ -58,8 +59,7 @@ def note_dotenv(content: bytes) -> None:
     """Learn the secrets of a dotenv file that a case may load. A bad line is passed over."""
     from dotenv.parser import parse_stream
 
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    for binding in parse_stream(StringIO(content.decode(encoding, "replace"))):
+    for binding in parse_stream(StringIO(decoded(content, ".env"))):
         if binding.key and binding.value and not re.search(r"\$[{(]", binding.value):
             known().note_variable(binding.key, binding.value)
 
@@ -82,8 +82,9 @@ def _declared(text: str) -> Iterator[tuple[str, str]]:
         if value.startswith('"'):
             value = re.sub(r'\\([$`"\\])', r"\1", value[1:-1])
         elif value.startswith("$'"):
-            value = value[2:-1].replace("\\E", "\\x1b").encode().decode("unicode_escape")
-            value = value.encode("latin-1", "replace").decode("utf-8", "replace")
+            value = value[2:-1].replace("\\E", "\\x1b")
+            value = os.fsencode(value).decode("unicode_escape")
+            value = os.fsdecode(value.encode("latin-1", "replace"))
         yield key, value
 
 

@@ -149,8 +149,9 @@ def _question(request: BisectRequest) -> Question:
 def _variables(typed: str | None) -> "Variables | None":
     if typed is None:
         return None
-    from bisector.packages.reqfile import decoded
+    from bisector.decoding import decoded
     from bisector.variables import MOST_BYTES, read_variables
 
     content = read_limited(Path(typed).expanduser(), typed, MOST_BYTES)
-    return read_variables(decoded(content, typed), typed)
+    # A variable's value is bytes, and the case gets them as they are.
+    return read_variables(decoded(content, typed, "surrogateescape"), typed)

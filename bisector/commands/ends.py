@@ -6,12 +6,12 @@ from pathlib import Path
 
 from bisector.bisection.question import Question
 from bisector.commands.requests import BisectRequest
+from bisector.decoding import decoded
 from bisector.environments.source.git import GitFailed, git
 from bisector.errors import UsageError
 from bisector.packages.ends.entries import Given
 from bisector.packages.ends.shapes import read_end
 from bisector.packages.projects import Files, Pyproject, extras_in
-from bisector.packages.reqfile import decoded
 from bisector.paths import project_parts, read_limited
 from bisector.progress import Listener
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bisector.decoding import decoded
 from bisector.errors import UsageError
 from bisector.hiding.replace import redact
 from bisector.model import Indexes
@@ -40,15 +41,6 @@ class RequirementsFile:
     def hashes(self) -> list[str]:
         """List the hashes of its lines, as a recipe has them."""
         return [hash_line(line.text, line.hashes) for line in self.lines if line.hashes]
-
-
-def decoded(content: bytes, name: str) -> str:
-    from charset_normalizer import from_bytes
-
-    encodings = ["utf_8", "utf_16", "utf_16_le", "utf_32", "cp1252"]
-    if (best := from_bytes(content, cp_isolation=encodings, threshold=1.0).best()) is None:
-        raise UsageError(f"{name} is not text. Save it as UTF-8.")
-    return str(best).lstrip("\ufeff")
 
 
 def _text(path: Path) -> str:

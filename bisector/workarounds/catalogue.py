@@ -11,9 +11,9 @@ from typing import Annotated, Literal
 from packaging.utils import canonicalize_name
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from bisector.decoding import decoded
 from bisector.errors import UsageError
 from bisector.packages.conda.specs import PREFIX
-from bisector.packages.reqfile import decoded
 from bisector.paths import read_limited
 from bisector.workarounds.record import Setting
 
@@ -75,9 +75,8 @@ def load_catalogue(typed: Iterable[str] = ()) -> Catalogue:
     own = (files("bisector.workarounds") / "catalogue.toml").read_text("utf-8")
     catalogue = _parsed(own, "catalogue.toml")
     for name in typed:
-        added = _parsed(
-            decoded(read_limited(Path(name).expanduser(), name, _MOST_BYTES), name), name
-        )
+        content = read_limited(Path(name).expanduser(), name, _MOST_BYTES)
+        added = _parsed(decoded(content, name, "strict"), name)
         never = dict(catalogue.never)
         for reason, patterns in added.never.items():
             never[reason] = [*never.get(reason, ()), *patterns]

@@ -115,6 +115,14 @@ def test_two_variables_that_fail_together_are_found_shrunk_and_exported(tool):
     assert "Z=on" in (tool.folder / "out/run-good.sh").read_text()
 
 
+@pytest.mark.parametrize("value", ["付犯惦床".encode(), "café".encode("cp1252")])
+def test_a_variable_reaches_the_case_byte_for_byte(tool, value):
+    script = f"assert os.environb[b'NAME'] != {value!r}"
+    assert variables(tool, script, "NAME=a", b"NAME=" + value)["status"] == "found"
+    tool("export", "--output", "out")
+    assert b"NAME=" + value in (tool.folder / "out/run.sh").read_bytes()
+
+
 def test_a_variable_and_a_release_that_fail_together(tool, index):
     fast = "import os\ndef work():\n    assert not os.environ.get('FAST')"
     index.series([FINE, FINE, fast, fast])

@@ -1,6 +1,5 @@
 """Reads a configuration in JSON, YAML or TOML as a tree, and writes a tree in the same format."""
 
-import codecs
 import json
 import re
 import tomllib
@@ -13,8 +12,8 @@ import yaml
 
 from bisector.bisection.settings import yaml_trees
 from bisector.bisection.settings.yaml_trees import Scalar
+from bisector.decoding import decoded, encoding_of
 from bisector.errors import UsageError
-from bisector.packages.reqfile import decoded
 
 MOST_BYTES = 2**20
 _MOST_DEPTH = 60
@@ -41,21 +40,12 @@ class ConfigFile:
                 import tomlkit
 
                 text = tomlkit.dumps(_plain(tree))
-            return text.encode(self._encoding, "backslashreplace")
+            return text.encode(encoding_of(self.content), "backslashreplace")
         except (TypeError, ValueError, yaml.YAMLError) as error:
             raise UsageError(
                 f"the good configuration has a value that {self.format} cannot hold, such as a "
                 f"null. Save it in the format of {self.name}."
             ) from error
-
-    @property
-    def _encoding(self) -> str:
-        if self.content.startswith(codecs.BOM_UTF8):
-            return "utf-8-sig"
-        if self.content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return "utf-16"
-        is_utf8 = self.content.decode("utf-8", "replace").encode() == self.content
-        return "utf-8" if is_utf8 else "cp1252"
 
 
 def read_config(name: str, path: Path, content: bytes) -> ConfigFile:
@@ -64,7 +54,7 @@ def read_config(name: str, path: Path, content: bytes) -> ConfigFile:
         raise UsageError(
             f"{name}:1: the file is over the limit of {MOST_BYTES >> 20} MB. Split it."
         )
-    text = decoded(content, name) if content else ""
+    text = decoded(content, name, "strict")
     known = [_FORMATS[suffix] for suffix in map(str.lower, path.suffixes) if suffix in _FORMATS]
     for format in known[-1:] or ["JSON", "TOML", "YAML"]:
         try:

@@ -5,9 +5,9 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from bisector.decoding import decoded
 from bisector.environments.source.repository import Mirror
 from bisector.packages.projects import Files
-from bisector.packages.reqfile import decoded
 
 
 class CommitFiles(Files):

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from bisector.decoding import decoded
 from bisector.errors import UsageError
-from bisector.packages.reqfile import decoded
 from bisector.text import keep_secret, note_credentials
 
 FORGE, DEFAULTS = "conda-forge", "defaults"

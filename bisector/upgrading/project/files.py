@@ -1,14 +1,13 @@
 """Changes a user's files, and keeps their encoding, their line ends and their later edits."""
 
-import codecs
 import os
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
+from bisector.decoding import decoded, encoding_of
 from bisector.errors import UsageError
 from bisector.hiding.replace import redact
-from bisector.packages.reqfile import decoded
 from bisector.text import one_line, printable
 
 MARK = "bisector:"  # begins the comment of each hold that an upgrade wrote
@@ -24,8 +23,8 @@ class UserFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._content = self._read()
-        text = decoded(self._content, str(path))
-        self._newline = "\r\n" if "\r\n" in text or b"\r\n" in self._content else "\n"
+        text = decoded(self._content, str(path), "surrogateescape")
+        self._newline = "\r\n" if "\r\n" in text else "\n"
         self.text = text.replace("\r\n", "\n")
 
     def _read(self) -> bytes:
@@ -39,11 +38,11 @@ class UserFile:
             )
 
     def write(self, text: str) -> None:
-        encoding = "utf-8-sig" if self._content.startswith(codecs.BOM_UTF8) else "utf-8"
+        encoding = encoding_of(self._content)
         target = self.path.resolve()
         draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
         try:
-            draft.write_text(text, encoding, newline=self._newline)
+            draft.write_text(text, encoding, "surrogateescape", self._newline)
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
