@@ -115,7 +115,7 @@ def test_packages_in_step_are_forced_apart_and_no_mixture_is_broken(tool, index,
 @pytest.mark.mirror
 def test_two_pythons_are_one_more_suspect(tool, index):
     index.series([FINE, FINE])
-    good, bad = "python 3.10 h_0\nlib 1.0 py_0", "python 3.12 h_0\nlib 1.1 py_0"
+    good, bad = "Python version: 3.10\n[pip3] lib==1.0", "Python version: 3.12\n[pip3] lib==1.1"
     [culprit] = between(tool, good, bad, script="import lib, distutils")["culprits"]
     assert (culprit["package"], culprit["first_bad"][:4]) == ("python", "3.12")
 
