@@ -14,6 +14,7 @@ from typing import TypeVar
 from bisector.bisection.boundary import Boundary
 from bisector.bisection.evidence import Record
 from bisector.bisection.log import TrialLog
+from bisector.clock import budget_clock
 from bisector.findings import Stage
 from bisector.threads import run_all
 from bisector.trials.executor import Limits
@@ -59,7 +60,7 @@ class TrialLoop:
     def __init__(
         self, log: TrialLog, max_trials: int | None = None, deadline: float | None = None
     ) -> None:
-        """Set the limits. `deadline` is on the monotonic clock.
+        """Set the limits. `deadline` is on the budget clock.
 
         Stored trials do not use up `max_trials`.
         """
@@ -70,7 +71,7 @@ class TrialLoop:
 
     @property
     def is_spent(self) -> bool:
-        late = self.deadline is not None and time.monotonic() > self.deadline
+        late = self.deadline is not None and budget_clock.now() > self.deadline
         return late or (self.max_trials is not None and self.log.fresh_trials >= self.max_trials)
 
     def run(self, search: Search[T]) -> T:

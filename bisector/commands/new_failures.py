@@ -1,7 +1,6 @@
 """Bisecting what a run found to be new."""
 
 import shlex
-import time
 from collections.abc import Sequence
 
 from bisector.bisection.answer import completed
@@ -13,6 +12,7 @@ from bisector.bisection.questions.ends.search import search_ends
 from bisector.bisection.questions.releases import search_releases
 from bisector.bisection.search.step import Status
 from bisector.bisection.symptoms.failure import FailureOracle
+from bisector.clock import budget_clock
 from bisector.commands.session import Session
 from bisector.errors import UsageError
 from bisector.findings import Symptom
@@ -35,7 +35,7 @@ def bisect_new_failures(
     writer: RunWriter,
 ) -> None:
     """Bisect each new failure once, in an equal share of the time that is left."""
-    end = time.monotonic() + seconds
+    end = budget_clock.now() + seconds
     news = {change.trial.id: change for change in changes if change.is_news and change.trial}
     distinct = [
         (news[trials[0].id], signature)
@@ -47,7 +47,7 @@ def bisect_new_failures(
         ).items()
     ]
     for number, (change, signature) in enumerate(distinct):
-        cell, now, oracle = writer.cells[change.cell].cell, time.monotonic(), FailureOracle()
+        cell, now, oracle = writer.cells[change.cell].cell, budget_clock.now(), FailureOracle()
         oracle.hunt(signature)
         effort = Effort(deadline=now + (end - now) / (len(distinct) - number))
         session.listener.note(f"Bisecting {cell.case.name} ({cell.label}): {signature.title}")

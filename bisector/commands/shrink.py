@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from bisector.bisection.loop import OutOfTrials
+from bisector.clock import budget_clock
 from bisector.commands.shrinkable import check_for, choose_pair, script_of, title_of, whole_cell
 from bisector.commands.stored import missing_note
 from bisector.environments.uv import public_index
@@ -47,7 +48,8 @@ class ShrinkRequest:
 
 def shrink(request: ShrinkRequest, listener: Listener) -> dict[str, Any]:
     """Return the JSON document. After Ctrl-C, `complete` is false and `stopped` says so."""
-    start, pair = time.monotonic(), choose_pair(request.run, request.cell)
+    start, deadline = time.monotonic(), budget_clock.now() + request.budget
+    pair = choose_pair(request.run, request.cell)
     assert pair.trial
     script, source = script_of(pair)
     _check_output(request.output, script, pair)
@@ -80,7 +82,7 @@ def shrink(request: ShrinkRequest, listener: Listener) -> dict[str, Any]:
             return replace(kept.repro, source=f"{above}{kept.repro.source}\n")
 
         try:
-            stopped = _work(shrinker, check, finish, start + request.budget, listener)
+            stopped = _work(shrinker, check, finish, deadline, listener)
         except KeyboardInterrupt:
             stopped = "interrupted"
         except BaseException:
@@ -128,7 +130,7 @@ def _work(
     sides, stopped = check.sides, None
     longest = max(result.trial.seconds for _, result in sides.taken)
     closing_seconds = check.final_seconds + _CONFIRMING_TRIALS * (longest + 0.3)
-    sides.loop.deadline = deadline - min(closing_seconds, (deadline - time.monotonic()) / 2)
+    sides.loop.deadline = deadline - min(closing_seconds, (deadline - budget_clock.now()) / 2)
     try:
         shrinker.shrink()
     except OutOfTrials:

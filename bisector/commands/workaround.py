@@ -1,13 +1,13 @@
 """`bisector workaround`."""
 
 import shlex
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from bisector.bisection.log import RunStorage, TrialLog
 from bisector.bisection.loop import OutOfTrials, TrialLoop
 from bisector.bisection.settings.arguments import split_words
+from bisector.clock import budget_clock
 from bisector.commands.failures import TypedFailure, names_a_case, stored_failure
 from bisector.commands.session import Session, working
 from bisector.commands.workaround_request import WorkaroundRequest
@@ -28,7 +28,7 @@ from bisector.workarounds.start import Start, first_that_shows, judges_for
 
 
 def find_workarounds(request: WorkaroundRequest) -> View:
-    deadline = time.monotonic() + request.budget
+    deadline = budget_clock.now() + request.budget
     wishes = Wishes(load_catalogue(request.catalogue), list(_remedies(request)))
     typed = start = None
     if names_a_case(request):

@@ -15,6 +15,7 @@ from bisector.backends.local import Local
 from bisector.backends.slurm.options import in_allocation, in_step, words_of
 from bisector.backends.slurm.srun import NODE_FAILED, NODE_GONE, Lost, Srun, wait_until_gone
 from bisector.backends.slurm.step import Step
+from bisector.clock import budget_clock
 from bisector.environments.builder import Builder, Ready
 from bisector.errors import InfrastructureError, Skipped
 from bisector.model import Cell
@@ -116,7 +117,8 @@ class Nodes:
             # Tasks in user namespaces of their own cannot share memory, as MPI and NCCL do.
             if step.shares_nodes and os.geteuid() and not request.get("confined"):
                 request = request | {"sandbox": False}
-            tasks = step.run(request)
+            with budget_clock.running():
+                tasks = step.run(request)
         if error := tasks[0].facts.get("error"):
             raise InfrastructureError(
                 f"cannot set up a trial on {tasks[0].node}: {error}. Check that the node has room "

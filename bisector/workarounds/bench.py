@@ -1,10 +1,10 @@
 """Runs the case with and without remedies, through the loop that every search uses."""
 
-import time
 from dataclasses import replace
 
 from bisector.bisection.evidence import Observation, Record
 from bisector.bisection.loop import OutOfTrials, Search, TrialLoop, TrialRequest
+from bisector.clock import budget_clock
 from bisector.model import Cell, Environment
 from bisector.outcomes import Outcome, Trial
 from bisector.trials.executor import Limits
@@ -101,4 +101,4 @@ class Bench:
 
     def _seconds_left(self, otherwise: float) -> float:
         deadline = self.loop.deadline
-        return otherwise if deadline is None else max(1.0, deadline - time.monotonic())
+        return otherwise if deadline is None else max(1.0, deadline - budget_clock.now())

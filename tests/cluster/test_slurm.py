@@ -147,6 +147,19 @@ def test_time_in_the_queue_is_shown_and_counts_toward_no_limit(tool, slurm):
 
 
 @slow
+@pytest.mark.parametrize("command", ["shrink", "workaround"])
+def test_time_in_the_queue_is_not_taken_from_a_budget(tool, index, slurm, command):
+    index.series([FINE, CRASH])
+    tool.bisect(f"x = 1\n{CASE}", "--package", "lib", "--good", "1.0", "--bad", "1.1", *TWO)
+    slurm.batch("sleep 50", "--exclusive")
+    if command == "shrink":
+        assert tool.json("shrink", "--output", "small.py", "--budget", 45)["complete"]
+    else:
+        cures = tool.json("workaround", "--budget", 45)["workarounds"]
+        assert [cure["name"] for cure in cures] == ["lib"]
+
+
+@slow
 def test_a_failed_node_is_no_outcome(tool, slurm, tmp_path):
     matrix, _ = waiting(tool, tmp_path)
     with tool.start("run", matrix, "--json", "--srun", "") as running:

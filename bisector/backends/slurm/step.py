@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from bisector.backends.base import Facts
 from bisector.backends.slurm.srun import NODE_GONE, Lost, Srun, ask
+from bisector.clock import budget_clock
 from bisector.errors import UsageError
 from bisector.progress import Listener
 from bisector.supervisor.task import PEER
@@ -54,7 +55,7 @@ class Step:
         If it `needs_its_nodes`, which it has named, it gives up once they cannot be had.
         """
         start, asked, reason = time.monotonic(), None, ""
-        with ExitStack() as shown:
+        with ExitStack() as waiting:
             while (
                 not self.tasks or len(self.tasks) < next(iter(self.tasks.values())).place["tasks"]
             ):
@@ -66,7 +67,8 @@ class Step:
                 ):
                     continue
                 if not asked:
-                    shown.enter_context(self._listener.working("waiting in Slurm's queue"))
+                    waiting.enter_context(self._listener.working("waiting in Slurm's queue"))
+                    waiting.enter_context(budget_clock.queued())
                 asked, before, reason = now, reason, self._why_pending()
                 if needs_its_nodes and ("ReqNodeNotAvail" in reason or "DOWN" in reason):
                     raise Lost(NODE_GONE)

@@ -1,6 +1,5 @@
 """Scans candidates for failures when no end is known, then finds where each came and went."""
 
-import time
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ from bisector.bisection.candidates import Candidate
 from bisector.bisection.evidence import Record, Taint
 from bisector.bisection.loop import OutOfTrials, Progress, Search
 from bisector.bisection.search.step import Estimate, Status
+from bisector.clock import budget_clock
 from bisector.outcomes import Trial
 from bisector.text import names
 
@@ -99,13 +99,13 @@ class Scan:
 
     def _look(self) -> Search[None]:
         """Try every candidate, and again for as long as nothing fails."""
-        bisector, oracle, start = self._bisector, self._oracle, time.monotonic()
+        bisector, oracle, start = self._bisector, self._oracle, budget_clock.now()
         bisector.recall(self._candidates)
         order = [self._candidates[index] for index in _coarse_to_fine(len(self._candidates))]
         for number in range(1, oracle.most_rounds + 1):
             while waiting := [each for each in order if self._is_due(each, number)]:
                 first = next(iter(self._targets()), None)
-                late = time.monotonic() - start > _SCAN_SECONDS
+                late = budget_clock.now() - start > _SCAN_SECONDS
                 enough = first and (oracle.described or (late and oracle.is_severe(first)))
                 if enough and (yield from self._confirm()):
                     return
@@ -114,7 +114,7 @@ class Scan:
                 records = list(map(bisector.record, waiting[: bisector.log.width]))
                 yield oracle.request(records, progress=progress)
             self._rounds = number
-            if (yield from self._confirm()) or time.monotonic() - start > _SCAN_SECONDS:
+            if (yield from self._confirm()) or budget_clock.now() - start > _SCAN_SECONDS:
                 return
 
     def _is_due(self, candidate: Candidate, round_number: int) -> bool:
