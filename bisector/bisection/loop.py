@@ -5,6 +5,7 @@ returns its answer. It never runs a trial itself, so the limits, the progress an
 far are handled here for all of them.
 """
 
+import math
 import time
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
@@ -70,8 +71,13 @@ class TrialLoop:
         self.progress: Progress | None = None  # of the search that is under way, or was stopped
 
     @property
+    def seconds_left(self) -> float:
+        """Return the time until the deadline, which is infinite if there is none."""
+        return math.inf if self.deadline is None else self.deadline - budget_clock.now()
+
+    @property
     def is_spent(self) -> bool:
-        late = self.deadline is not None and budget_clock.now() > self.deadline
+        late = self.seconds_left < 0
         return late or (self.max_trials is not None and self.log.fresh_trials >= self.max_trials)
 
     def run(self, search: Search[T]) -> T:

@@ -19,6 +19,7 @@ from bisector.commands.own_environment import interpreter_of, with_own_environme
 from bisector.commands.requests import BisectRequest
 from bisector.commands.session import working
 from bisector.commands.subject import control_caveat, find_matrix, with_flags
+from bisector.decoding import decoded
 from bisector.errors import InfrastructureError, UsageError
 from bisector.matrix.axes import Axes
 from bisector.matrix.subject import MatrixSubject
@@ -149,7 +150,6 @@ def _question(request: BisectRequest) -> Question:
 def _variables(typed: str | None) -> "Variables | None":
     if typed is None:
         return None
-    from bisector.decoding import decoded
     from bisector.variables import MOST_BYTES, read_variables
 
     content = read_limited(Path(typed).expanduser(), typed, MOST_BYTES)

@@ -174,7 +174,7 @@ class FailureCheck(EditCheck):
             return False
         if not self._hangs:
             return True
-        limit = max(short.timeout, min(self.case.timeout, self.sides.seconds_left - 2))
+        limit = max(short.timeout, min(self.case.timeout, self.sides.loop.seconds_left - 2))
         if not (
             yield from self._fails(repro, 1, _FINAL_LUCK, Limits(limit, self.case.idle_timeout))
         ):

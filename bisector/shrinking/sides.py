@@ -1,12 +1,10 @@
 """Run a shrinking case on its good and its bad side, through the loop that searches use."""
 
-import math
 from collections.abc import Sequence
 
 from bisector.bisection.evidence import Observation, Record
 from bisector.bisection.log import TrialLog
 from bisector.bisection.loop import Search, TrialLoop, TrialRequest
-from bisector.clock import budget_clock
 from bisector.model import Cell
 from bisector.outcomes import Result, Trial
 from bisector.progress import Listener
@@ -59,10 +57,6 @@ class Sides:
     @property
     def trials(self) -> int:
         return self.loop.log.fresh_trials
-
-    @property
-    def seconds_left(self) -> float:
-        return math.inf if self.loop.deadline is None else self.loop.deadline - budget_clock.now()
 
     def trial(self, repro: Repro, side: str, limits: Limits) -> Search[Result]:
         """Ask for one trial. If the edited case cannot even be built, that is its result."""

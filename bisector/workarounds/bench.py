@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from bisector.bisection.evidence import Observation, Record
 from bisector.bisection.loop import OutOfTrials, Search, TrialLoop, TrialRequest
-from bisector.clock import budget_clock
 from bisector.model import Cell, Environment
 from bisector.outcomes import Outcome, Trial
 from bisector.trials.executor import Limits
@@ -73,7 +72,7 @@ class Bench:
         given: list[Limits] = []
 
         def within_budget(_: Record) -> Limits:
-            timeout = min(limits.timeout, self._seconds_left(limits.timeout))
+            timeout = min(limits.timeout, max(1.0, self.loop.seconds_left))
             given.append(replace(limits, timeout=timeout, confined=confined))
             return given[-1]
 
@@ -98,7 +97,3 @@ class Bench:
         """Say whether the trial may have been slowed by filling caches."""
         is_first = self._firsts.get(trial.environment) == trial.id
         return is_first or trial.id in self.loop.log.caches.firsts
-
-    def _seconds_left(self, otherwise: float) -> float:
-        deadline = self.loop.deadline
-        return otherwise if deadline is None else max(1.0, deadline - budget_clock.now())
