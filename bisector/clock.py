@@ -1,4 +1,7 @@
-"""The clock that time budgets are kept by. It stands still while trials only wait in a queue."""
+"""Measures the time that counts toward a limit such as `--budget`.
+
+Time does not count while a trial waits in Slurm's queue and no other trial is running.
+"""
 
 import threading
 import time
@@ -13,15 +16,15 @@ class BudgetClock:
         self._seconds, self._read_at = 0.0, source()
 
     def now(self) -> float:
-        """Return the seconds that have counted so far. Only differences mean anything."""
+        """Return the seconds that have counted since this clock was made."""
         return self._advance()
 
     def queued(self) -> AbstractContextManager[None]:
-        """Mark a trial as waiting for a scheduler, which stops the clock unless another runs."""
+        """Stop the clock while a trial waits in Slurm's queue, unless another trial is running."""
         return self._counted(queued=1)
 
     def running(self) -> AbstractContextManager[None]:
-        """Mark a scheduled trial as running."""
+        """Keep the clock going while a trial runs under Slurm, even if others are waiting."""
         return self._counted(running=1)
 
     @contextmanager

@@ -7,9 +7,9 @@ from bisector.errors import UsageError
 
 
 def encoding_of(content: bytes) -> str:
-    """Name the form of Unicode that the first bytes show. PowerShell's `>` writes UTF-16.
+    """Tell UTF-8, UTF-16 and UTF-32 apart by the first bytes. PowerShell's `>` writes UTF-16.
 
-    No code page is guessed, since a guess takes some valid UTF-8 for Windows-1252.
+    Other encodings are not guessed, since a guess mistakes some valid UTF-8 for Windows-1252.
     """
     return json.detect_encoding(content)
 
@@ -17,7 +17,11 @@ def encoding_of(content: bytes) -> str:
 def decoded(
     content: bytes, name: str, errors: Literal["strict", "replace", "surrogateescape"] = "replace"
 ) -> str:
-    """Return the text. The default suits listings, where only comments are not ASCII."""
+    """Return the text of the file that error messages call `name`.
+
+    By default, bytes that are not valid text are replaced. That is safe for a list of packages,
+    where only comments can hold such bytes.
+    """
     try:
         return content.decode(encoding_of(content), errors).lstrip("\ufeff")
     except UnicodeDecodeError as error:

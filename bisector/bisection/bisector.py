@@ -39,7 +39,7 @@ class Effort:
     confidence: float = 0.99
     max_trials: int = 1000
     reuse: bool = True
-    deadline: float | None = None  # on the budget clock
+    deadline: float | None = None  # compared with `budget_clock.now()`
 
 
 class Method(Protocol):

@@ -61,7 +61,7 @@ class TrialLoop:
     def __init__(
         self, log: TrialLog, max_trials: int | None = None, deadline: float | None = None
     ) -> None:
-        """Set the limits. `deadline` is on the budget clock.
+        """Set the limits. `deadline` is compared with `budget_clock.now()`.
 
         Stored trials do not use up `max_trials`.
         """

@@ -1,4 +1,4 @@
-"""The clock of budgets."""
+"""Checks that waiting in Slurm's queue does not use up a time budget."""
 
 import pytest
 

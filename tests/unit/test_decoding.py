@@ -1,4 +1,4 @@
-"""Users' files in the encodings that editors and shells write."""
+"""Checks that users' files are read in the encodings that editors and shells write."""
 
 import pytest
 

@@ -56,7 +56,8 @@ def export_pair(pair: Pair, output: Path | None, shrunk: bool) -> tuple[Path, li
             raise UsageError(f"{folder} is not empty. Remove it, or give --output another folder.")
         (folder / "case").mkdir(parents=True)
         for name, text in texts.items():
-            is_script = name.endswith(".sh")  # whose variables may hold bytes that are no text
+            # A script sets variables, and their values may hold bytes that are not valid UTF-8.
+            is_script = name.endswith(".sh")
             errors = "surrogateescape" if is_script else "replace"
             _write(folder / name, text.encode("utf-8", errors), is_script)
         for file in plan.files.values():
